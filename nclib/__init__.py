@@ -1,0 +1,1 @@
+"""The library under the NoteContrast notebooks. docs/reference.md names what is public."""
