@@ -28,7 +28,7 @@ def targets(code: str, path: Path | None = None) -> list[tuple[str, ...]]:
     scenarios: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     alternatives: set[tuple[str, ...]] = set()
     for target, flags in _table(path).get(icd.dotted(code, "icd9cm"), []):
-        _, _, combination, scenario, choice_list = flags
+        combination, scenario, choice_list = flags[2], flags[3], flags[4]
         if combination == "1":
             scenarios[scenario][choice_list].append(target)
         else:

@@ -126,9 +126,15 @@ def _describe(category: str, rest: str, system: str) -> tuple[str, Origin]:
 
 
 def _ancestor_title(bare: str, system: str) -> str:
-    if title := _main_catalogue(system).get(bare):
-        return title
-    return _other_edition(bare) if system == "icd10cm" else _shared_words(bare, system)
+    if system == "icd10cm":
+        return _main_catalogue(system).get(bare) or _other_edition(bare)
+    # CMS titles only complete codes, so in the other systems an ancestor is named after those below it.
+    codes = _sorted_codes(system)
+    below = codes[bisect_left(codes, bare) : bisect_left(codes, bare + "~")]
+    titles = sorted((_cms_titles(system)[code] for code in below), key=len)
+    if not titles:
+        return ""
+    return _shared_words(titles) if system == "icd10pcs" else _broadest(titles)
 
 
 def _other_edition(bare: str) -> str:
@@ -139,17 +145,19 @@ def _other_edition(bare: str) -> str:
     return simple_icd_10_cm.get_description(bare) if simple_icd_10_cm.is_valid_item(bare) else ""
 
 
-def _shared_words(bare: str, system: str) -> str:
-    """CMS titles only complete codes. An incomplete one gets the words that all codes below it share."""
-    codes = _sorted_codes(system)
-    below = codes[bisect_left(codes, bare) : bisect_left(codes, bare + "~")]
-    titles = [_cms_titles(system)[code].split(",")[0] for code in below]  # qualifiers follow the comma
-    if not titles:
-        return ""
-    shared = set.intersection(*(set(title.lower().split()) for title in titles))
-    words = " ".join(word for word in min(titles, key=len).split() if word.lower() in shared)
-    words = _DANGLING_LINK.sub("", words).strip()
-    return words[:1].upper() + words[1:]
+def _shared_words(titles: list[str]) -> str:
+    """ICD-10-PCS titles are put together from a code's characters, so a prefix has the words in common."""
+    worded = [re.sub(r", [^,]*Approach.*|,", "", title).split() for title in titles]
+    shared = set.intersection(*map(set, worded))
+    return _DANGLING_LINK.sub("", " ".join(word for word in worded[0] if word in shared)).strip()
+
+
+def _broadest(titles: list[str]) -> str:
+    """An ICD-9 code that was later divided lives on as the "unspecified" or "other" one among its heirs."""
+    title = min(
+        titles, key=lambda t: (" with " in t, "unspecified" not in t.lower(), "other" not in t.lower())
+    )
+    return title.removesuffix(", unspecified")
 
 
 @cache

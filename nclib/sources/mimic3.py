@@ -103,6 +103,9 @@ def _codes(db: DuckDBPyConnection, file: reader.Member, system: str) -> dict[str
            WHERE icd9_code IS NOT NULL""",
         {"system": system, "file": str(file)},
     ).fetchall()
+    if not kept:  # a few strays are counted, but none at all means the files do not belong together
+        cause = "this admission is not in ADMISSIONS, nor is any other of the file"
+        reader.refuse(db, "loaded", file, "icd9_code IS NOT NULL", cause)
     return {
         "dropped_code_rows_without_code": _count(db, "subject_id IS NOT NULL AND icd9_code IS NULL"),
         "dropped_code_rows_without_encounter": _count(db, "icd9_code IS NOT NULL") - kept,

@@ -112,6 +112,8 @@ def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
             raise UserError(f"{path}, row {number}: expected two values, an id and a code")
     if titles and not pairs and not re.fullmatch(r'[\w "]+[\t,;|][\w "]+', sample[-1]):  # not a lone header
         raise UserError(f"{path}, row {titles[0]}: expected two values, an id and a code")
+    if pairs and all(_is_pair([code, name]) and not _is_pair([name, code]) for _, name, code in pairs):
+        raise UserError(f"{path}, row {pairs[0][0]}: the id must come first and the code second")
     return pairs
 
 
@@ -134,8 +136,9 @@ def _is_pair(cells: list[str]) -> bool:
 
 
 def _is_title(cells: list[str]) -> bool:
-    """Words, such as a title or column names. A row that begins like an id is data, however broken."""
-    return not _is_pair(cells) and not re.fullmatch(r"\S*\d\S*", cells[0])
+    """Words, such as a title or column names. A row with an id or a code is data, however broken."""
+    has_code = _is_pair(cells[:2]) and cells[1] != ""
+    return not has_code and not re.fullmatch(r"\S*\d\S*", cells[0])
 
 
 def _find_header(head: str, columns: list[str], file: Member) -> tuple[int, str, list[str]]:
