@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 ModelName = Literal["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 System = Literal["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
@@ -160,7 +168,7 @@ class Finetune(Schedule):
 
 class SpanFinetune(Finetune):
     models: Annotated[list[ModelName], AfterValidator(_distinct)] = []
-    window: PositiveInt = 3  # tokens in a span
+    window: Annotated[int, Field(ge=1, le=16)] = 3  # tokens in a span
 
 
 class Embeddings(Section):

@@ -1,0 +1,60 @@
+"""How alike the two encoders see the same codes: the pictures and numbers of the paper's Figure 2."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.spatial import procrustes
+
+from nclib import icd
+from nclib.contrastive import DualEncoder, ranks
+from nclib.packing import Tokens
+
+SHUFFLES = 5
+
+
+def description_pairs(
+    model: DualEncoder, codes: Sequence[str], max_length: int
+) -> tuple[list[Tokens], list[Tokens]]:
+    """Each code's description as a very short note, and the code as an encounter of one."""
+    texts = [model.notes.tokenize(icd.parse(code, "icd10cm").description, max_length) for code in codes]
+    return texts, [model.codes.vocabulary.encounter([code]) for code in codes]
+
+
+@torch.no_grad()
+def vectors(
+    model: DualEncoder, codes: Sequence[str], max_length: int, token_budget: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Unit vectors [codes, width] of the descriptions and of the codes."""
+    texts, singles = description_pairs(model.eval(), codes, max_length)
+    return model.note_vectors(texts, token_budget).cpu().numpy(), model.code_vectors(
+        singles, token_budget
+    ).cpu().numpy()
+
+
+def layout(points: np.ndarray, neighbours: int, seed: int) -> np.ndarray:
+    """[points, 2]. Started from PCA, since the default start places separate clusters arbitrarily."""
+    from umap import UMAP  # compiles for some seconds
+
+    umap = UMAP(
+        n_neighbors=min(neighbours, len(points) - 1), metric="cosine", init="pca", random_state=seed, n_jobs=1
+    )
+    return umap.fit_transform(points)
+
+
+def measure(text_vectors: np.ndarray, code_vectors: np.ndarray, seed: int) -> dict[str, float]:
+    """Disparity runs from 0, the same shape, to 1. A rotation in many dimensions fits even unrelated
+    points somewhat, so the disparity with the pairs shuffled is given beside it.
+    """
+    rng = np.random.default_rng(seed)
+    shuffled = [procrustes(code_vectors, rng.permutation(text_vectors))[2] for _ in range(SHUFFLES)]
+    places = ranks(
+        torch.as_tensor(text_vectors), torch.as_tensor(code_vectors), torch.arange(len(text_vectors))
+    )
+    return {
+        "disparity_vectors": float(procrustes(code_vectors, text_vectors)[2]),
+        "disparity_vectors_shuffled": float(np.mean(shuffled)),
+        "recall_at_1": (places <= 1).float().mean().item(),
+        "recall_at_10": (places <= 10).float().mean().item(),
+        "chance_at_10": min(1.0, 10 / len(places)),
+    }

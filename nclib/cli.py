@@ -1,0 +1,59 @@
+"""The `notecontrast` command."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from nclib.errors import UserError
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from nclib import profiles, runner
+
+    runner.run(
+        profiles.load(arguments.profile, arguments.set, arguments.out), arguments.until, arguments.dry_run
+    )
+
+
+def _score(arguments: argparse.Namespace) -> None:
+    from nclib import scoring
+
+    scores = scoring.score_files(arguments.gold, arguments.ranked)
+    print(json.dumps(scores) if arguments.json else "\n".join(f"{k:<16}{v:.4f}" for k, v in scores.items()))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="notecontrast", description="NoteContrast as ordered notebooks.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="run every stage and seed that is not done yet")
+    run.add_argument("profile", metavar="PROFILE", help="smoke, demo, codiesp, or a YAML file")
+    run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=[7,11]")
+    run.add_argument("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
+    run.add_argument("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
+    run.add_argument("--dry-run", action="store_true", help="check the params, list what would run")
+    run.set_defaults(command=_run)
+
+    score = commands.add_parser("score", help="score any system's ranked codes")
+    score.add_argument("gold", type=Path, metavar="GOLD.tsv", help="two columns: note, code")
+    score.add_argument(
+        "ranked", type=Path, metavar="RANKED.tsv", help="the same, each note's best code first"
+    )
+    score.add_argument("--json", action="store_true", help="print one JSON object")
+    score.set_defaults(command=_score)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.command(arguments)
+    except (UserError, OSError) as error:
+        print(f"notecontrast: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("notecontrast: interrupted; finished stages are kept", file=sys.stderr)
+        return 130
+    return 0

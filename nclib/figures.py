@@ -1,0 +1,121 @@
+"""The notebooks' plots. Each returns a Figure, which a notebook shows and `savefig` writes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from nclib import icd
+
+_COLOURS = [*colormaps["tab20"](range(0, 20, 2)), *colormaps["tab20"](range(1, 20, 2)), "black", "gold"]
+_MARKERS = "os^D"
+_STYLES = {
+    chapter: {"color": _COLOURS[place], "marker": _MARKERS[place % len(_MARKERS)]}
+    for place, chapter in enumerate(icd.CHAPTERS)
+}
+
+
+def _panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> tuple[Figure, list[Axes]]:
+    columns = count if count <= 4 else -(-count // 2)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(max(5, width * columns), height * rows), layout="constrained")
+    figure.suptitle(title)
+    panels = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
+def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str) -> Figure:
+    figure, (by_length, by_rank, by_chapter) = _panels(3, title, width=4.2, height=4.2)
+    lengths = lengths.clip(lower=1)
+    by_length.hist(lengths, bins=np.geomspace(lengths.min(), max(*limits, lengths.max()) + 1, 40).tolist())
+    for limit in limits:
+        by_length.axvline(limit, color="grey", linestyle=":")
+    by_length.set(xscale="log", yscale="log", xlabel="tokens (dotted: the models' limits)", ylabel="notes")
+    counts = codes.value_counts(["system", "code"]).to_numpy()
+    by_rank.plot(np.arange(1, len(counts) + 1), counts)
+    by_rank.set(xscale="log", yscale="log", xlabel="code, by rank", ylabel="encounters")
+    diagnoses = codes["icd10"].explode().dropna()
+    chapters = diagnoses.map(lambda code: icd.parse(code, "icd10cm").chapter).value_counts()
+    present = [chapter for chapter in icd.CHAPTERS if chapter in chapters][::-1]
+    colours = [_STYLES[chapter]["color"] for chapter in present]
+    by_chapter.barh([icd.CHAPTERS[chapter] for chapter in present], chapters[present], color=colours)
+    by_chapter.set(xlabel="ICD-10-CM diagnoses")
+    by_chapter.tick_params(axis="y", labelsize=8)
+    return figure
+
+
+def matrix(values: np.ndarray, title: str, x_label: str, y_label: str, colours: str = "Blues") -> Figure:
+    figure, (panel,) = _panels(1, title, height=4.0)
+    image = panel.imshow(values, cmap=colours, aspect="auto", interpolation="nearest")
+    if values.dtype != bool:
+        figure.colorbar(image)
+    panel.set(xlabel=x_label, ylabel=y_label)
+    for axis in (panel.xaxis, panel.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True, nbins=6))
+    return figure
+
+
+def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
+    """A panel for each metric and a colour for each run. Dev is dashed and marked."""
+    names = list(dict.fromkeys(name for history in histories.values() for name in history["metric"]))
+    figure, panels = _panels(len(names), title)
+    for name, panel in zip(names, panels, strict=True):
+        for place, history in enumerate(histories.values()):
+            for split, line in history[history["metric"] == name].groupby("split"):
+                panel.plot(line["step"], line["value"], "o--" if split == "dev" else "-", color=f"C{place}")
+        panel.set(xlabel="step", ylabel=name.replace("_", " "))
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
+    runs = [Line2D([], [], color=f"C{place}", linewidth=6, label=run) for place, run in enumerate(histories)]
+    train = Line2D([], [], color="grey", label="train")
+    dev = Line2D([], [], color="grey", linestyle="--", marker="o", label="dev")
+    figure.legend(handles=[*runs, train, dev], loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
+    """Each model's mean as a bar and its seeds as dots."""
+    models = list(metrics["model"].unique())[::-1]
+    figure, panels = _panels(len(names), title, width=4.0, height=1.4 + 0.35 * len(models))
+    for name, panel in zip(names, panels, strict=True):
+        rows = metrics[metrics["metric"] == name]
+        panel.barh(models, rows.groupby("model")["value"].mean()[models], color="lightsteelblue")
+        panel.plot(rows["value"], rows["model"].map(models.index), "k.")
+        panel.set(xlim=(0, 1), xlabel=name)
+        panel.tick_params(axis="y", labelleft=panel is panels[0])
+    return figure
+
+
+def embeddings(coordinates: pd.DataFrame, headings: Mapping[str, str], title: str) -> Figure:
+    """Figure 2: a column for each model in `headings`, the codes above and their descriptions below."""
+    figure = Figure(figsize=(3.9 * len(headings), 8.6), layout="constrained")
+    figure.suptitle(title)
+    grid = figure.subplots(2, len(headings), sharex="col", sharey="col", squeeze=False)
+    size = np.clip(8000 / coordinates["code"].nunique(), 2, 24)
+    for column, (model, heading) in zip(grid.T, headings.items(), strict=True):
+        column[0].set_title(heading, fontsize=10)
+        for panel, side in zip(column, ("code", "text"), strict=True):
+            points = coordinates[(coordinates["model"] == model) & (coordinates["side"] == side)]
+            for chapter, group in points.groupby("chapter"):
+                panel.scatter(group["x"], group["y"], s=size, linewidths=0, alpha=0.85, **_STYLES[chapter])
+            panel.set(xticks=[], yticks=[])
+    grid[0, 0].set_ylabel("codes, by the code encoder")
+    grid[1, 0].set_ylabel("descriptions, by the note encoder")
+    figure.legend(
+        handles=[
+            Line2D([], [], linestyle="", label=f"{chapter} {name}", **_STYLES[chapter])  # type: ignore[arg-type]
+            for chapter, name in icd.CHAPTERS.items()
+            if chapter in set(coordinates["chapter"])
+        ],
+        loc="outside lower center",
+        ncols=len(headings) + 1,
+        fontsize=9,
+        frameon=False,
+    )
+    return figure

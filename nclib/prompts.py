@@ -1,0 +1,155 @@
+"""Coding as a cloze task: a description and a mask for each label, then the note."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nclib import metrics
+from nclib.encoders import NoteEncoder
+from nclib.errors import UserError
+from nclib.packing import Tokens, chunks, in_given_order
+from nclib.training import Batch, Loss
+
+LEAST_NOTE_TOKENS = 16
+PASSAGE = 64  # tokens read at a time for span matching: in a whole note, each word's vector is blurred
+SPAN_SCALE = 20.0  # logits per unit of cosine
+SPAN_EVEN_ODDS = 0.6  # the cosine that adds nothing to a logit
+
+
+def short_names(descriptions: Sequence[str]) -> list[str]:
+    """Lower case, up to the first comma, unless two labels would then read alike."""
+    cut = [description.lower().split(",")[0] for description in descriptions]
+    uses = Counter(cut)
+    return [name if uses[name] == 1 else whole.lower() for name, whole in zip(cut, descriptions, strict=True)]
+
+
+class Prompt:
+    """`CLS name MASK, name MASK. note SEP`. The note is what gets cut, never a slot."""
+
+    def __init__(self, descriptions: Sequence[str], encoder: NoteEncoder) -> None:
+        self.encoder = encoder
+        self.names = short_names(descriptions)
+        self.ids: list[int] = []
+        self.slots: list[int] = []  # counted from CLS
+        for name in self.names:
+            self.ids += encoder.word_ids(f", {name}" if self.ids else name)
+            self.slots.append(1 + len(self.ids))
+            self.ids.append(encoder.mask_id)
+        self.ids += encoder.word_ids(".")
+        self.note_room = encoder.max_length - 2 - len(self.ids)
+        if self.note_room < LEAST_NOTE_TOKENS:
+            raise UserError(
+                f"note_lm.max_length: a prompt of {len(self.ids)} tokens leaves no room for the note in "
+                f"{encoder.max_length}; raise it or lower task.labels"
+            )
+
+    def before(self, note: Tokens) -> Tokens:
+        return self.encoder.frame(np.r_[self.ids, note.ids[1:-1]])
+
+
+class PromptCoder(nn.Module):
+    """A logit for each label, read at its slot.
+
+    Head `linear` is a fresh layer shared by all slots; `verbaliser` is the language model's own "yes" minus
+    "no". With a `span_window`, each logit also gets how well the label's name matches its best span.
+    """
+
+    def __init__(
+        self, encoder: NoteEncoder, descriptions: Sequence[str], head: str, span_window: int | None = None
+    ) -> None:
+        super().__init__()
+        self.encoder, self.descriptions, self.head, self.span_window = (
+            encoder,
+            list(descriptions),
+            head,
+            span_window,
+        )
+        self.prompt = Prompt(descriptions, encoder)
+        if head == "verbaliser":
+            answers = [encoder.word_ids(word) for word in ("no", "yes")]
+            if any(len(ids) != 1 for ids in answers):
+                raise UserError("head: verbaliser needs a tokenizer in which yes and no are one token each")
+            self.no_id, self.yes_id = (ids[0] for ids in answers)
+            return
+        self.linear = nn.Linear(encoder.width, 1)
+        if span_window:  # so that the untrained coder is span matching alone, without noise
+            nn.init.zeros_(self.linear.weight)
+            nn.init.zeros_(self.linear.bias)
+
+    def forward(self, notes: Sequence[Tokens]) -> Tensor:
+        """[notes, labels]"""
+        batch = self.encoder.pack([self.prompt.before(note) for note in notes])
+        slots = batch.starts[:, None] + batch.starts.new_tensor(self.prompt.slots)
+        states = self.encoder(batch)[slots]  # [notes, labels, width]
+        if self.head == "verbaliser":
+            words = self.encoder.vocabulary_logits(states)
+            logits = words[..., self.yes_id] - words[..., self.no_id]
+        else:
+            logits = self.linear(states).squeeze(-1)
+        if self.span_window:
+            logits = logits + SPAN_SCALE * (self.best_span_cosines(notes, self.span_window) - SPAN_EVEN_ODDS)
+        return logits
+
+    def best_span_cosines(self, notes: Sequence[Tokens], window: int) -> Tensor:
+        """[notes, labels]: each name's highest cosine with any `window` consecutive tokens of the note."""
+        names = self._word_states([self.encoder.tokenize(name) for name in self.prompt.names])
+        name_vectors = F.normalize(torch.stack([words.mean(0) for words in names]), dim=-1)
+        best = []
+        for note in notes:
+            words = note.ids[1:-1]
+            # Passages overlap, so that every span lies whole in one of them.
+            starts = range(0, max(1, len(words) - window + 1), PASSAGE - window + 1)
+            passages = self._word_states([self.encoder.frame(words[at : at + PASSAGE]) for at in starts])
+            spans = torch.cat([states.unfold(0, min(window, len(states)), 1).mean(-1) for states in passages])
+            best.append((F.normalize(spans, dim=-1) @ name_vectors.T).amax(0))
+        return torch.stack(best)
+
+    def _word_states(self, texts: list[Tokens]) -> list[Tensor]:
+        """For each text, [words, width], without CLS and SEP unless there is nothing else."""
+        batch = self.encoder.pack(texts)
+        return [
+            states[1:-1] if len(states) > 2 else states for states in self.encoder(batch).split(batch.lengths)
+        ]
+
+
+@dataclass
+class PromptCoding:
+    model: PromptCoder
+    notes: Sequence[Tokens]
+    targets: np.ndarray  # [notes, labels], bool
+    token_budget: int
+
+    def __len__(self) -> int:
+        return len(self.notes)
+
+    def losses(self, batch: Batch) -> Iterator[Loss]:
+        notes = [self.notes[i] for i in batch.indices]
+        prompts = [self.model.prompt.before(note) for note in notes]
+        targets = torch.as_tensor(self.targets[batch.indices])
+        for group in chunks(prompts, self.token_budget):
+            logits = self.model([notes[i] for i in group])
+            total = F.binary_cross_entropy_with_logits(logits, targets[group].to(logits), reduction="sum")
+            yield Loss(total / targets.numel(), sum(len(prompts[i]) for i in group))
+
+    def evaluate(self) -> dict[str, float]:
+        scores = predict(self.model, self.notes, self.token_budget)
+        aucs = metrics.aucs(self.targets, scores)
+        return {
+            "auc": float(np.nanmean(list(aucs.values()))),  # the paper chooses by both
+            "micro_f1": metrics.micro_f1(
+                self.targets, scores >= metrics.best_threshold(self.targets, scores)
+            ),
+        }
+
+
+@torch.no_grad()
+def predict(model: PromptCoder, notes: Sequence[Tokens], token_budget: int) -> np.ndarray:
+    """[notes, labels] logits."""
+    model.eval()
+    groups = chunks([model.prompt.before(note) for note in notes], token_budget)
+    return in_given_order([model([notes[i] for i in group]) for group in groups], groups).cpu().numpy()

@@ -1,0 +1,20 @@
+# Real, open notes on two CPU cores: CodiEsp's English text and pretrained MiniLM.
+seeds: [7]
+data: {format: codiesp, open: true}
+backbone:
+  name: sentence-transformers/all-MiniLM-L6-v2
+  attention: dense  # at these lengths BigBird would save nothing
+  attention_dropout: 0  # on a CPU it rules out the fused kernel
+code_encoder:  # a report is one patient with one encounter, and most codes occur once
+  {layers: 2, width: 128, heads: 4, attention_dropout: 0, min_encounters: 1, min_count: 1,
+   steps: 300, batch_size: 32, learning_rate: 1e-3, warmup_steps: 20, evaluations: 10}
+note_lm:
+  {head_steps: 60, dev_notes: 60, steps: 60, batch_size: 8, learning_rate: 5e-5, warmup_steps: 10, evaluations: 2}
+contrastive_4k: {steps: 62, batch_size: 16, accumulate: 1, learning_rate: 1e-4, warmup_steps: 6, evaluations: 2}
+contrastive_8k: {steps: 31, batch_size: 16, accumulate: 1, learning_rate: 7.5e-5, warmup_steps: 3, evaluations: 1}
+descriptions: {steps: 65, batch_size: 128, learning_rate: 1e-4, warmup_steps: 6, evaluations: 1}
+task: {labels: 50, systems: [icd10cm]}
+finetune: {steps: 120, batch_size: 8, learning_rate: 1e-4, warmup_steps: 10, evaluations: 2}
+span_finetune:
+  {models: [notecontrast_8k_icd], steps: 180, batch_size: 8, learning_rate: 1e-4, warmup_steps: 10, evaluations: 3}
+compute: {token_budget: 12288}

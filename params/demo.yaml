@@ -1,0 +1,23 @@
+# The whole method on two CPU cores: a simulated cohort, and the first two layers of MiniLM.
+seeds: [7]
+data: {format: simulated, open: true, patients: 2000, dev_share: 0.05, test_share: 0.05}
+backbone:
+  name: sentence-transformers/all-MiniLM-L6-v2
+  layers: 2
+  attention: bigbird
+  dropout: 0
+  attention_dropout: 0  # on a CPU it rules out the fused kernel
+code_encoder:
+  {layers: 2, width: 128, heads: 4, dropout: 0, attention_dropout: 0, min_encounters: 2, min_count: 10,
+   steps: 500, batch_size: 64, learning_rate: 2e-3, warmup_steps: 30, evaluations: 5}
+note_lm:
+  {head_steps: 20, dev_notes: 64, steps: 30, batch_size: 16, learning_rate: 2e-4, warmup_steps: 5, evaluations: 3}
+contrastive_4k: {steps: 200, batch_size: 32, accumulate: 1, learning_rate: 7e-4, warmup_steps: 15, evaluations: 4}
+contrastive_8k: {steps: 60, batch_size: 32, accumulate: 1, learning_rate: 3e-4, warmup_steps: 6, evaluations: 2}
+descriptions: {steps: 20, batch_size: 128, learning_rate: 1e-4, warmup_steps: 4, evaluations: 2}
+task: {labels: 12}
+finetune: {steps: 100, batch_size: 8, learning_rate: 4e-4, warmup_steps: 10, evaluations: 2}
+span_finetune:
+  {models: [notecontrast_8k_icd], steps: 60, batch_size: 8, learning_rate: 2e-4, warmup_steps: 6, evaluations: 2}
+embeddings: {neighbours: 30}
+compute: {token_budget: 8192}
