@@ -1,11 +1,12 @@
 """Every param, with its type and range. Defaults are the paper's values wherever it gives one."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeInt,
@@ -13,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+T = TypeVar("T")
 ModelName = Literal["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 System = Literal["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
 
@@ -29,7 +31,19 @@ def _distinct(values: list) -> list:
     return values
 
 
-ExistingPath = Annotated[Path, AfterValidator(_existing)]
+def _listed(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _not_blank(value: object) -> object:
+    if value == "":
+        raise ValueError("the path is empty")
+    return value
+
+
+ExistingPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(_existing)]
+Several = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
+Rate = Annotated[float, Field(gt=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
@@ -81,7 +95,7 @@ class Schedule(Section):
     steps: PositiveInt
     batch_size: PositiveInt  # examples in one loss: for a contrastive stage, the size of the softmax
     accumulate: PositiveInt = 1  # batches in one step
-    learning_rate: Annotated[float, Field(gt=0)]
+    learning_rate: Rate
     warmup_steps: NonNegativeInt
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     evaluations: PositiveInt = 10  # on dev, evenly spaced, the last at the last step
@@ -90,7 +104,7 @@ class Schedule(Section):
 class CodeEncoder(Schedule):
     steps: PositiveInt = 200_000
     batch_size: PositiveInt = 2048
-    learning_rate: Annotated[float, Field(gt=0)] = 7e-4
+    learning_rate: Rate = 7e-4
     warmup_steps: NonNegativeInt = 4000
     layers: PositiveInt = 12
     width: Annotated[int, Field(gt=0, multiple_of=2)] = 768
@@ -113,7 +127,7 @@ class CodeEncoder(Schedule):
 class NoteLM(Schedule):
     steps: PositiveInt = 7000
     batch_size: PositiveInt = 1024
-    learning_rate: Annotated[float, Field(gt=0)] = 5e-4
+    learning_rate: Rate = 5e-4
     warmup_steps: NonNegativeInt = 1000
     max_length: Length = 4096
     mask_rate: Share = 0.2
@@ -125,7 +139,7 @@ class Contrastive4k(Schedule):
     steps: PositiveInt = 10_000
     batch_size: Annotated[int, Field(ge=2)] = 64
     accumulate: PositiveInt = 16
-    learning_rate: Annotated[float, Field(gt=0)] = 1e-4
+    learning_rate: Rate = 1e-4
     warmup_steps: NonNegativeInt = 1000
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     mask_rate: Share = 0.2
@@ -134,14 +148,14 @@ class Contrastive4k(Schedule):
 class Contrastive8k(Contrastive4k):
     batch_size: Annotated[int, Field(ge=2)] = 32
     accumulate: PositiveInt = 32
-    learning_rate: Annotated[float, Field(gt=0)] = 7.5e-5
+    learning_rate: Rate = 7.5e-5
     max_length: Length = 8192
 
 
 class Descriptions(Schedule):
     steps: PositiveInt = 250
     batch_size: Annotated[int, Field(ge=2)] = 1024
-    learning_rate: Annotated[float, Field(gt=0)] = 1e-4
+    learning_rate: Rate = 1e-4
     warmup_steps: NonNegativeInt = 50
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     max_length: Length = 64
@@ -149,16 +163,16 @@ class Descriptions(Schedule):
 
 class Task(Section):
     labels: Annotated[int, Field(ge=2, le=50)] = 50
-    systems: Annotated[list[System], Field(min_length=1)] = ["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
+    systems: Annotated[Several[System], Field(min_length=1)] = ["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
 
 
 class Finetune(Schedule):
     steps: PositiveInt = 1500
     batch_size: PositiveInt = 64
-    learning_rate: Annotated[float, Field(gt=0)] = 2.5e-5
+    learning_rate: Rate = 2.5e-5
     warmup_steps: NonNegativeInt = 200
     head: Literal["linear", "verbaliser"] = "linear"
-    models: Annotated[list[ModelName], AfterValidator(_distinct)] = [
+    models: Annotated[Several[ModelName], Field(min_length=1)] = [
         "notelm_4k",
         "notecontrast_4k",
         "notecontrast_8k",
@@ -167,7 +181,7 @@ class Finetune(Schedule):
 
 
 class SpanFinetune(Finetune):
-    models: Annotated[list[ModelName], AfterValidator(_distinct)] = []
+    models: Several[ModelName] = []
     window: Annotated[int, Field(ge=1, le=16)] = 3  # tokens in a span
 
 
@@ -183,7 +197,7 @@ class Compute(Section):
 
 class Params(Section):
     out: Path
-    seeds: Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct)] = [7, 11, 13, 17, 19]
+    seeds: Annotated[Several[Seed], Field(min_length=1)] = [7, 11, 13, 17, 19]
     pretraining_seed: Seed = 7
     data: Data = Data()
     backbone: Backbone = Backbone()

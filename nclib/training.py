@@ -1,11 +1,12 @@
 """The one training loop, for every objective."""
 
 import math
-import time
+
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count, islice
+from time import monotonic
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -121,7 +122,7 @@ def fit(
     torch.manual_seed(seed)
 
     for step in range(1, schedule.steps + 1):
-        began = time.monotonic()
+        began = monotonic()
         model.train()
         losses, step_tokens = _backpropagate(objective, list(islice(stream, schedule.accumulate)))
         if not math.isfinite(losses["loss"]):
@@ -131,7 +132,7 @@ def fit(
             group["lr"] = learning_rate(step, schedule)
         optimizer.step()
         optimizer.zero_grad()
-        tokens, seconds = tokens + step_tokens, seconds + time.monotonic() - began
+        tokens, seconds = tokens + step_tokens, seconds + monotonic() - began
         rows += [(step, "train", name, value) for name, value in losses.items()]
 
         where = f"step {step}/{schedule.steps}"

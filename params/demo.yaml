@@ -12,8 +12,8 @@ code_encoder:
    steps: 500, batch_size: 64, learning_rate: 2e-3, warmup_steps: 30, evaluations: 5}
 note_lm:
   {head_steps: 20, dev_notes: 64, steps: 30, batch_size: 16, learning_rate: 2e-4, warmup_steps: 5, evaluations: 3}
-contrastive_4k: {steps: 200, batch_size: 32, accumulate: 1, learning_rate: 7e-4, warmup_steps: 15, evaluations: 4}
-contrastive_8k: {steps: 60, batch_size: 32, accumulate: 1, learning_rate: 3e-4, warmup_steps: 6, evaluations: 2}
+contrastive_4k: {steps: 160, batch_size: 32, accumulate: 1, learning_rate: 7e-4, warmup_steps: 15, evaluations: 4}
+contrastive_8k: {steps: 50, batch_size: 32, accumulate: 1, learning_rate: 3e-4, warmup_steps: 6, evaluations: 2}
 descriptions: {steps: 20, batch_size: 128, learning_rate: 1e-4, warmup_steps: 4, evaluations: 2}
 task: {labels: 12}
 finetune: {steps: 100, batch_size: 8, learning_rate: 4e-4, warmup_steps: 10, evaluations: 2}

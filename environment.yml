@@ -1,0 +1,28 @@
+# micromamba create -f environment.yml, from the root of a clone.
+name: notecontrast
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python>=3.11,<3.14
+  - pip
+  - datasets>=4
+  - filelock
+  - ipykernel
+  - ipywidgets
+  - jupyterlab
+  - matplotlib-base
+  - pandas
+  - papermill>=2.6
+  - pooch
+  - pyarrow
+  - pydantic>=2
+  - python-duckdb>=1.4
+  - pytorch>=2.11
+  - pyyaml
+  - safetensors
+  - scikit-learn
+  - scipy
+  - tabulate
+  - transformers>=5.17
+  - umap-learn
+  - pip:  # this project, and with it what conda-forge lacks: snakemake and the ICD catalogues
+      - --editable .

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+from nclib import backbones, params
+from nclib.contrastive import DualEncoder
+from nclib.encoders import CodeEncoder
+from nclib.sequences import Vocabulary
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+CODES = [f"A{number:02}" for number in range(24)]
+CODE_SIZE = params.CodeEncoder(layers=1, width=32, heads=2, dropout=0, attention_dropout=0)
+
+
+def tiny_notes(max_length=512, attention="bigbird", dropout=0.0):
+    torch.manual_seed(0)
+    backbone = params.Backbone(name="tiny", attention=attention, dropout=dropout, attention_dropout=dropout)
+    return backbones.load(backbone)[0].stretched(max_length)
+
+
+def tiny_codes():
+    torch.manual_seed(0)
+    return CodeEncoder.fresh(Vocabulary(CODES), CODE_SIZE)
+
+
+def tiny_dual(**options):
+    return DualEncoder(tiny_notes(**options), tiny_codes())
+
+
+def random_note(encoder, length, seed=0):
+    return encoder.frame(np.random.default_rng(seed).choice(encoder.ordinary_ids, length - 2))
+
+
+def schedule(steps, batch_size, learning_rate=3e-3, **others):
+    return params.Schedule(
+        steps=steps, batch_size=batch_size, learning_rate=learning_rate, warmup_steps=steps // 10, **others
+    )
+
+
+def gradients(objective, batch):
+    """The batch's loss, and each parameter's gradient."""
+    objective.model.zero_grad()
+    total = 0.0
+    for loss in objective.losses(batch):
+        loss.value.backward()
+        total += loss.value.item()
+    return total, {
+        name: p.grad.clone() for name, p in objective.model.named_parameters() if p.grad is not None
+    }
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    """Tiny models are faster without the cost of waking a second thread."""
+    torch.set_num_threads(1)
