@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -123,6 +123,7 @@ class PromptCoding:
     notes: Sequence[Tokens]
     targets: np.ndarray  # [notes, labels], bool
     token_budget: int
+    evaluations: list[np.ndarray] = field(default_factory=list)  # the scores behind each, for the threshold
 
     def __len__(self) -> int:
         return len(self.notes)
@@ -138,6 +139,7 @@ class PromptCoding:
 
     def evaluate(self) -> dict[str, float]:
         scores = predict(self.model, self.notes, self.token_budget)
+        self.evaluations.append(scores)
         aucs = metrics.aucs(self.targets, scores)
         return {
             "auc": float(np.nanmean(list(aucs.values()))),  # the paper chooses by both

@@ -50,7 +50,7 @@ def frequent_patients(histories: pd.DataFrame, min_encounters: int) -> pd.DataFr
     for split in ("train", "dev"):
         if not (kept["split"] == split).any():
             raise UserError(
-                f"code_encoder.min_encounters: no {split} patient has {min_encounters} encounters with diagnoses"
+                f"code_encoder.min_encounters: no {split} patient has {min_encounters} coded encounters"
             )
     return kept
 

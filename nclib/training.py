@@ -141,9 +141,8 @@ def fit(
             and began - reported_time >= SECONDS_BETWEEN_LINES
         ):
             minutes_left = seconds / step * (schedule.steps - step) / 60
-            report(
-                f"{where}, loss {losses['loss']:.3f}, {tokens / seconds:,.0f} tokens/s, {minutes_left:.1f} min left"
-            )
+            pace = f"{tokens / seconds:,.0f} tokens/s, {minutes_left:.1f} min left"
+            report(f"{where}, loss {losses['loss']:.3f}, {pace}")
             reported_step, reported_time = step, began
         if step in evaluated:
             model.eval()
@@ -165,6 +164,7 @@ def fit(
         "examples": len(objective),
         "epochs": round(seen / len(objective), 2),
         "kept_step": best_step,
+        "kept_evaluation": sorted(evaluated).index(best_step),
         **{f"dev_{name}": value for step, split, name, value in rows if (step, split) == (best_step, "dev")},
         "tokens": tokens,
         "tokens_per_second": round(tokens / seconds),

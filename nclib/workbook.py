@@ -76,9 +76,10 @@ class Workbook:
     @property
     def data_name(self) -> str:
         """For titles, so that simulated data is called so wherever it shows."""
-        return {"simulated": "simulated cohort", "codiesp": "CodiEsp", "mimic3": "MIMIC-III layout"}[
-            self.params.data.format
-        ]
+        data = self.params.data
+        name = {"simulated": "simulated cohort", "codiesp": "CodiEsp", "mimic3": "MIMIC-III"}[data.format]
+        simulated_histories = data.histories is not None and data.histories.format == "simulated"
+        return name + (", simulated code histories" if simulated_histories else "")
 
     def coders(self, seed: int) -> list[Coder]:
         if not isinstance(seed, int) or not 0 <= seed < 2**32:

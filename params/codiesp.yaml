@@ -4,6 +4,7 @@ data: {format: codiesp, open: true}
 backbone:
   name: sentence-transformers/all-MiniLM-L6-v2
   attention: dense  # at these lengths BigBird would save nothing
+  dropout: 0  # slow on a CPU, and these runs are too short to need it
   attention_dropout: 0  # on a CPU it rules out the fused kernel
 code_encoder:  # a report is one patient with one encounter, and most codes occur once
   {layers: 2, width: 128, heads: 4, attention_dropout: 0, min_encounters: 1, min_count: 1,
@@ -14,7 +15,7 @@ contrastive_4k: {steps: 62, batch_size: 16, accumulate: 1, learning_rate: 1e-4, 
 contrastive_8k: {steps: 31, batch_size: 16, accumulate: 1, learning_rate: 7.5e-5, warmup_steps: 3, evaluations: 1}
 descriptions: {steps: 65, batch_size: 128, learning_rate: 1e-4, warmup_steps: 6, evaluations: 1}
 task: {labels: 50, systems: [icd10cm]}
-finetune: {steps: 120, batch_size: 8, learning_rate: 1e-4, warmup_steps: 10, evaluations: 2}
+finetune: {steps: 120, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
 span_finetune:
-  {models: [notecontrast_8k_icd], steps: 180, batch_size: 8, learning_rate: 1e-4, warmup_steps: 10, evaluations: 3}
+  {models: [notecontrast_8k_icd], steps: 240, batch_size: 4, learning_rate: 7e-5, warmup_steps: 15, evaluations: 2}
 compute: {token_budget: 12288}

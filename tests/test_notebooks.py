@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nclib import checkpoints, cohort, jobs, profiles, shards
+from nclib import checkpoints, cohort, jobs, profiles, prompts, shards
 from nclib.cli import main
 from nclib.workbook import Workbook
 
@@ -87,6 +87,17 @@ def test_pitfall_14_the_table_says_how_many_labels_have_no_auc(smoke):
 def test_the_8k_model_is_the_stretched_one(smoke):
     lengths = [checkpoints.load_note_encoder(smoke[0] / name, name).max_length for name in MODELS]
     assert lengths == [1024, 1024, 2048, 2048]
+
+
+@pytest.mark.parametrize("name", ["notelm_4k", "notecontrast_8k_icd_span"])
+def test_the_saved_scores_are_those_of_the_saved_checkpoint(smoke, name):
+    out, _ = smoke
+    folder = out / "top50" / name / "seed_7"
+    model, saved = checkpoints.load(folder, name), pd.read_parquet(folder / "scores_dev.parquet")
+    text = cohort.read(out / "data", "notes").set_index("note_id")["text"]
+    notes = [model.encoder.tokenize(text[note]) for note in saved.index]
+    np.testing.assert_allclose(prompts.predict(model, notes, 500), saved, atol=1e-4)
+    assert checkpoints.read_record(folder, name)["labels"] == list(saved.columns)
 
 
 def test_shards_hold_each_note_whole(smoke):
