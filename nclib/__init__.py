@@ -1,1 +1,1 @@
-"""The library under the NoteContrast notebooks. docs/reference.md names what is public."""
+"""The library under the NoteContrast notebooks. docs/running.md names what is public."""

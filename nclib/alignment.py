@@ -1,5 +1,6 @@
 """How alike the two encoders see the same codes: the pictures and numbers of the paper's Figure 2."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,14 +33,30 @@ def vectors(
     ).cpu().numpy()
 
 
-def layout(points: np.ndarray, neighbours: int, seed: int) -> np.ndarray:
-    """[points, 2]. Started from PCA, since the default start places separate clusters arbitrarily."""
+def maps(
+    text_vectors: np.ndarray, code_vectors: np.ndarray, neighbours: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each side's map [codes, 2], the texts' turned onto the codes', and the disparity that remains.
+
+    One UMAP takes both sides, each centred, and is not told which points are pairs. Two separate UMAPs would
+    arrange the very same clusters differently, so their disparity would mostly measure UMAP.
+    """
     from umap import UMAP  # compiles for some seconds
 
+    points = np.vstack([side - side.mean(0) for side in (text_vectors, code_vectors)])
     umap = UMAP(
-        n_neighbors=min(neighbours, len(points) - 1), metric="cosine", init="pca", random_state=seed, n_jobs=1
+        n_neighbors=min(neighbours, len(points) - 1),
+        metric="cosine",
+        min_dist=0.3,
+        init="pca",
+        random_state=seed,
+        n_jobs=1,
     )
-    return umap.fit_transform(points)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of defaults in later versions
+        text_map, code_map = np.split(umap.fit_transform(points), 2)
+    code_map, text_map, disparity = procrustes(code_map, text_map)
+    # Procrustes shrinks a map that fits badly; at its full size its own structure can be seen.
+    return text_map / np.linalg.norm(text_map), code_map, float(disparity)
 
 
 def measure(text_vectors: np.ndarray, code_vectors: np.ndarray, seed: int) -> dict[str, float]:

@@ -15,6 +15,7 @@ from nclib.packing import Tokens, chunks, in_given_order
 from nclib.training import Batch, Loss, batches
 
 MAX_LOG_SCALE = math.log(100)
+CENTRING_PAIRS = 128
 
 
 class Projection(nn.Module):
@@ -175,6 +176,21 @@ class Contrastive:
             "recall_at_1": (places <= 1).float().mean().item(),
             "recall_at_10": (places <= 10).float().mean().item(),
         }
+
+    @torch.no_grad()
+    def centre_projections(self, seed: int) -> None:
+        """Start fresh heads so that they remove what all CLS states share, which is nearly all there is.
+
+        Otherwise every cosine is the same at first, and a short run never leaves that plateau.
+        """
+        model = self.model.eval()
+        sample = next(batches(len(self), CENTRING_PAIRS, seed)).indices
+        for encoder, projection, sequences in (
+            (model.notes, model.note_projection, self.texts),
+            (model.codes, model.code_projection, self.code_sets),
+        ):
+            states = _cls_states(encoder, [sequences[i] for i in sample], self.token_budget)
+            projection.norm.bias -= projection.norm(states).mean(0)
 
     def chance(self, k: int) -> float:
         """The recall at k of a random ranking."""

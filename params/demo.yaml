@@ -19,5 +19,4 @@ task: {labels: 12}
 finetune: {steps: 100, batch_size: 8, learning_rate: 4e-4, warmup_steps: 10, evaluations: 2}
 span_finetune:
   {models: [notecontrast_8k_icd], steps: 60, batch_size: 8, learning_rate: 2e-4, warmup_steps: 6, evaluations: 2}
-embeddings: {neighbours: 30}
 compute: {token_budget: 8192}

@@ -58,6 +58,20 @@ def test_recomputed_chunks_replay_their_dropout(monkeypatch):
     torch.testing.assert_close(recomputed, gradients(objective, batch))
 
 
+@torch.no_grad()
+def test_centred_heads_spread_the_vectors_out():
+    model = tiny_dual()
+    notes, code_sets = pairs(model, 20)
+
+    def mean_cosines():
+        sides = model.note_vectors(notes, 1000), model.code_vectors(code_sets, 1000)
+        return [(vectors @ vectors.T).mean() for vectors in sides]
+
+    assert min(mean_cosines()) > 0.99
+    Contrastive(model, notes, code_sets, 4, 1000).centre_projections(seed=0)
+    assert max(mean_cosines()) < 0.1
+
+
 def test_the_scale_is_capped_and_can_still_come_back():
     model = tiny_dual()
     assert model.scale.item() == pytest.approx(1 / 0.07)
