@@ -78,8 +78,8 @@ def _bigbird(query: Tensor, key: Tensor, value: Tensor, layer: int, **options: A
 
 def _dense(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
     """[sequences, length, heads, size] in, [sequences * length, heads, size] out."""
-    heads_first = (states.transpose(1, 2) for states in (query, key, value))
-    return F.scaled_dot_product_attention(*heads_first, **options).transpose(1, 2).flatten(0, 1)
+    query, key, value = (states.transpose(1, 2) for states in (query, key, value))
+    return F.scaled_dot_product_attention(query, key, value, **options).transpose(1, 2).flatten(0, 1)
 
 
 def packed_attention(

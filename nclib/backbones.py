@@ -11,9 +11,8 @@ from transformers.utils import logging as transformers_logging
 
 from nclib.encoders import NoteEncoder
 from nclib.errors import UserError
-from nclib.params import Backbone
+from nclib.params import TINY, Backbone
 
-TINY = "tiny"
 MODEL_TYPES = ("bert", "roberta", "xlm-roberta", "camembert")
 
 # Its table of missing weights would alarm: a missing head is handled below, any other gap is refused.

@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run every stage and seed that is not done yet")
     run.add_argument("profile", metavar="PROFILE", help="smoke, demo, codiesp, or a YAML file")
-    run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=[7,11]")
+    run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=7,11")
     run.add_argument("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
     run.add_argument("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
     run.add_argument("--dry-run", action="store_true", help="check the params, list what would run")

@@ -101,8 +101,11 @@ def uncertainty_weighted(losses: Tensor, log_variances: Tensor) -> Tensor:
 
 def ranks(queries: Tensor, candidates: Tensor, own: Tensor) -> Tensor:
     """[queries]: the place, from 1, of candidate `own[i]` for query i. A tie counts against it."""
-    similarity = queries @ candidates.T
-    return (similarity >= similarity.gather(1, own[:, None].to(similarity.device))).sum(1)
+    places = []
+    for some, theirs in zip(queries.split(1024), own.to(queries.device).split(1024), strict=True):
+        similarity = some @ candidates.T  # all queries at once would take gigabytes on a large vocabulary
+        places.append((similarity >= similarity.gather(1, theirs[:, None])).sum(1))
+    return torch.cat(places)
 
 
 @dataclass
@@ -190,7 +193,7 @@ class Contrastive:
             (model.codes, model.code_projection, self.code_sets),
         ):
             states = _cls_states(encoder, [sequences[i] for i in sample], self.token_budget)
-            projection.norm.bias -= projection.norm(states).mean(0)
+            projection.norm.bias.sub_(projection.norm(states).mean(0))
 
     def chance(self, k: int) -> float:
         """The recall at k of a random ranking."""

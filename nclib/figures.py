@@ -1,6 +1,7 @@
 """The notebooks' plots. Each returns a Figure, which a notebook shows and `savefig` writes."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from nclib import icd
 
 _COLOURS = [*colormaps["tab20"](range(0, 20, 2)), *colormaps["tab20"](range(1, 20, 2)), "black", "gold"]
 _MARKERS = "os^D"
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     chapter: {"color": _COLOURS[place], "marker": _MARKERS[place % len(_MARKERS)]}
     for place, chapter in enumerate(icd.CHAPTERS)
 }
@@ -51,9 +52,12 @@ def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: st
     return figure
 
 
-def matrix(values: np.ndarray, title: str, x_label: str, y_label: str, colours: str = "Blues") -> Figure:
+def matrix(
+    values: np.ndarray, title: str, x_label: str, y_label: str, colours: str = "Blues", first_x: int = 0
+) -> Figure:
     figure, (panel,) = _panels(1, title, height=4.0)
-    image = panel.imshow(values, cmap=colours, aspect="auto", interpolation="nearest")
+    edges = (first_x, first_x + values.shape[1], len(values), 0)
+    image = panel.imshow(values, cmap=colours, extent=edges, aspect="auto", interpolation="nearest")
     if values.dtype != bool:
         figure.colorbar(image)
     panel.set(xlabel=x_label, ylabel=y_label)
@@ -107,15 +111,13 @@ def embeddings(coordinates: pd.DataFrame, headings: Mapping[str, str], title: st
             panel.set(xticks=[], yticks=[])
     grid[0, 0].set_ylabel("codes, by the code encoder")
     grid[1, 0].set_ylabel("descriptions, by the note encoder")
+    present = set(coordinates["chapter"])
+    handles = [
+        Line2D([], [], linestyle="", label=f"{chapter} {name}", **_STYLES[chapter])
+        for chapter, name in icd.CHAPTERS.items()
+        if chapter in present
+    ]
     figure.legend(
-        handles=[
-            Line2D([], [], linestyle="", label=f"{chapter} {name}", **_STYLES[chapter])  # type: ignore[arg-type]
-            for chapter, name in icd.CHAPTERS.items()
-            if chapter in set(coordinates["chapter"])
-        ],
-        loc="outside lower center",
-        ncols=len(headings) + 1,
-        fontsize=9,
-        frameon=False,
+        handles=handles, loc="outside lower center", ncols=len(headings) + 1, fontsize=9, frameon=False
     )
     return figure

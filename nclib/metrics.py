@@ -32,7 +32,7 @@ def macro_f1s(gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
 
 def has_auc(gold: np.ndarray) -> np.ndarray:
     """[labels]: an AUC needs a positive and a negative note."""
-    return gold.any(0) & ~gold.all(0)
+    return np.logical_and(gold.any(0), ~gold.all(0))
 
 
 def _mean_auc(gold: np.ndarray, scores: np.ndarray) -> float:

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+TINY = "tiny"  # the backbone that is made on the spot
 T = TypeVar("T")
 ModelName = Literal["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 System = Literal["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
@@ -23,6 +24,12 @@ def _existing(path: Path) -> Path:
     if not path.expanduser().exists():
         raise ValueError(f"{path} does not exist")
     return path.expanduser().resolve()
+
+
+def _anchored(name: str) -> str:
+    """A hub name or TINY as it is; a folder in full, since notebooks run elsewhere."""
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if name != TINY and folder.is_dir() else name
 
 
 def _distinct(values: list) -> list:
@@ -84,7 +91,7 @@ class Data(Source):
 
 
 class Backbone(Section):
-    name: Annotated[str, Field(min_length=1)] = "FacebookAI/roberta-base"  # hub name, folder, or "tiny"
+    name: Annotated[str, Field(min_length=1), AfterValidator(_anchored)] = "FacebookAI/roberta-base"
     layers: PositiveInt | None = None  # keep only the first layers
     attention: Literal["bigbird", "dense"] = "bigbird"
     dropout: Dropout = 0.1

@@ -1,7 +1,6 @@
 """The one training loop, for every objective."""
 
 import math
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

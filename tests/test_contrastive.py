@@ -91,4 +91,5 @@ def test_uncertainty_weights_settle_at_the_losses():
 def test_collapsed_vectors_rank_last_not_first():
     same = torch.ones(4, 3)
     assert contrastive.ranks(same, same, torch.arange(4)).tolist() == [4, 4, 4, 4]
-    assert contrastive.ranks(torch.eye(4), torch.eye(4), torch.arange(4)).tolist() == [1, 1, 1, 1]
+    own = torch.arange(2500) % 3
+    assert torch.equal(contrastive.ranks(torch.tensor([[3.0, 2, 1]] * 2500), torch.eye(3), own), own + 1)

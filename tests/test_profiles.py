@@ -80,6 +80,12 @@ def test_one_seed_needs_no_brackets(text):
     assert profiles.load("smoke", [f"seeds={text}"]).seeds == [3]
 
 
+def test_a_backbone_folder_is_found_from_anywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "biolm").mkdir()
+    assert profiles.load("smoke", ["backbone.name=biolm"]).backbone.name == str(tmp_path / "biolm")
+
+
 def test_another_source_does_not_inherit_being_open(tmp_path):
     assert profiles.load("demo").data.open
     assert not profiles.load("demo", ["data.format=mimic3", f"data.path={tmp_path}"]).data.open

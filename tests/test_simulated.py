@@ -11,7 +11,7 @@ import simple_icd_10_cm
 
 from nclib import gem, icd
 from nclib.sources import simulated
-from nclib.sources.simulated_patients import conditions, themes
+from nclib.sources.simulated_patients import conditions, tail, themes
 
 HEADERS = {
     "ADMISSIONS": '"ROW_ID","SUBJECT_ID","HADM_ID","ADMITTIME","DISCHTIME","DEATHTIME","ADMISSION_TYPE",'
@@ -23,7 +23,8 @@ HEADERS = {
     '"DESCRIPTION","CGID","ISERROR","TEXT"',
 }
 DIAGNOSES = {c.code.replace(".", ""): c for c in conditions().values() if c.course != "procedure"}
-CODE_OF = {name: code for code, condition in DIAGNOSES.items() for name in condition.phrasings}
+WITH_TAIL = DIAGNOSES | {c.code.replace(".", ""): c for theme in themes() for c in tail(theme)}
+CODE_OF = {name: code for code, condition in WITH_TAIL.items() for name in condition.phrasings}
 
 
 def read(folder, table):
@@ -36,7 +37,7 @@ def words(text):
 
 
 def mentions(text, code):
-    return any(name in text for name in DIAGNOSES[code].phrasings)
+    return any(name in text for name in WITH_TAIL[code].phrasings)
 
 
 def named_after(cue, stays):
@@ -115,7 +116,7 @@ def test_chronic_codes_recur_and_acute_ones_seldom_do(stays):
     for history in stays.groupby("SUBJECT_ID")["codes"].agg(list):
         for before, after in pairwise(history):
             for code in before:
-                recurs[DIAGNOSES[code].course].append(code in after)
+                recurs[WITH_TAIL[code].course].append(code in after)
     assert 0.6 < pd.Series(recurs["chronic"]).mean() < 0.9
     assert pd.Series(recurs["acute"]).mean() < 0.4
 
@@ -127,12 +128,11 @@ def test_conditions_go_together_across_themes(stays, cause, effect):
     assert has_effect[has_cause].mean() > 4 * has_effect[~has_cause].mean()
 
 
-def test_most_codes_are_common_enough_to_learn_and_some_are_rare(stays):
+def test_a_head_of_common_codes_and_a_long_tail_of_rare_ones(stays):
     counts = stays["codes"].explode().value_counts()
-    assert len(counts) > 200
-    assert (counts >= 15).mean() > 0.8
-    assert (counts < 5).sum() >= 3
-    assert counts.max() > 5 * counts.median()
+    assert (counts >= 15).sum() > 180
+    assert (counts < 5).mean() > 0.6
+    assert counts.max() > 100 * counts.median()
 
 
 def test_summaries_are_short_and_have_headers_and_placeholders(stays):
@@ -180,7 +180,8 @@ def test_every_row_of_the_table_is_a_real_code_with_phrasings_of_its_own():
         assert (parsed.code, parsed.origin) == (condition.code, "catalogue")
         assert set(condition.brings) <= set(conditions())
         assert 2 <= len(condition.phrasings) <= 4
-    assert len(CODE_OF) == sum(len(condition.phrasings) for condition in DIAGNOSES.values())
+    names = [name for condition in DIAGNOSES.values() for name in condition.phrasings]
+    assert len(set(names)) == len(names)
 
 
 def test_nearly_every_code_has_one_target_and_themes_keep_to_their_chapters():
