@@ -166,6 +166,7 @@ class Descriptions(Schedule):
     warmup_steps: NonNegativeInt = 50
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     max_length: Length = 64
+    code_rate_factor: Rate = 1.0  # the code encoder's and its head's learning rate, over the text side's
 
 
 class Task(Section):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count, islice
 from time import monotonic
@@ -70,11 +70,17 @@ def learning_rate(step: int, schedule: Schedule) -> float:
     return schedule.learning_rate * (schedule.steps - step + 1) / (schedule.steps - schedule.warmup_steps)
 
 
-def _optimizer(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+def _optimizer(
+    model: nn.Module, schedule: Schedule, rate_factors: Mapping[str, float]
+) -> torch.optim.Optimizer:
+    grouped = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            decay = schedule.weight_decay if parameter.ndim >= 2 else 0.0  # not biases, norms or temperature
+            grouped[decay, rate_factors.get(name.split(".")[0], 1.0)].append(parameter)
     groups = [
-        {"params": [p for p in learning if p.ndim >= 2], "weight_decay": schedule.weight_decay},
-        {"params": [p for p in learning if p.ndim < 2], "weight_decay": 0.0},  # biases, norms, temperature
+        {"params": parameters, "weight_decay": decay, "rate_factor": factor}
+        for (decay, factor), parameters in grouped.items()
     ]
     return torch.optim.AdamW(groups, eps=1e-6, fused=True)
 
@@ -103,13 +109,15 @@ def fit(
     *,
     lowest: str | None = None,
     highest: str | None = None,
+    rate_factors: Mapping[str, float] | None = None,
     report: Callable[[str], None] = lambda line: None,
 ) -> Fit:
     """Train in place. The model ends as it was at the evaluation with the `lowest` or `highest` value of
-    the named dev metric; if none is named, as it is after the last step.
+    the named dev metric; if none is named, as it is after the last step. `rate_factors` multiply the
+    learning rate of the model's parts, by attribute name.
     """
     model = objective.model
-    optimizer = _optimizer(model, schedule)
+    optimizer = _optimizer(model, schedule, rate_factors or {})
     stream = batches(len(objective), schedule.batch_size, seed)
     evaluated = {
         math.ceil(schedule.steps * (k + 1) / schedule.evaluations) for k in range(schedule.evaluations)
@@ -128,7 +136,7 @@ def fit(
             raise UserError(f"the loss is not finite at step {step}: lower this stage's learning_rate")
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         for group in optimizer.param_groups:
-            group["lr"] = learning_rate(step, schedule)
+            group["lr"] = learning_rate(step, schedule) * group["rate_factor"]
         optimizer.step()
         optimizer.zero_grad()
         tokens, seconds = tokens + step_tokens, seconds + monotonic() - began

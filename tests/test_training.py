@@ -49,6 +49,16 @@ def test_the_rate_rises_and_falls_in_straight_lines():
     assert [training.learning_rate(step, plan) for step in range(1, 7)] == [2, 4, 4, 3, 2, 1]
 
 
+def test_a_part_can_learn_faster():
+    plain, faster = slope(), slope()
+    start = plain.model.weight.item()
+    fit(plain, schedule(1, 4, weight_decay=0), 0, rate_factors={"bias": 5})
+    fit(faster, schedule(1, 4, weight_decay=0), 0, rate_factors={"weight": 5})
+    assert faster.model.weight.item() - start == pytest.approx(
+        5 * (plain.model.weight.item() - start), rel=1e-3
+    )
+
+
 def test_accumulated_batches_equal_one_large_batch():
     large, small = slope(), slope()
     fit(large, schedule(5, 4), 0)
