@@ -56,6 +56,11 @@ def needs(job: Job) -> list[str]:
     return sorted({_job_name(need) for stage in job.stages for need in stage.needs} - {job.name})
 
 
+def _literal(path: Path) -> str:
+    """Papermill takes a path as a format string."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
 def execute(job: Job, params_path: Path, notebooks: Path = BUNDLE / "notebooks") -> None:
     import papermill
     from jupyter_client.kernelspec import KernelSpecManager
@@ -74,8 +79,8 @@ def execute(job: Job, params_path: Path, notebooks: Path = BUNDLE / "notebooks")
     parameters = {"params_path": str(params_path)} | ({} if job.seed is None else {"seed": job.seed})
     try:
         papermill.execute_notebook(
-            notebooks / f"{job.notebook}.ipynb",
-            running,
+            _literal(notebooks / f"{job.notebook}.ipynb"),
+            _literal(running),
             parameters,
             kernel_name="python3",
             kernel_manager_class=OwnInterpreter,

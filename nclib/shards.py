@@ -1,7 +1,7 @@
 """The notes table as memory-mapped token shards."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -9,11 +9,21 @@ from typing import Any, Self
 import datasets
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from nclib import cohort
 from nclib.encoders import NoteEncoder
 from nclib.errors import UserError
 from nclib.packing import Tokens
+
+FEATURES = datasets.Features(
+    {
+        name: datasets.Value("string")
+        for name in ("note_id", "patient_id", "encounter_id", "category", "split")
+    }
+    | {"summary": datasets.Value("bool"), "length": datasets.Value("int64")}
+    | {"input_ids": datasets.List(datasets.Value("int32"))}
+)
 
 datasets.disable_progress_bars()
 
@@ -24,22 +34,18 @@ def write(tables: Path, tokenizer: Any, folder: Path) -> None:
     if cohort.read(tables, "notes", ["note_id"]).empty:
         raise UserError("data.path: the source has codes but no notes")
 
-    def tokenize(notes: dict[str, list]) -> dict[str, list]:
-        ids = tokenizer(
-            notes["text"], add_special_tokens=False, split_special_tokens=True, verbose=False
-        ).input_ids
-        return {
-            "input_ids": [np.array(note, np.int32) for note in ids],
-            "length": [len(note) for note in ids],
-            "split": [splits[patient] for patient in notes["patient_id"]],
-        }
+    # Read here, since `datasets` would take the path for a pattern and keep a copy of the text in its cache.
+    def tokenized() -> Iterator[dict[str, Any]]:
+        for batch in pq.ParquetFile(tables / "notes.parquet").iter_batches(1000):
+            notes = batch.to_pylist()
+            texts = [note.pop("text") for note in notes]
+            encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
+            for note, ids in zip(notes, encoded.input_ids, strict=True):
+                yield note | {"input_ids": ids, "length": len(ids), "split": splits[note["patient_id"]]}
 
     shutil.rmtree(folder / "shards", ignore_errors=True)
-    # By default `datasets` would keep a copy of the text in the user's home folder.
     with TemporaryDirectory(dir=folder) as cache:
-        notes = datasets.Dataset.from_parquet(str(tables / "notes.parquet"), cache_dir=cache)
-        tokens = notes.map(tokenize, batched=True, remove_columns=["text"], new_fingerprint="tokens")
-        tokens.save_to_disk(folder / "shards")
+        datasets.Dataset.from_generator(tokenized, FEATURES, cache_dir=cache).save_to_disk(folder / "shards")
 
 
 class Shards:

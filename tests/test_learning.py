@@ -68,11 +68,13 @@ def test_contrastive_overfits_a_handful(mask_rate):
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_contrastive_is_at_chance_only_when_shuffled(mask_rate, shuffled):
     model = tiny_dual()
-    fit(topical_pairs(model, 480, shuffled, 0, mask_rate), schedule(250, 16, 1e-3), 0)
+    train = topical_pairs(model, 480, shuffled, 0, mask_rate)
+    train.centre_projections(seed=0)
+    fit(train, schedule(250, 16, 2e-3), 0)
     dev = topical_pairs(model, 320, False, 1, mask_rate)
     assert dev.chance(1) == 1 / 16
     recall = dev.evaluate()["recall_at_1"]
-    assert recall < 0.2 if shuffled else recall > 0.9
+    assert recall < 0.2 if shuffled else recall > 0.9, recall
 
 
 def mentions(model, count, shuffled, seed):

@@ -23,7 +23,7 @@ MODELS = ["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_ic
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
     """The output folder, and each line printed with whether the run had finished by then."""
-    out = tmp_path_factory.mktemp("smoke") / "it's a {folder} $HOME"
+    out = tmp_path_factory.mktemp("smoke") / "it's a {folder} [1] $HOME"
     command = [BIN / "notecontrast", "run", "smoke", "--set", "data.open=false", "--out", out]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         lines = [(line, (out / "results" / "manifest.json").exists()) for line in process.stdout]
