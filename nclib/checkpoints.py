@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_model, save_file
 from torch import nn
 from transformers import AutoConfig, AutoTokenizer
 
@@ -26,7 +26,8 @@ def save(
     threshold: float | None = None,
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    save_model(model, str(folder / "model.safetensors"))
+    # Tied weights once each. `save_model` lists them in random order, so equal models would hash apart.
+    save_file(dict(model.named_parameters()), folder / "model.safetensors")
     for module in model.modules():
         if isinstance(module, NoteEncoder):
             module.tokenizer.save_pretrained(folder / "tokenizer")

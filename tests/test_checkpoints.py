@@ -51,6 +51,14 @@ def test_pitfall_24_every_kind_of_model_is_the_same_in_a_new_process(tmp_path):
     torch.testing.assert_close(load_file(tmp_path / "outputs"), expected)
 
 
+def test_equal_models_are_equal_bytes(tmp_path):
+    def saved(model):
+        checkpoints.save(model, tmp_path, "dual")
+        return (tmp_path / "model.safetensors").read_bytes()
+
+    assert len({saved(tiny_dual()) for _ in range(4)}) == 1
+
+
 def test_pitfall_26_a_checkpoint_records_its_stage_labels_and_threshold(tmp_path):
     model = PromptCoder(tiny_notes(), ["Fever", "Cough"], "linear")
     checkpoints.save(model, tmp_path, "notelm_4k", ["icd10cm:R50.9", "icd10cm:R05"], -0.25)
