@@ -12,7 +12,9 @@ def score(folder, capsys, gold, ranked):
     (folder / "gold.tsv").write_text(gold, newline="")
     (folder / "ranked.tsv").write_text(ranked, newline="")
     assert main(["score", str(folder / "gold.tsv"), str(folder / "ranked.tsv"), "--json"]) == 0
-    return json.loads(capsys.readouterr().out)
+    printed = capsys.readouterr()
+    assert ("score zero: 1, such as n2" in printed.err) == ("n2" in gold)
+    return json.loads(printed.out)
 
 
 @pytest.mark.parametrize(
