@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from nclib.errors import UserError
+from nclib.params import Compute
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
@@ -41,6 +42,7 @@ class Stage:
     seed: int | None = None
     source_digest: str | None = None
     log: Path | None = None
+    compute: Compute = field(default_factory=Compute)
     _began: float = field(default=0.0, repr=False)
     _display: Any = field(default=None, repr=False)
 

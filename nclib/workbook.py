@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from nclib import profiles, sources
 from nclib.errors import UserError
@@ -11,10 +11,6 @@ from nclib.params import Finetune, Params, Section
 from nclib.stages import Stage, digest
 
 TASK = "top50"
-
-
-def _settings(section: Section, *left_out: str) -> dict[str, Any]:
-    return section.model_dump(mode="json", exclude=set(left_out))
 
 
 @dataclass(frozen=True)
@@ -39,12 +35,12 @@ class Workbook:
             "max_length": params.note_lm.max_length,
             "heads": [params.finetune.head, params.span_finetune.head],
         }
-        self.labels = self._stage("labels", "01_data", _settings(params.task) | prompt, self.tokens)
+        self.labels = self._stage("labels", "01_data", params.task.settings() | prompt, self.tokens)
         self.code_encoder = self._pretraining(
             "code_encoder", "02_code_encoder", params.code_encoder, self.data
         )
         self.notelm_4k = self._pretraining("notelm_4k", "03_note_lm", params.note_lm, self.tokens)
-        self.notelm_4k.settings["backbone"] = _settings(params.backbone)
+        self.notelm_4k.settings["backbone"] = params.backbone.settings()
         self.notecontrast_4k = self._pretraining(
             "notecontrast_4k",
             "04_contrastive",
@@ -113,23 +109,24 @@ class Workbook:
         seed: int | None = None,
         folder: str = "",
     ) -> Stage:
+        path = self.params.out / (folder or name)
         return Stage(
-            name, notebook, self.params.out / (folder or name), settings, needs, seed, log=self.progress_log
+            name, notebook, path, settings, needs, seed, log=self.progress_log, compute=self.params.compute
         )
 
     def _data_stage(self) -> Stage:
         data = self.params.data
-        settings = _settings(data, "open", "path", "gem_path")  # files count by their contents
+        settings = data.settings("open", "path", "gem_path")  # files count by their contents
         files = [*sources.files(data), *([data.gem_path] if data.gem_path else [])]
         if data.histories:
-            settings["histories"] = _settings(data.histories, "path")
+            settings["histories"] = data.histories.settings("path")
             files += sources.files(data.histories)
         stage = self._stage("data", "01_data", settings)
         stage.source_digest = digest(files)
         return stage
 
     def _pretraining(self, name: str, notebook: str, section: Section, *needs: Stage) -> Stage:
-        return self._stage(name, notebook, _settings(section), *needs, seed=self.params.pretraining_seed)
+        return self._stage(name, notebook, section.settings(), *needs, seed=self.params.pretraining_seed)
 
     def _scorer(self, name: str, notebook: str, seed: int, settings: dict, *needs: Stage) -> Stage:
         folder = f"{TASK}/{name}/seed_{seed}"
@@ -144,7 +141,7 @@ class Workbook:
             "_untrained": not trained,
         }
         name = model + "".join(suffix for suffix, applies in suffixes.items() if applies)
-        settings = _settings(schedule, "models") if trained else {"window": span_window}
+        settings = schedule.settings("models") if trained else {"window": span_window}
         base = getattr(self, model)
         return Coder(
             self._scorer(name, "07_finetune", seed, settings, base), base, schedule, span_window, trained

@@ -1,0 +1,45 @@
+"""Every param, with its type and range. Defaults are the paper's values wherever it gives one."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from nclib.params.coding import Finetune, SpanFinetune, Task
+from nclib.params.compute import Compute, Speed
+from nclib.params.data import Data
+from nclib.params.data import Source as Source
+from nclib.params.kinds import TINY as TINY
+from nclib.params.kinds import Section, Seed, Several
+from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contrastive8k, Descriptions, NoteLM
+from nclib.params.pretraining import Schedule as Schedule
+
+
+class Embeddings(Section):
+    codes: Annotated[int, Field(ge=20)] = 5000
+    neighbours: Annotated[int, Field(ge=2)] = 15  # UMAP's
+
+
+class Params(Section):
+    out: Path
+    seeds: Annotated[Several[Seed], Field(min_length=1)] = [7, 11, 13, 17, 19]
+    pretraining_seed: Seed = 7
+    data: Data = Data()
+    backbone: Backbone = Backbone()
+    code_encoder: CodeEncoder = CodeEncoder()
+    note_lm: NoteLM = NoteLM()
+    contrastive_4k: Contrastive4k = Contrastive4k()
+    contrastive_8k: Contrastive8k = Contrastive8k()
+    descriptions: Descriptions = Descriptions()
+    task: Task = Task()
+    finetune: Finetune = Finetune()
+    span_finetune: SpanFinetune = SpanFinetune()
+    embeddings: Embeddings = Embeddings()
+    compute: Compute = Compute()
+    speed: Speed = Speed()
+
+    @model_validator(mode="after")
+    def _stretch_lengthens(self) -> Self:
+        if self.contrastive_8k.max_length < self.note_lm.max_length:
+            raise ValueError("contrastive_8k.max_length is below note_lm.max_length")
+        return self
