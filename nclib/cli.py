@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,12 +25,21 @@ def _score(arguments: argparse.Namespace) -> None:
     print(json.dumps(scores) if arguments.json else "\n".join(f"{k:<16}{v:.4f}" for k, v in scores.items()))
 
 
+def _simulate(arguments: argparse.Namespace) -> None:
+    from nclib.sources import rehearsal
+
+    folder = arguments.folder
+    rehearsal.write(folder, arguments.layout, arguments.patients, arguments.seed)
+    settings = shlex.join(["--set", f"data.path={folder}", "--set", f"data.lists_path={folder / 'lists'}"])
+    print(f"Wrote {arguments.patients:,} simulated patients. To use them, add: {settings}")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="notecontrast", description="NoteContrast as ordered notebooks.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     run = commands.add_parser("run", help="run every stage and seed that is not done yet")
-    run.add_argument("profile", metavar="PROFILE", help="smoke, demo, codiesp, or a YAML file")
+    run.add_argument("profile", metavar="PROFILE", help="smoke, demo, codiesp, paper, mimic4, or a YAML file")
     run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=7,11")
     run.add_argument("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
     run.add_argument("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
@@ -43,6 +53,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     score.add_argument("--json", action="store_true", help="print one JSON object")
     score.set_defaults(command=_score)
+
+    simulate = commands.add_parser("simulate", help="write simulated files in MIMIC's layout, with lists")
+    simulate.add_argument("layout", choices=["mimic3", "mimic4"])
+    simulate.add_argument("folder", type=Path, metavar="DIR")
+    simulate.add_argument("--patients", type=int, default=1000, metavar="N", help="default: 1000")
+    simulate.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    simulate.set_defaults(command=_simulate)
     return parser
 
 

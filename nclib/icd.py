@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Literal
+from typing import Literal, NoReturn
 
 from nclib.errors import UserError
 
@@ -101,9 +101,17 @@ def _split(text: str, system: str) -> tuple[str, str]:
         raise UserError(f"unknown code system {system!r}: use one of {', '.join(_SHAPES)}")
     match = _SHAPES[system].fullmatch(text.strip().upper())
     if match is None:
-        shown = repr(text) if len(text) <= 12 else "a long value"  # which could be a piece of a note
-        raise UserError(f"{shown} is not an {_NAMES[system]} code")
+        refuse(text, _NAMES[system])
     return match[1], match[2]
+
+
+def refuse(text: str, kind: str = "ICD") -> NoReturn:
+    raise UserError(f"{shown(text)} is not an {kind} code")
+
+
+def shown(text: str) -> str:
+    """A value for a message. A long one could be a piece of a note."""
+    return repr(text) if len(text) <= 12 else "a long value"
 
 
 def _chapter(category: str, system: str) -> str:

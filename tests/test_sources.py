@@ -10,6 +10,7 @@ import pytest
 from nclib import params, sources
 from nclib.errors import UserError
 from nclib.sources import codiesp, dates, reader
+from nclib.sources.intake import Intake
 
 COPY = "S0004-06142006000200010-1"
 
@@ -22,13 +23,13 @@ def load(tmp_path, content, columns=("id", "text"), name="table.csv"):
     return db
 
 
-def rows(db, query="FROM loaded"):
+def rows(db, query="SELECT id, text FROM loaded"):
     return db.execute(query).fetchall()
 
 
 def test_pitfall_01_a_late_leading_zero_survives(tmp_path):
     db = load(tmp_path, "id,text\n" + "1,389\n" * 70_000 + "007,0389\n")
-    assert rows(db, "SELECT DISTINCT * FROM loaded ORDER BY ALL") == [("007", "0389"), ("1", "389")]
+    assert rows(db, "SELECT DISTINCT id, text FROM loaded ORDER BY ALL") == [("007", "0389"), ("1", "389")]
 
 
 @pytest.mark.parametrize("name", ["table.csv", "table.csv.gz"])
@@ -64,7 +65,6 @@ LONG_FILE = b"id,text\n" + b"".join(b"%d,CANARY\n" % number for number in range(
         ("t.csv", 'id,text\n1,a\n2,"CANARY\n3,b\n', "row 2 below the header: a quote is left open"),
         ("t.csv", "id,text\n1,CANARY é\n".encode("cp1252"), "row 1 below the header: the text is not UTF-8"),
         ("t.csv", "id,text\n1,CANARY\n".encode("utf-16"), "is not UTF-8 text with a header"),
-        ("t.csv", "id,text\n1,CANARY\r\n2,b\n", "line ends"),
         ("t.csv", "id,note\n1,CANARY\n", "row 1: the header has no column TEXT"),
         ("t.csv", "id,text,TEXT\n1,CANARY,b\n", "names TEXT twice"),
         ("t.csv", "1,CANARY\n", "a header that names ID, TEXT"),
@@ -80,10 +80,10 @@ def test_a_broken_table_is_refused_in_a_line_without_its_text(tmp_path, name, co
     assert "CANARY" not in "".join(traceback.format_exception(error.value))
 
 
-def read_dates(tmp_path, *values):
-    db = load(tmp_path, "id;day\n" + "".join(f"1;{value}\n" for value in values), ["id", "day"])
-    dates.add_date(db, "loaded", tmp_path / "table.csv", "day")
-    return [day for (day,) in rows(db, "SELECT date FROM loaded")]
+def read_dates(tmp_path, *values, order=None):
+    db = load(tmp_path, "id;date\n" + "".join(f"1;{value}\n" for value in values), ["id", "date"])
+    dates.add_date(Intake(db, tmp_path), "loaded", "date", order)
+    return [day for (day,) in rows(db, "SELECT day FROM loaded")]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,9 @@ def test_codiesp(corpus, tmp_path, zipped):
         format="codiesp", path=shutil.make_archive(corpus, "zip", corpus) if zipped else corpus
     )
     db = duckdb.connect()
-    report = sources.load(db, data, tmp_path)
+    intake = Intake(db, tmp_path)
+    sources.load_notes(intake, sources.load_codes(intake, data))
+    report = intake.counts
     assert rows(db, "SELECT note_id, split, text FROM written_notes NATURAL JOIN published ORDER BY 1") == [
         ("dev-1", "dev", "A fever."),
         ("extra", "train", "Uncoded."),

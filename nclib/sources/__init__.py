@@ -1,56 +1,78 @@
-"""The only package that knows a file format. Each format's module fills the same four DuckDB tables."""
+"""The only package that knows a file format. Each format's module fills the tables of `intake.TABLES`.
 
-from __future__ import annotations
+Such a module has `find` (its files), `has` (any notes? any codes?), `load_codes` and `load_notes`.
+None imports DuckDB at the top, as the command line imports this package and should start quickly.
+"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import ModuleType
 
 from nclib import params
-from nclib.sources import codiesp, mimic3
+from nclib.sources import archive, codiesp, lists, mimic, simulated
+from nclib.sources.intake import TABLES, Intake
 
-if TYPE_CHECKING:  # the command line imports this package, and should start without DuckDB
-    from duckdb import DuckDBPyConnection
-
-# `file` and `row` say where a code was written, for the message if it is malformed.
-# `published` stays empty unless the source comes with a split.
-_TABLES = """
-CREATE TABLE encounters (patient_id TEXT, encounter_id TEXT, date DATE);
-CREATE TABLE billed (patient_id TEXT, encounter_id TEXT, system TEXT, written TEXT, file TEXT, row TEXT);
-CREATE TABLE written_notes (
-    note_id TEXT, patient_id TEXT, encounter_id TEXT, category TEXT, summary BOOLEAN, text TEXT);
-CREATE TABLE published (patient_id TEXT, split TEXT);
-"""
+_FORMATS: dict[str, tuple[ModuleType, str]] = {
+    "simulated": (mimic, "simulated cohort"),
+    "codiesp": (codiesp, "CodiEsp"),
+    "mimic3": (mimic, "MIMIC-III"),
+    "mimic4": (mimic, "MIMIC-IV"),
+}
 
 
 def files(source: params.Source) -> list[Path]:
-    """The user's files that `load` would read. A missing one is a UserError."""
+    """The user's files that this source is read from, with its lists. A missing one is a UserError.
+
+    `data.histories` is a source of its own, and `data.gem_path` is not of any source.
+    """
     if source.path is None:
         return []
-    if source.format == "codiesp":
-        members = codiesp.find(source.path)
-    else:
-        members = mimic3.find(source.path, _gives_notes(source))
-    on_disk = sorted(member for member in members.values() if isinstance(member, Path))
-    return on_disk or [source.path]  # all inside one zip
+    found = [file for each in _FORMATS[source.format][0].find(source).values() for file in each]
+    found += lists.find(source) if isinstance(source, params.Data) else []
+    return sorted({archive.holder(file) for file in found})
 
 
-def load(db: DuckDBPyConnection, source: params.Source, folder: Path) -> dict[str, int]:
-    """Make the four tables in db's current schema. Returns counts of the rows read and dropped."""
-    db.execute(_TABLES)
-    if source.format == "codiesp":
-        return codiesp.load(db, source.path or codiesp.download())
-    return mimic3.load(db, source.path or _simulate(source, folder), _gives_notes(source), folder)
+def has_notes(source: params.Source) -> bool:
+    """Looks only at the start of the files. `data.histories`, a plain Source, gives only codes."""
+    if not isinstance(source, params.Data):
+        return False
+    return source.path is None or _FORMATS[source.format][0].has(source, "notes")
 
 
-def _gives_notes(source: params.Source) -> bool:
-    """`data` itself does; `data.histories`, a plain Source, gives only codes."""
-    return isinstance(source, params.Data)
+def has_codes(source: params.Source) -> bool:
+    """In this source itself, whatever `data.histories` has."""
+    return source.path is None or _FORMATS[source.format][0].has(source, "codes")
 
 
-def _simulate(source: params.Source, folder: Path) -> Path:
-    from nclib.sources import simulated
+def is_simulated(source: params.Source) -> bool:
+    """The simulated cohort, or files that `simulated` wrote and marked."""
+    if source.format not in ("mimic3", "mimic4"):
+        return source.format == "simulated"
+    return any((each[0].parent / simulated.MARKER).exists() for each in mimic.find(source).values())
 
-    path = folder / ("simulated" if _gives_notes(source) else "simulated_histories")
-    path.mkdir(parents=True, exist_ok=True)
-    simulated.write(path, source.patients, source.seed)
-    return path
+
+def title(source: params.Source) -> str:
+    """For tables and figures, so that simulated data is called so wherever it shows."""
+    name = _FORMATS[source.format][1]
+    if source.path and is_simulated(source):
+        return f"simulated files in {name}'s layout"
+    histories = getattr(source, "histories", None)
+    if histories and is_simulated(histories) and source.format != "simulated":
+        return f"{name}, simulated code histories"
+    return name
+
+
+def load_codes(intake: Intake, source: params.Source) -> params.Source:
+    """Make and fill the tables in the current schema. Returns the source that `load_notes` takes."""
+    intake.db.execute(TABLES)
+    if source.format == "simulated":
+        path = intake.folder / ("simulated" if isinstance(source, params.Data) else "simulated_histories")
+        simulated.write(path, source.patients, source.seed)
+        source = source.model_copy(update={"format": "mimic3", "path": path})
+    _FORMATS[source.format][0].load_codes(intake, source)
+    return source
+
+
+def load_notes(intake: Intake, source: params.Source) -> None:
+    """A step of its own, so that whatever the codes can show is shown before gigabytes are read."""
+    if isinstance(source, params.Data):
+        _FORMATS[source.format][0].load_notes(intake, source)

@@ -9,8 +9,11 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nclib import params
 from nclib.errors import UserError
-from nclib.sources import reader
+from nclib.sources import archive, reader
+from nclib.sources.archive import Member
+from nclib.sources.intake import CLEAN, Intake
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -51,9 +54,9 @@ def download() -> Path:
         ) from None
 
 
-def find(path: Path) -> dict[str, reader.Member]:
+def _find(path: Path) -> dict[str, Member]:
     """The English reports and the code lists, by names such as train/trainD.tsv. Background is optional."""
-    members = reader.members(path)
+    members = archive.members(path)
     matches = [match for name in members if (match := _WANTED.fullmatch(name))]
     roots = sorted({match[1] or "./" for match in matches})
     if len(roots) > 1:
@@ -66,8 +69,17 @@ def find(path: Path) -> dict[str, reader.Member]:
     return found
 
 
-def load(db: DuckDBPyConnection, path: Path) -> dict[str, int]:
-    found = find(path)
+def find(source: params.Source) -> dict[str, list[Member]]:
+    return {name: [file] for name, file in _find(source.path or download()).items()}
+
+
+def has(source: params.Source, what: str) -> bool:
+    return True
+
+
+def load_codes(intake: Intake, source: params.Source) -> None:
+    """Reads the reports too, since they are the list of encounters."""
+    db, found = intake.db, _find(source.path or download())
     reports = _reports(found)
     copies = [name for name, (part, _) in reports.items() if part == "background" and name in _COPIES]
     rows = [
@@ -78,10 +90,7 @@ def load(db: DuckDBPyConnection, path: Path) -> dict[str, int]:
     _register(db, "reports", ["id", "split", "part", "text"], rows)
     db.execute("""
         INSERT INTO encounters SELECT id, id, NULL FROM reports;
-        INSERT INTO published SELECT id, split FROM reports;
-        INSERT INTO written_notes
-        SELECT id, id, id, if(part = 'background', 'Background report', 'Case report'), true, text
-        FROM reports""")
+        INSERT INTO published SELECT id, split FROM reports""")
 
     codes = [
         (name, split, system, code, str(file), str(row))
@@ -95,17 +104,27 @@ def load(db: DuckDBPyConnection, path: Path) -> dict[str, int]:
         """INSERT INTO billed
            SELECT id, id, system, written, file, row FROM listed JOIN reports USING (id, part)"""
     ).fetchall()
-    return {
-        "note_rows_read": len(reports),
-        "dropped_notes_copying_labelled": len(copies),
-        "code_rows_read": len(codes),
-        "dropped_code_rows_without_encounter": len(codes) - kept,
-    }
+    intake.counts.update(
+        note_rows_read=len(reports),
+        dropped_notes_copying_labelled=len(copies),
+        code_rows_read=len(codes),
+        dropped_code_rows_without_encounter=len(codes) - kept,
+    )
 
 
-def _reports(found: dict[str, reader.Member]) -> dict[str, tuple[str, reader.Member]]:
+def load_notes(intake: Intake, source: params.Data) -> None:
+    intake.db.execute(f"""
+        CREATE TABLE note_rows AS
+        SELECT id AS note_id, id AS patient_id, id AS encounter_id,
+               if(part = 'background', 'Background report', 'Case report') AS category,
+               true AS summary, 0 AS place, {CLEAN.replace("{}", "text")} AS text
+        FROM reports;
+        CREATE OR REPLACE VIEW written_notes AS FROM note_rows""")
+
+
+def _reports(found: dict[str, Member]) -> dict[str, tuple[str, Member]]:
     """Report name -> (train, dev, test or background; its file)."""
-    reports: dict[str, tuple[str, reader.Member]] = {}
+    reports: dict[str, tuple[str, Member]] = {}
     for relative, file in found.items():
         name = file.name.removesuffix(".txt")
         if name in reports:

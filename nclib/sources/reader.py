@@ -1,4 +1,4 @@
-"""Delimited files, in a folder or a zip, with every value kept as text.
+"""Users' files as DuckDB tables, with every value kept as text.
 
 No message quotes a row, since a row can hold a note. DuckDB's own messages do, so they stop here.
 """
@@ -8,84 +8,162 @@ from __future__ import annotations
 import csv
 import glob
 import gzip
+import io
 import re
 import shutil
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nclib.errors import UserError
+from nclib.sources import archive, scans
+from nclib.sources.archive import Member
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-Member = Path | zipfile.Path  # a file on disk or in a zip
-
-_SEPARATORS = "\t,;|"
-_HEAD_BYTES = 65_536  # the header is looked for in these
-_ROW_BYTES = 8_000_000  # MIMIC-III's longest note has 56,000 characters
 _CAUSES = {  # DuckDB's words, and ours
     "Expected Number of Columns": "the row has more or fewer values than the header",
     "unterminated quote": "a quote is left open, or is not doubled inside a quoted value",
     "Invalid unicode": "the text is not UTF-8; save the file as UTF-8",
-    "Maximum line size": f"the row is longer than {_ROW_BYTES:,} bytes, or a quote is left open",
+    "Maximum line size": f"the row is longer than {scans.NOTE_BYTES:,} bytes, or a quote is left open",
+    "maximum_object_size": f"a row is longer than {scans.NOTE_BYTES:,} bytes",
+    "Malformed JSON": "expected JSON Lines in UTF-8, one whole object on each line",
 }
 
 
-def members(path: Path) -> dict[str, Member]:
-    """Every file of a folder or a zip, by its relative path in order. Hidden files are left out."""
-    found: dict[str, Member]
-    if path.is_dir():
-        found = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
-    elif zipfile.is_zipfile(path):
-        with _readable(path):
-            root = zipfile.Path(path)
-        found = {name: root / name for name in root.root.namelist() if not name.endswith("/")}
-    else:
-        raise UserError(f"{path} is neither a folder nor a complete zip file")
-    return {name: found[name] for name in sorted(found) if "/." not in f"/{name}"}
+@dataclass(frozen=True)
+class Column:
+    name: str
+    aliases: Sequence[str] = ()  # what the file may call it instead, with * for any characters
+    required: bool = True  # else a file without it gives nulls
+    many: bool = False  # a list, of every column that matches
+    sql: str = "{}"  # applied as the rows stream in
+    advice: str = ""  # for when it is missing
+
+    def among(self, names: list[str]) -> list[int]:
+        """Its places in a header. Case is of no account, nor is a space for an underscore."""
+        for patterns in [self.aliases] if self.many else [[alias] for alias in self.aliases]:
+            if found := [place for place, name in enumerate(names) if matches(name, patterns)]:
+                return found
+        return [place for place, name in enumerate(names) if matches(name, [self.name])]
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    def plain(text: str) -> str:
+        return text.strip().lower().replace(" ", "_")
+
+    return any(fnmatchcase(plain(name), plain(pattern).replace("[", "[[]")) for pattern in patterns)
 
 
 def read_text(file: Member) -> str:
-    with _readable(file):
+    with archive.readable(file):
         return file.read_text(encoding="utf-8-sig")
 
 
-def load_table(db: DuckDBPyConnection, table: str, file: Member, columns: list[str], scratch: Path) -> None:
-    """Copy the named columns into a new table, in file order: `rowid + 1` is the row below the header.
+def describe(file: Member, columns: Sequence[Column | str]) -> scans.Scan:
+    """Check a file's header, which may be below a title, without reading its rows."""
+    wanted = [Column(column) if isinstance(column, str) else column for column in columns]
+    scan = scans.describe(file, lambda names: sum(bool(column.among(names)) for column in wanted))
+    missing = [column for column in wanted if column.required and not column.among(scan.names)]
+    names = ", ".join(" or ".join(column.aliases or [column.name]).upper() for column in missing)
+    advice = "".join(f"; {column.advice}" for column in missing[:1] if column.advice)
+    if scan.header_line and not any(column.among(scan.names) for column in wanted):
+        raise UserError(f"{file} is not UTF-8 text with a header that names {names}{advice}")
+    where = f"{file}, row {scan.header_line}: the header" if scan.header_line else file
+    if missing and (scan.names or scan.has_rows):
+        raise UserError(f"{where} has no column {names}{advice}")
+    if twice := [c.name.upper() for c in wanted if not c.many and len(c.among(scan.names)) > 1]:
+        raise UserError(f"{where} names {', '.join(twice)} twice")
+    return scan
 
-    The header may be in any case and below a title, the columns in any order, and the file gzipped.
-    """
+
+def load_table(
+    db: DuckDBPyConnection,
+    table: str,
+    file: Member,
+    columns: Sequence[Column | str],
+    scratch: Path,
+    only: str = "true",
+) -> None:
+    """Add a file's rows that meet the SQL condition `only` to a table, with their `file` and `row`."""
+    wanted = [Column(column) if isinstance(column, str) else column for column in columns]
+    scan = describe(file, wanted)
+    types = ", ".join(f"{column.name} TEXT{'[]' if column.many else ''}" for column in wanted)
+    db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({types}, file TEXT, row BIGINT)")
+    if not scan.names:
+        return
+    found = ", ".join(f"{_value(column, scan)} AS {column.name}" for column in wanted)
+    kept = ", ".join(column.sql.replace("{}", column.name) for column in wanted)
+    query = f"""INSERT INTO {table} SELECT {kept}, {scans.literal(str(file))}, row
+                FROM (SELECT {found}, {scan.row} AS row FROM {scan.source}) WHERE {only}"""
+    with archive.on_disk(file, scratch) as path:
+        error = _run(db, query, path)
+    if error and scans.kind(file.name) != "Parquet" and not _explain(error, scan)[1]:
+        error = _run_with_plain_line_ends(db, query, file, scratch)
+    if error:
+        where, cause = _explain(error, scan)
+        cause = cause or f"cannot be read as {scans.kind(file.name)}; is it damaged or cut short?"
+        raise UserError(f"{file}{where}: {cause}")
+    first = f"(SELECT min(rowid) FROM {table} WHERE row IS NULL)"
+    db.execute(f"UPDATE {table} SET row = rowid - {first} + 1 WHERE row IS NULL")
+
+
+def _value(column: Column, scan: scans.Scan) -> str:
+    values = [scan.values[place] for place in column.among(scan.names)] or ["NULL::TEXT"]
+    return f"[{', '.join(values)}]" if column.many else values[0]
+
+
+def _run(db: DuckDBPyConnection, query: str, path: Path) -> str:
+    """DuckDB's complaint, if it has one. It is returned, so that it is the context of no exception."""
     import duckdb
 
-    with _on_disk(file, scratch) as path:
-        with _readable(file), gzip.open(path) if _gzipped(file) else path.open("rb") as stream:
-            head = stream.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")
-        skip, separator, header = _find_header(head, columns, file)
-        chosen = ", ".join(f"c{header.index(column)} AS {column}" for column in columns)
-        types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(header)))
-        query = f"""
-            CREATE TABLE {table} AS SELECT {chosen} FROM read_csv(
-                $path, columns = {{{types}}}, all_varchar = true, auto_detect = false, header = true,
-                skip = {skip}, delim = '{separator}', quote = '"', escape = '"', hive_partitioning = false,
-                max_line_size = {_ROW_BYTES}, compression = '{"gzip" if _gzipped(file) else "none"}')"""
-        try:
-            db.execute(query, {"path": glob.escape(str(path))})
-            return
-        except (duckdb.Error, UnicodeDecodeError) as error:
-            problem = _explain(error, skip)
-    raise UserError(f"{file}{problem}")  # outside `except`, so that DuckDB's error is not its context
+    try:
+        db.execute(query, {"path": glob.escape(str(path))})
+    except (duckdb.Error, UnicodeDecodeError) as error:
+        if isinstance(error, duckdb.OutOfMemoryException) or "No space left" in str(error):
+            raise UserError(f"{path}: ran out of memory or disk space while reading it") from None
+        return str(error)
+    return ""
 
 
-def refuse(db: DuckDBPyConnection, table: str, file: Member, condition: str, cause: str) -> None:
-    """Stop at the first row of a loaded table that meets an SQL condition."""
-    [(row,)] = db.execute(f"SELECT min(rowid) + 1 FROM {table} WHERE {condition}").fetchall()
-    if row is not None:
-        raise UserError(f"{file}, row {row} below the header: {cause}")
+def _run_with_plain_line_ends(db: DuckDBPyConnection, query: str, file: Member, scratch: Path) -> str:
+    """DuckDB reads mixed line ends only with all its other checks off, so Python evens them out."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        path = Path(folder) / file.name
+        packed = gzip.open(path, "wb", 1) if archive.gzipped(file) else path.open("wb")  # noqa: SIM115
+        with io.TextIOWrapper(packed, "utf-8", newline="") as copy, archive.opened(file) as stream:
+            shutil.copyfileobj(io.TextIOWrapper(stream, "utf-8-sig"), copy)
+        return _run(db, query, path)
+
+
+def _explain(error: str, scan: scans.Scan) -> tuple[str, str]:
+    """(where, cause), either of which may be empty."""
+    line = re.search(r"CSV Error on Line: (\d+)", error)
+    where = f", row {int(line[1]) - (scan.header_line or 0)} below the header" if line else ""
+    if line := re.search(r"Malformed JSON .* in line (\d+)", error):
+        where = f", near row {line[1]}"
+    return where, next((ours for theirs, ours in _CAUSES.items() if theirs in error), "")
+
+
+def place(file: str, row: int) -> str:
+    """CodiEsp's lists, such as trainD.tsv, are the only delimited files without a header."""
+    headed = scans.kind(file) == "CSV" and not re.search(r"(train|dev|test)[DP]\.tsv$", file)
+    return f"{file}, row {row}" + (" below the header" if headed else "")
+
+
+def first_place(db: DuckDBPyConnection, rows: str, condition: str) -> str | None:
+    """The file and row where an SQL condition is first met."""
+    found = db.execute(f"SELECT file, row FROM {rows} WHERE {condition} ORDER BY ALL LIMIT 1").fetchall()
+    return place(*found[0]) if found else None
+
+
+def refuse(db: DuckDBPyConnection, rows: str, condition: str, cause: str) -> None:
+    if where := first_place(db, rows, condition):
+        raise UserError(f"{where}: {cause}")
 
 
 def read_pairs(path: Member) -> list[tuple[str, str]]:
@@ -97,7 +175,7 @@ def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
     """As `read_pairs`, with each row's line number first."""
     lines = read_text(path).split("\n")
     sample = [line for line in lines[:100] if line.strip()]
-    separator = max(_SEPARATORS + " ", key=lambda s: sum(_is_pair(_cells(line, s)) for line in sample))
+    separator = max(scans.SEPARATORS + " ", key=lambda s: sum(_is_pair(_cells(line, s)) for line in sample))
     pairs: list[tuple[int, str, str]] = []
     titles = []
     for number, line in enumerate(lines, 1):
@@ -119,7 +197,7 @@ def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
 
 def _cells(line: str, separator: str) -> list[str]:
     """One line's values, without the spaces and the empty last columns that spreadsheets leave."""
-    if '"' in line and len(line) < _HEAD_BYTES:
+    if '"' in line and len(line) < scans.HEAD_BYTES:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(None if separator == " " else separator)
@@ -139,58 +217,3 @@ def _is_title(cells: list[str]) -> bool:
     """Words, such as a title or column names. A row with an id or a code is data, however broken."""
     has_code = _is_pair(cells[:2]) and cells[1] != ""
     return not has_code and not re.fullmatch(r"\S*\d\S*", cells[0])
-
-
-def _find_header(head: str, columns: list[str], file: Member) -> tuple[int, str, list[str]]:
-    """(lines above the header, separator, lower-case names), from the line that names the most columns."""
-    candidates = [
-        (number, separator, [name.strip(' "').lower() for name in line.split(separator)])
-        for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:20])
-        for separator in _SEPARATORS
-    ]
-    number, separator, header = max(candidates, key=lambda found: len(set(columns) & set(found[2])))
-    missing = [column.upper() for column in columns if column not in header]
-    if len(missing) == len(columns):
-        raise UserError(f"{file} is not UTF-8 text with a header that names {', '.join(missing)}")
-    if missing:
-        raise UserError(f"{file}, row {number + 1}: the header has no column {', '.join(missing)}")
-    if twice := [column.upper() for column in columns if header.count(column) > 1]:
-        raise UserError(f"{file}, row {number + 1}: the header names {', '.join(twice)} twice")
-    return number, separator, header
-
-
-def _explain(error: Exception, skip: int) -> str:
-    message = str(error)
-    line = re.search(r"CSV Error on Line: (\d+)", message)
-    where = f", row {int(line[1]) - skip - 1} below the header" if line else ""
-    causes = [ours for theirs, ours in _CAUSES.items() if theirs in message]
-    unknown = f"cannot be read as CSV ({type(error).__name__}); is it cut short, or are its line ends mixed?"
-    return f"{where}: {causes[0] if causes else unknown}"
-
-
-def _gzipped(file: Member) -> bool:
-    return file.name.lower().endswith(".gz")
-
-
-@contextmanager
-def _on_disk(file: Member, scratch: Path) -> Iterator[Path]:
-    """DuckDB cannot see into a zip. The copy goes to `scratch`, as notes do not belong in a shared /tmp."""
-    if isinstance(file, Path):
-        yield file
-        return
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        path = Path(folder) / file.name
-        with _readable(file), file.open("rb") as packed, path.open("wb") as copy:
-            shutil.copyfileobj(packed, copy)
-        yield path
-
-
-@contextmanager
-def _readable(file: Member) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError:
-        raise UserError(f"{file} is not UTF-8 text; save it as UTF-8") from None
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or "it is damaged or cut short"
-        raise UserError(f"{file} cannot be read: {cause}") from None

@@ -1,8 +1,8 @@
-"""A cohort made from a seed and written as MIMIC-III v1.4's files, for the `mimic3` reader to read."""
+"""A cohort made from a seed and written as MIMIC's files, for the `mimic` reader to read."""
 
 import gzip
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from random import Random
@@ -10,6 +10,8 @@ from random import Random
 from nclib.sources.simulated_notes import Note, progress_note, summaries
 from nclib.sources.simulated_patients import Admission, history
 
+MARKER = "SIMULATED.txt"  # beside the files, so that they are called simulated under any format
+_NOTICE = "The files in this folder are simulated by notecontrast-workbook. They describe no real patient.\n"
 _CODE_COLUMNS = "ROW_ID SUBJECT_ID HADM_ID SEQ_NUM ICD9_CODE"
 _COLUMNS = {
     "ADMISSIONS": "ROW_ID SUBJECT_ID HADM_ID ADMITTIME DISCHTIME DEATHTIME ADMISSION_TYPE ADMISSION_LOCATION "
@@ -27,24 +29,29 @@ Row = dict[str, object]  # a column that is left out is empty in the file
 
 
 def write(folder: Path, patients: int, seed: int) -> None:
-    """Write the four tables, a patient at a time. The same arguments give the same bytes."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write MIMIC-III v1.4's four tables, a patient at a time. The same arguments give the same bytes."""
+    write_tables(folder, _COLUMNS, rows(patients, seed), _field)
+
+
+def write_tables(
+    folder: Path, columns: dict[str, str], rows: Iterable[tuple[str, Row]], field: Callable[[object], str]
+) -> None:
+    def line(values: Iterable[object]) -> bytes:
+        return (",".join(map(field, values)) + "\n").encode()
+
     with ExitStack() as stack:
-        files = {
-            table: stack.enter_context(gzip.GzipFile(folder / f"{table}.csv.gz", "wb", 6, mtime=0))
-            for table in _COLUMNS
-        }
-        for table, file in files.items():
-            file.write(_line(_COLUMNS[table].split()))
+        files = {}
+        for table, names in columns.items():
+            path = folder / f"{table}.csv.gz"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (path.parent / MARKER).write_text(_NOTICE, encoding="utf-8")
+            files[table] = stack.enter_context(gzip.GzipFile(path, "wb", 6, mtime=0))
+            files[table].write(line(names.split()))
         written: Counter[str] = Counter()
-        for table, row in _rows(patients, seed):
+        for table, row in rows:
             written[table] += 1
             row["ROW_ID"] = written[table]
-            files[table].write(_line(row.get(column) for column in _COLUMNS[table].split()))
-
-
-def _line(values: Iterable[object]) -> bytes:
-    return (",".join(map(_field, values)) + "\n").encode()
+            files[table].write(line(row.get(column) for column in columns[table].split()))
 
 
 def _field(value: object) -> str:
@@ -54,7 +61,7 @@ def _field(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _rows(patients: int, seed: int) -> Iterator[tuple[str, Row]]:
+def rows(patients: int, seed: int) -> Iterator[tuple[str, Row]]:
     rng = Random(seed)
     admission_id = 100_000
     for patient in range(patients):

@@ -1,0 +1,67 @@
+"""The notes table: one summary an encounter at most, and no text on two sides of the split.
+
+The text is stored once, where the source put it. These steps are views over it, and small tables of ids.
+"""
+
+from nclib.errors import UserError
+from nclib.sources import scans
+from nclib.sources.intake import Intake
+
+_JOINED_BYTES = 100_000_000  # at a time, since DuckDB cannot spill a string that it is building
+
+
+def assemble(intake: Intake) -> None:
+    intake.report("joining each encounter's summaries")
+    _join_summaries(intake)
+    intake.report("looking for texts that stand in two splits")
+    intake.db.execute("""
+        CREATE TABLE prints AS
+        SELECT note_id, summary, md5_number(text) AS print,
+               list_position(['train', 'dev', 'test'], split) AS side
+        FROM whole_notes JOIN splits USING (patient_id);
+
+        CREATE TABLE copies AS  -- the copy in test stays, so that the test set is the one that was asked for
+        SELECT note_id FROM prints QUALIFY side < max(side) OVER (PARTITION BY print);
+
+        CREATE VIEW notes AS FROM whole_notes ANTI JOIN copies USING (note_id)""")
+    intake.tally("""
+        SELECT count(*) AS notes, count(*) FILTER (summary) AS summaries,
+               (SELECT count(*) FROM copies) AS dropped_notes_copying_held_out
+        FROM prints ANTI JOIN copies USING (note_id)""")
+    parts, whole = intake.count("written_notes"), intake.count("prints")
+    intake.counts["dropped_notes_empty"] += parts - whole - intake.counts["note_rows_joined_to_summary"]
+
+
+def _join_summaries(intake: Intake) -> None:
+    """The parts become one note, under the id of the first."""
+    db = intake.db
+    db.execute(f"""
+        CREATE VIEW filled AS FROM written_notes WHERE text != '';
+
+        CREATE TABLE several AS
+        SELECT *, sum(bytes) OVER (ORDER BY patient_id, encounter_id)::BIGINT // {_JOINED_BYTES} AS batch
+        FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(strlen(text)) AS bytes
+              FROM filled WHERE filled.summary GROUP BY patient_id, encounter_id HAVING count(*) > 1)""")
+    query = f"SELECT encounter_id, parts FROM several WHERE bytes > {scans.NOTE_BYTES} ORDER BY ALL LIMIT 1"
+    for encounter, parts in db.execute(query).fetchall():
+        raise UserError(
+            f"data.path: the {parts:,} notes of encounter {encounter} are together longer than "
+            f"{scans.NOTE_BYTES:,} bytes; choose among them with data.summaries"
+        )
+    db.execute("""
+        CREATE TABLE parts AS
+        SELECT filled.*, batch FROM filled JOIN several USING (patient_id, encounter_id, summary)
+        ORDER BY batch;
+        CREATE TABLE joined AS SELECT * EXCLUDE (place) FROM filled LIMIT 0""")
+    for (batch,) in db.execute("SELECT DISTINCT batch FROM several").fetchall():
+        db.execute(f"""
+            INSERT INTO joined
+            SELECT arg_min(note_id, place), patient_id, encounter_id, arg_min(category, place), true,
+                   string_agg(text, ' ' ORDER BY place)
+            FROM parts WHERE batch = {batch} GROUP BY patient_id, encounter_id""")
+    intake.tally("SELECT coalesce(sum(parts - 1), 0) AS note_rows_joined_to_summary FROM several")
+    db.execute("""
+        DROP TABLE parts;
+        CREATE VIEW whole_notes AS
+        SELECT * EXCLUDE (place) FROM filled ANTI JOIN several USING (patient_id, encounter_id, summary)
+        UNION ALL FROM joined""")

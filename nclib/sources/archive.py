@@ -1,0 +1,77 @@
+"""The files of a folder or a zip, and a line for the user when one cannot be read."""
+
+import gzip
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from nclib.errors import UserError
+
+Member = Path | zipfile.Path  # a file on disk or in a zip
+
+
+def members(path: Path) -> dict[str, Member]:
+    """Every file of a folder or a zip, by its relative path in order. Hidden files are left out."""
+    found: dict[str, Member]
+    if path.is_dir():
+        found = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
+    elif zipfile.is_zipfile(path):
+        with readable(path):
+            root = zipfile.Path(path)
+        found = {name: root / name for name in root.root.namelist() if not name.endswith("/")}
+    else:
+        raise UserError(f"{path} is neither a folder nor a complete zip file")
+    return {name: found[name] for name in sorted(found) if "/." not in f"/{name}"}
+
+
+def nearest(path: Path, names: list[str]) -> str:
+    """Of several files that could be meant, the least deep. NAME.csv comes before NAME.csv.gz."""
+    first = min(names, key=lambda name: name.count("/"))
+    for name in names:
+        if name.count("/") == first.count("/") and PurePosixPath(name).parent != PurePosixPath(first).parent:
+            raise UserError(f"{path} has both {first} and {name}; give the folder of one")
+    return first
+
+
+def holder(file: Member) -> Path:
+    """The file itself, or the zip that it is in."""
+    return file if isinstance(file, Path) else Path(str(file.root.filename))
+
+
+def gzipped(file: Member) -> bool:
+    return file.name.lower().endswith(".gz")
+
+
+@contextmanager
+def opened(file: Member) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    with readable(file), file.open("rb") as stream:
+        yield gzip.GzipFile(fileobj=stream) if gzipped(file) else stream
+
+
+@contextmanager
+def on_disk(file: Member, scratch: Path) -> Iterator[Path]:
+    """DuckDB cannot see into a zip. The copy goes to `scratch`, as notes do not belong in a shared /tmp."""
+    if isinstance(file, Path):
+        yield file
+        return
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        path = Path(folder) / file.name
+        with readable(file), file.open("rb") as packed, path.open("wb") as copy:
+            shutil.copyfileobj(packed, copy)
+        yield path
+
+
+@contextmanager
+def readable(file: Member) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise UserError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or "it is damaged or cut short"
+        raise UserError(f"{file} cannot be read: {cause}") from None

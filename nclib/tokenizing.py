@@ -1,0 +1,51 @@
+"""Many texts to token ids, several times faster than a tokenizer alone and with the same result.
+
+BERT's and RoBERTa's tokenizers never look across a space, and clinical text repeats its words. So each
+distinct word of a batch is tokenized once, and Arrow puts the notes together again.
+"""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import Tokenizer
+
+_MARK = "\n"  # put before each space, to cut there and keep the space. A cleaned text has none of its own.
+_PROBE = "Dr. O'Neil's 2 pts: (BP 120/80) - naïve, <mask> [SEP] 5µg \u0301x \x1f \u200b 病 'd ." + " ab" * 3
+
+
+class BatchTokenizer:
+    """Threads may share one. A special token's name in a note is read as ordinary text."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True
+        added = self._backend.get_added_tokens_decoder().values()
+        probe = pa.array([_PROBE])
+        self.by_word = (
+            type(self._backend.pre_tokenizer).__name__ in ("BertPreTokenizer", "ByteLevel")
+            and all(t.special or not (" " in t.content or t.lstrip or t.rstrip) for t in added)
+            and self._word_by_word(probe).equals(self._whole(probe))
+        )
+
+    def __call__(self, texts: pa.Array) -> pa.ListArray:
+        """Texts as `cohort.clean` leaves them -> a list of int32 for each, without special tokens."""
+        return self._word_by_word(texts) if self.by_word else self._whole(texts)
+
+    def _whole(self, texts: pa.Array) -> pa.ListArray:
+        ids: list[list[int]] = []
+        for start in range(0, len(texts), 20_000):  # an encoding is far larger than its ids
+            some = texts[start : start + 20_000].to_pylist()
+            ids += [each.ids for each in self._backend.encode_batch_fast(some, add_special_tokens=False)]
+        ends = np.cumsum([0, *map(len, ids)], dtype=np.int32)
+        return pa.ListArray.from_arrays(ends, np.fromiter(chain.from_iterable(ids), np.int32, ends[-1]))
+
+    def _word_by_word(self, texts: pa.Array) -> pa.ListArray:
+        words = pc.split_pattern(pc.replace_substring(texts, " ", _MARK + " "), _MARK)  # "a b" -> "a", " b"
+        distinct = words.values.dictionary_encode()
+        tokens = self._whole(distinct.dictionary).take(distinct.indices)  # a list for each word
+        return pa.ListArray.from_arrays(tokens.offsets.take(words.offsets), tokens.values)
