@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test lab
+.PHONY: install demo test lab speed
 
 install: .venv/installed
 
@@ -20,7 +20,14 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/nbstripout --verify notebooks/*.ipynb
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lab: install
 	$(BIN)/jupyter lab notebooks
+
+# For other sizes, or the other attention pattern: make speed PROFILE=my.yaml
+PROFILE ?= demo
+speed: install
+	mkdir -p outputs/speed && rm -f outputs/speed/manifest.json
+	$(BIN)/papermill notebooks/11_speed.ipynb outputs/speed/11_speed.ipynb -r params_path "$(PROFILE)" \
+		--stdout-file /dev/stdout --log-level WARNING --no-progress-bar

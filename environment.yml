@@ -13,6 +13,7 @@ dependencies:
   - pandas
   - papermill>=2.6
   - pooch
+  - psutil
   - pyarrow
   - pydantic>=2
   - python-duckdb>=1.4

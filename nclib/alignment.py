@@ -8,7 +8,8 @@ import torch
 from scipy.spatial import procrustes
 
 from nclib import icd
-from nclib.contrastive import DualEncoder, ranks
+from nclib.contrastive import ranks
+from nclib.dual_encoder import DualEncoder
 from nclib.packing import Tokens
 
 SHUFFLES = 5

@@ -1,17 +1,12 @@
-"""Attention within each sequence of a pack, dense or BigBird, for stock transformers encoders."""
+"""Who sees whom in a pack: each sequence only itself, densely or in BigBird's blocks."""
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby
-from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
-from transformers import AttentionInterface
+from torch import Tensor
 
-IMPLEMENTATION = "notecontrast_packed"
 BLOCK = 64
 RANDOM_BLOCKS = 3
 FULL_ATTENTION_UP_TO = (5 + 2 * RANDOM_BLOCKS) * BLOCK  # 704, as in stock BigBird
@@ -33,17 +28,13 @@ def attended_blocks(blocks: int, layer: int) -> np.ndarray:
     return table
 
 
-def _is_sparse(length: int, pattern: str) -> bool:
-    return pattern == "bigbird" and length > FULL_ATTENTION_UP_TO
-
-
 def allowed_pairs(lengths: Sequence[int], pattern: str, layer: int = 0) -> Tensor:
     """[tokens, tokens]: which query may see which key. For pictures and tests; training never builds it."""
     squares = []
     for length in lengths:
         blocks = -(-length // BLOCK)
         allowed = torch.ones(blocks, blocks, dtype=torch.bool)
-        if _is_sparse(length, pattern):
+        if pattern == "bigbird" and length > FULL_ATTENTION_UP_TO:
             allowed[1:-1] = False
             for block, keys in enumerate(attended_blocks(blocks, layer), start=1):
                 allowed[block, keys[keys >= 0]] = True
@@ -52,66 +43,21 @@ def allowed_pairs(lengths: Sequence[int], pattern: str, layer: int = 0) -> Tenso
     return torch.block_diag(*squares)
 
 
-def _bigbird(query: Tensor, key: Tensor, value: Tensor, layer: int, **options: Any) -> Tensor:
-    """One long note: [length, heads, size] in and out."""
-    length = len(query)
-    table = torch.as_tensor(attended_blocks(-(-length // BLOCK), layer), device=query.device)
-    inner_end = (len(table) + 1) * BLOCK
-    seen = (table[:, :, None] * BLOCK + torch.arange(BLOCK, device=query.device)).flatten(1)  # [inner, 512]
-    is_real = (seen >= 0) & (seen < length)
-    seen = seen.clamp(0, length - 1)
+class Plan:
+    """The queries of one pack, sorted into the two kinds that the kernels treat apart.
 
-    def gathered(states: Tensor) -> Tensor:
-        return states.index_select(0, seen.flatten()).unflatten(0, seen.shape)
+    An *inner* query lies in an inner block of a long BigBird note and sees some blocks; any other sees its
+    whole sequence. `rows` are the tokens that ask, ascending and with every CLS; by default, all.
+    """
 
-    first, inner, last = query.split([BLOCK, inner_end - BLOCK, length - inner_end])
-    outer = _dense(torch.cat([first, last])[None], key[None], value[None], **options)
-    inner = _dense(
-        inner.unflatten(0, (-1, BLOCK)),
-        gathered(key),
-        gathered(value),
-        attn_mask=is_real[:, None, None],
-        **options,
-    )
-    return torch.cat([outer[:BLOCK], inner, outer[BLOCK:]])
-
-
-def _dense(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
-    """[sequences, length, heads, size] in, [sequences * length, heads, size] out."""
-    query, key, value = (states.transpose(1, 2) for states in (query, key, value))
-    return F.scaled_dot_product_attention(query, key, value, **options).transpose(1, 2).flatten(0, 1)
-
-
-def packed_attention(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: None,
-    *,
-    lengths: Sequence[int],
-    pattern: str,
-    dropout: float = 0.0,
-    scaling: float | None = None,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """[1, heads, tokens, size] in, [1, tokens, heads, size] out, as transformers expects."""
-    layer: Any = module.layer_idx
-    runs = [(length, len(list(same))) for length, same in groupby(lengths)]
-    sizes = [length * count for length, count in runs]
-    # split, not slices: the gradient of each slice would be a whole pack of zeros
-    pieces = zip(
-        *(states.squeeze(0).transpose(0, 1).split(sizes) for states in (query, key, value)), strict=True
-    )
-    outputs = []
-    for (length, count), piece in zip(runs, pieces, strict=True):
-        queries, keys, values = (states.unflatten(0, (count, length)) for states in piece)
-        if _is_sparse(length, pattern):
-            notes = zip(queries, keys, values, strict=True)
-            outputs += [_bigbird(q, k, v, layer, dropout_p=dropout, scale=scaling) for q, k, v in notes]
-        else:
-            outputs.append(_dense(queries, keys, values, dropout_p=dropout, scale=scaling))
-    return torch.cat(outputs)[None], None
-
-
-AttentionInterface.register(IMPLEMENTATION, packed_attention)
+    def __init__(self, lengths: Sequence[int], pattern: str, rows: np.ndarray | None = None) -> None:
+        self.lengths = np.asarray(lengths)  # [sequences], like the next four
+        self.starts = self.lengths.cumsum() - self.lengths
+        self.blocks = -(-self.lengths // BLOCK)
+        self.is_sparse = (self.lengths > FULL_ATTENTION_UP_TO) & (pattern == "bigbird")
+        rows = np.arange(self.lengths.sum()) if rows is None else rows
+        self.queries = np.diff(np.searchsorted(rows, self.starts), append=len(rows))
+        self.sequence = np.arange(len(lengths)).repeat(self.queries)  # [queries], like the next two
+        self.block = (rows - self.starts[self.sequence]) // BLOCK
+        is_outer = (self.block == 0) | (self.block == self.blocks[self.sequence] - 1)
+        self.is_inner = self.is_sparse[self.sequence] & ~is_outer

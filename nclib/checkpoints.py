@@ -9,7 +9,8 @@ from safetensors.torch import load_model, save_file
 from torch import nn
 from transformers import AutoConfig, AutoTokenizer
 
-from nclib.contrastive import DualEncoder
+from nclib import files
+from nclib.dual_encoder import DualEncoder
 from nclib.encoders import CodeEncoder, NoteEncoder
 from nclib.errors import UserError
 from nclib.prompts import PromptCoder
@@ -27,7 +28,8 @@ def save(
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # Tied weights once each. `save_model` lists them in random order, so equal models would hash apart.
-    save_file(dict(model.named_parameters()), folder / "model.safetensors")
+    with files.replacing(folder / "model.safetensors") as draft:
+        save_file(dict(model.named_parameters()), draft)
     for module in model.modules():
         if isinstance(module, NoteEncoder):
             module.tokenizer.save_pretrained(folder / "tokenizer")

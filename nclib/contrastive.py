@@ -1,88 +1,38 @@
 """Two encoders, one space: each text is pulled towards its own codes and away from the others."""
 
+import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
+from torch import Tensor
 
-from nclib import masked_lm
-from nclib.encoders import CodeEncoder, Encoder, NoteEncoder
-from nclib.packing import Tokens, chunks, in_given_order
-from nclib.training import Batch, Loss, batches
+from nclib import parallel
+from nclib.devices import upload
+from nclib.dual_encoder import DualEncoder, cls_states
+from nclib.masked_lm import MaskedPack, mask, pack_masked
+from nclib.packing import Tokens, chunks, in_given_order, pack
+from nclib.steps import Batch, Loss, batches
 
-MAX_LOG_SCALE = math.log(100)
 CENTRING_PAIRS = 128
+NOTHING = np.zeros(0, int)
 
 
-class Projection(nn.Module):
-    """A CLS state to a unit vector in the shared space."""
-
-    def __init__(self, width: int, shared_width: int) -> None:
-        super().__init__()
-        self.norm = nn.LayerNorm(width)
-        self.linear = nn.Linear(width, shared_width, bias=False)
-        nn.init.normal_(self.linear.weight, std=width**-0.5)
-
-    def forward(self, states: Tensor) -> Tensor:
-        return F.normalize(self.linear(self.norm(states)), dim=-1)
+def identities(sequences: Sequence[Tokens]) -> np.ndarray:
+    """[sequences]: equal numbers for equal sequences, in any process."""
+    hashes = (
+        hashlib.blake2b(one.ids.astype(np.int64).tobytes(), digest_size=8).digest() for one in sequences
+    )
+    return np.frombuffer(b"".join(hashes), np.int64).copy()
 
 
-class DualEncoder(nn.Module):
-    def __init__(self, notes: NoteEncoder, codes: CodeEncoder) -> None:
-        super().__init__()
-        self.notes, self.codes = notes, codes
-        self.note_projection = Projection(notes.width, notes.width)
-        self.code_projection = Projection(codes.width, notes.width)
-        self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
-        self.log_variances = nn.Parameter(torch.zeros(2))  # of the contrastive and the masked-word loss
-
-    @property
-    def scale(self) -> Tensor:
-        """1 / temperature, held within [1, 100]. The gradient passes the clamp, so that it can come back."""
-        excess = self.log_scale - self.log_scale.clamp(0, MAX_LOG_SCALE)
-        return (self.log_scale - excess.detach()).exp()
-
-    def note_vectors(self, notes: Sequence[Tokens], token_budget: int) -> Tensor:
-        return self.note_projection(_cls_states(self.notes, notes, token_budget))
-
-    def code_vectors(self, code_sets: Sequence[Tokens], token_budget: int) -> Tensor:
-        return self.code_projection(_cls_states(self.codes, code_sets, token_budget))
-
-
-def _each_chunk(forward: Callable, groups: list[list[int]]) -> list:
-    """One softmax needs every chunk's graph at once. Past one chunk, the backward pass recomputes them in
-    turn, under the same dropout, so that memory stays that of one chunk.
-    """
-    if len(groups) == 1 or not torch.is_grad_enabled():
-        return [forward(group) for group in groups]
-    # The empty tensor tells `checkpoint` that a GPU's random state is to be replayed too.
-    on_device = torch.empty(0, device="cuda" if torch.cuda.is_initialized() else "cpu")
-    return [checkpoint(lambda _, g=group: forward(g), on_device, use_reentrant=False) for group in groups]
-
-
-def _cls_states(encoder: Encoder, sequences: Sequence[Tokens], token_budget: int) -> Tensor:
-    def forward(group: list[int]) -> Tensor:
-        batch = encoder.pack([sequences[i] for i in group])
-        return encoder(batch)[batch.starts]
-
-    groups = chunks(sequences, token_budget)
-    return in_given_order(_each_chunk(forward, groups), groups)
-
-
-def identities(sequences: Sequence[Tokens]) -> Tensor:
-    """[sequences]: equal numbers for equal sequences."""
-    numbers: dict[bytes, int] = {}
-    return torch.tensor([numbers.setdefault(one.ids.tobytes(), len(numbers)) for one in sequences])
-
-
-def twins(texts: Sequence[Tokens], code_sets: Sequence[Tokens]) -> Tensor:
-    """[pairs, pairs]: true where two different pairs have the same codes or the same text."""
-    text, codes = identities(texts), identities(code_sets)
-    return ((text[:, None] == text) | (codes[:, None] == codes)).fill_diagonal_(False)
+def twins(texts: Tensor, code_sets: Tensor) -> Tensor:
+    """[pairs, pairs], from identities: true where two different pairs share their codes or their text."""
+    return ((texts[:, None] == texts) | (code_sets[:, None] == code_sets)).fill_diagonal_(False)
 
 
 def info_nce(text_vectors: Tensor, code_vectors: Tensor, scale: Tensor | float, ignored: Tensor) -> Tensor:
@@ -108,6 +58,31 @@ def ranks(queries: Tensor, candidates: Tensor, own: Tensor) -> Tensor:
     return torch.cat(places)
 
 
+@dataclass(frozen=True)
+class Chunk:
+    """One forward pass of one encoder."""
+
+    is_text: bool
+    pairs: list[int]  # places in this rank's share of the batch
+    masked: MaskedPack
+
+    def __len__(self) -> int:
+        return len(self.masked.pack)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    chunks: list[Chunk]
+    identities: np.ndarray  # [share, 2]: of each text and code set
+    size: int  # of the batch, over all ranks
+
+
+def cached_chunks(sizes: list[int], token_budget: int) -> int:
+    """How many chunks, from the first, give up their graphs so that the rest fit the budget together."""
+    kept = np.searchsorted(np.cumsum(sizes[::-1]), token_budget, side="right")
+    return len(sizes) - max(1, int(kept))
+
+
 @dataclass
 class Contrastive:
     model: DualEncoder
@@ -120,42 +95,84 @@ class Contrastive:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def losses(self, batch: Batch) -> Iterator[Loss]:
-        model = self.model
-        texts = [self.texts[i] for i in batch.indices]
-        code_sets = [self.code_sets[i] for i in batch.indices]
-        code_vectors = model.code_vectors(code_sets, self.token_budget)
-        ignored = twins(texts, code_sets)
-        tokens = sum(map(len, texts + code_sets))
-        if self.mask_rate is None:
-            loss = info_nce(model.note_vectors(texts, self.token_budget), code_vectors, model.scale, ignored)
-            yield Loss(loss, tokens, {"temperature": 1 / model.scale})
-            return
-        pairs = zip(batch.indices, texts, strict=True)
-        masked = [masked_lm.mask(text, model.notes, self.mask_rate, batch.rng(i)) for i, text in pairs]
-        text_vectors, word_loss = self._read_masked(masked)
-        contrastive_loss = info_nce(text_vectors, code_vectors, model.scale, ignored)
-        loss = uncertainty_weighted(torch.stack([contrastive_loss, word_loss]), model.log_variances)
-        parts = {
-            "contrastive_loss": contrastive_loss,
-            "masked_word_loss": word_loss,
-            "temperature": 1 / model.scale,
-        }
-        yield Loss(loss, tokens, parts)
+    def prepare(self, batch: Batch) -> Pairs:
+        texts, code_sets = ([side[i] for i in batch.share] for side in (self.texts, self.code_sets))
 
-    def _read_masked(self, masked: list[masked_lm.Masked]) -> tuple[Tensor, Tensor]:
-        """One pass over the masked texts feeds both losses."""
-        encoder = self.model.notes
+        def packed(sequences: list[Tokens], group: list[int]) -> MaskedPack:
+            if sequences is code_sets or self.mask_rate is None:
+                return MaskedPack(pack([sequences[i] for i in group]), NOTHING, NOTHING)
+            notes, share = self.model.notes, batch.share
+            return pack_masked(
+                [mask(sequences[i], notes, self.mask_rate, batch.rng(share[i])) for i in group]
+            )
 
-        def forward(group: list[int]) -> tuple[Tensor, Tensor]:
-            batch = encoder.pack([masked[i].tokens for i in group])
-            hidden = encoder(batch)
-            return hidden[batch.starts], masked_lm.summed_loss(encoder, hidden, [masked[i] for i in group])
+        sides = [(side, group) for side in (code_sets, texts) for group in chunks(side, self.token_budget)]
+        # The costliest go last, where they are read once and not twice.
+        in_order = sorted(
+            (Chunk(side is texts, group, packed(side, group)) for side, group in sides),
+            key=lambda chunk: (chunk.is_text, len(chunk)),
+        )
+        return Pairs(in_order, np.c_[identities(texts), identities(code_sets)], len(batch.indices))
 
-        groups = chunks([one.tokens for one in masked], self.token_budget)
-        states, word_losses = zip(*_each_chunk(forward, groups), strict=True)
-        word_loss = torch.stack(word_losses).sum() / sum(one.count for one in masked)
-        return self.model.note_projection(in_given_order(states, groups)), word_loss
+    def losses(self, prepared: Pairs) -> Iterator[Loss]:
+        """One softmax over the whole batch, in the memory of the token budget, by gradient caching.
+
+        Chunks past the budget keep only their CLS states. Once the softmax has left a gradient on those, each
+        such chunk is read again, under the same dropout, and passes it on (Gao et al. 2021).
+        """
+        model, processes = self.model, parallel.ranks()
+        seeds = torch.randint(2**31, (len(prepared.chunks),)).tolist()
+        cached = cached_chunks([len(chunk) for chunk in prepared.chunks], self.token_budget)
+        words = max(1, parallel.total(sum(len(chunk.masked.rows) for chunk in prepared.chunks)))
+        states: list[Any] = []
+        word_loss = model.log_scale.new_zeros(())
+        for place, (chunk, seed) in enumerate(zip(prepared.chunks, seeds, strict=True)):
+            if place < cached:
+                # With gradients on, though the graph is dropped: the replay then runs the same kernels.
+                states.append(self._read(chunk, seed)[0].detach().clone().requires_grad_())
+            else:
+                cls, hidden = self._read(chunk, seed)
+                states.append(cls)
+                word_loss = word_loss + self._word_loss(chunk, hidden) / words
+
+        loss = self._softmax_loss(prepared, states)
+        parts = {"temperature": 1 / model.scale / processes}
+        if self.mask_rate is not None:
+            parts = {"contrastive_loss": loss / processes, "masked_word_loss": word_loss} | parts
+            loss = uncertainty_weighted(torch.stack([loss, word_loss * processes]), model.log_variances)
+        yield Loss(loss / processes, sum(map(len, prepared.chunks)), parts)
+
+        for chunk, seed, first_read in zip(prepared.chunks[:cached], seeds, states, strict=False):
+            cls, hidden = self._read(chunk, seed)
+            loss, parts = ((cls - cls.detach()) * first_read.grad).sum(), {}  # zero, with the cached gradient
+            if len(hidden):
+                parts["masked_word_loss"] = self._word_loss(chunk, hidden) / words
+                loss = loss + parts["masked_word_loss"] * (-model.log_variances[1]).exp()
+            yield Loss(loss, 0, parts)
+
+    def _read(self, chunk: Chunk, seed: int) -> tuple[Tensor, Tensor]:
+        """The states at CLS and at the masked words: one pass feeds both losses."""
+        torch.manual_seed(seed)
+        encoder, batch = self.model.notes if chunk.is_text else self.model.codes, chunk.masked.pack
+        states = encoder(batch, np.r_[batch.starts, chunk.masked.rows])
+        return states.split([len(batch.starts), len(chunk.masked.rows)])
+
+    def _word_loss(self, chunk: Chunk, hidden: Tensor) -> Tensor:
+        return (
+            self.model.notes.vocabulary_loss(hidden, chunk.masked.answers)
+            if len(hidden)
+            else hidden.new_zeros(())
+        )
+
+    def _softmax_loss(self, prepared: Pairs, states: list[Tensor]) -> Tensor:
+        """With the negatives of every rank."""
+        model, vectors = self.model, []
+        for is_text, projection in ((True, model.note_projection), (False, model.code_projection)):
+            own = [place for place, chunk in enumerate(prepared.chunks) if chunk.is_text == is_text]
+            side = in_given_order([states[i] for i in own], [prepared.chunks[i].pairs for i in own])
+            vectors.append(parallel.whole_batch(projection(side), prepared.size))
+        numbers = parallel.whole_batch(upload(prepared.identities, model.notes.device), prepared.size)
+        return info_nce(vectors[0], vectors[1], model.scale, twins(*numbers.T))
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
@@ -164,16 +181,17 @@ class Contrastive:
         texts, code_sets = list(self.texts), list(self.code_sets)
         text_vectors = model.note_vectors(texts, self.token_budget)
         code_vectors = model.code_vectors(code_sets, self.token_budget)
+        numbers = torch.as_tensor(np.c_[identities(texts), identities(code_sets)])
         losses = []
         for batch in batches(len(self), self.batch_size, seed=0):
             if batch.epoch:
                 break
             rows = batch.indices
-            ignored = twins([texts[i] for i in rows], [code_sets[i] for i in rows])
-            losses.append(info_nce(text_vectors[rows], code_vectors[rows], model.scale, ignored))
-        own = identities(code_sets)
-        distinct = {number: row for row, number in enumerate(own.tolist())}
-        places = ranks(text_vectors, code_vectors[list(distinct.values())], own)
+            losses.append(
+                info_nce(text_vectors[rows], code_vectors[rows], model.scale, twins(*numbers[rows].T))
+            )
+        _, distinct, own = np.unique(numbers[:, 1].numpy(), return_index=True, return_inverse=True)
+        places = ranks(text_vectors, code_vectors[distinct.tolist()], torch.as_tensor(own))
         return {
             "contrastive_loss": torch.stack(losses).mean().item(),
             "recall_at_1": (places <= 1).float().mean().item(),
@@ -192,9 +210,9 @@ class Contrastive:
             (model.notes, model.note_projection, self.texts),
             (model.codes, model.code_projection, self.code_sets),
         ):
-            states = _cls_states(encoder, [sequences[i] for i in sample], self.token_budget)
+            states = cls_states(encoder, [sequences[i] for i in sample], self.token_budget)
             projection.norm.bias.sub_(projection.norm(states).mean(0))
 
     def chance(self, k: int) -> float:
         """The recall at k of a random ranking."""
-        return min(1.0, k / len(identities(self.code_sets).unique()))
+        return min(1.0, k / len(np.unique(identities(self.code_sets))))

@@ -6,18 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM, RobertaConfig
 
-from nclib import attention, params, sequences
-from nclib.errors import UserError
+from nclib import devices, layers, params, sequences, vocabulary_loss
 from nclib.packing import Pack, Tokens, pack
-
-
-def pick_device(compute: params.Compute) -> torch.device:
-    if compute.device == "cuda" and not torch.cuda.is_available():
-        raise UserError("compute.device: cuda was asked for, but torch finds no GPU")
-    return torch.device("cuda" if compute.device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 class Encoder(nn.Module):
@@ -28,34 +22,52 @@ class Encoder(nn.Module):
 
     def __init__(self, config: Any, pattern: str) -> None:
         super().__init__()
-        self.lm = AutoModelForMaskedLM.from_config(
-            copy.deepcopy(config), attn_implementation=attention.IMPLEMENTATION, dtype=torch.float32
-        )
+        self.lm = AutoModelForMaskedLM.from_config(copy.deepcopy(config), dtype=torch.float32)
         self.pattern = pattern
         self.width: int = config.hidden_size
+        self.compute = params.Compute()  # `devices.place` sets it
 
     @property
-    def head(self) -> nn.Module:
-        return self.lm.cls if self.lm.config.model_type == "bert" else self.lm.lm_head
+    def device(self) -> torch.device:
+        return self.lm.device
 
     def pack(self, batch: Sequence[Tokens]) -> Pack:
-        return pack(batch, self.lm.device)
+        return pack(batch)
+
+    def forward(self, batch: Pack, rows: np.ndarray | None = None) -> Tensor:
+        """[tokens, width], or [*rows.shape, width], which is faster than taking those rows afterwards."""
+        body = self.lm.base_model
+        with devices.mixed_precision(self.compute, self.device):
+            inputs = {name: tensor[None] for name, tensor in self._inputs(batch).items()}
+            hidden = body.embeddings(**inputs).squeeze(0)
+            return layers.run(body.encoder.layer, hidden, batch, self.pattern, rows, self._compiles).float()
 
     def vocabulary_logits(self, hidden: Tensor) -> Tensor:
-        """[positions, width] to [positions, vocabulary]. Pass only the masked positions."""
-        with self._mixed_precision():
-            return self.head(hidden).float()
+        """[..., width] to [..., vocabulary]."""
+        with devices.mixed_precision(self.compute, self.device):
+            return self.lm.get_output_embeddings()(self._before_vocabulary(hidden)).float()
 
-    def _hidden(self, batch: Pack, **inputs: Tensor) -> Tensor:
-        row = {name: tensor[None] for name, tensor in inputs.items()}
-        with self._mixed_precision():
-            output = self.lm.base_model(**row, lengths=batch.lengths, pattern=self.pattern)
-        return output.last_hidden_state.squeeze(0).float()
+    def vocabulary_loss(self, hidden: Tensor, answers: np.ndarray) -> Tensor:
+        """The summed cross-entropy of [positions, width] against [positions]."""
+        decoder, ids = self.lm.get_output_embeddings(), self._upload(answers).long()
+        with devices.mixed_precision(self.compute, self.device):
+            return vocabulary_loss.summed(self._before_vocabulary(hidden), decoder, ids, self._compiles)
 
-    def _mixed_precision(self) -> torch.autocast:
-        device = self.lm.device.type
-        native = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.autocast(device, torch.bfloat16 if native else None, enabled=native)
+    @property
+    def _compiles(self) -> bool:
+        return devices.compiles(self.compute, self.device)
+
+    def _before_vocabulary(self, hidden: Tensor) -> Tensor:
+        if self.lm.config.model_type == "bert":
+            return self.lm.cls.predictions.transform(hidden)
+        return self.lm.lm_head.layer_norm(F.gelu(self.lm.lm_head.dense(hidden)))
+
+    def _upload(self, array: np.ndarray) -> Tensor:
+        return devices.upload(array, self.device)
+
+    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+        """For the stock embedding layer, each of shape [tokens, ...]."""
+        raise NotImplementedError
 
 
 def day_sinusoids(days: Tensor, width: int) -> Tensor:
@@ -89,17 +101,15 @@ class CodeEncoder(Encoder):
         )
         return cls(config, vocabulary)
 
-    def forward(self, batch: Pack) -> Tensor:
-        """[tokens, width]"""
+    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+        ids = self._upload(batch.ids)
         # At amplitude 1 the sinusoids would be 35 times the size of a fresh code embedding and drown it.
-        time = day_sinusoids(batch.days, self.width) * self.lm.config.initializer_range
-        codes = self.lm.get_input_embeddings()(batch.ids)
-        return self._hidden(
-            batch,
-            inputs_embeds=codes + time,
-            token_type_ids=batch.current,
-            position_ids=torch.zeros_like(batch.ids),
-        )
+        time = day_sinusoids(self._upload(batch.days), self.width) * self.lm.config.initializer_range
+        return {
+            "inputs_embeds": self.lm.get_input_embeddings()(ids) + time,
+            "token_type_ids": self._upload(batch.current),
+            "position_ids": torch.zeros_like(ids),
+        }
 
 
 class NoteEncoder(Encoder):
@@ -112,14 +122,13 @@ class NoteEncoder(Encoder):
         self.first_position: int = 0 if config.model_type == "bert" else config.pad_token_id + 1
         self.max_length: int = config.max_position_embeddings - self.first_position
 
-    def forward(self, batch: Pack) -> Tensor:
-        """[tokens, width]"""
-        return self._hidden(
-            batch,
-            input_ids=batch.ids,
-            token_type_ids=torch.zeros_like(batch.ids),
-            position_ids=batch.positions + self.first_position,
-        )
+    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+        ids = self._upload(batch.ids)
+        return {
+            "input_ids": ids,
+            "token_type_ids": torch.zeros_like(ids),
+            "position_ids": self._upload(batch.positions + self.first_position),
+        }
 
     def word_ids(self, text: str) -> list[int]:
         return self.tokenizer(
@@ -149,4 +158,5 @@ class NoteEncoder(Encoder):
         weights = self.lm.state_dict()
         longer = NoteEncoder(config, self.tokenizer, self.pattern)
         longer.lm.load_state_dict(weights | {table: weights[table][rows]})
-        return longer.to(self.lm.device).train(self.training)
+        longer.compute = self.compute
+        return longer.to(self.device).train(self.training)

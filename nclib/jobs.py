@@ -1,16 +1,24 @@
 """One job is one notebook, for one seed where it takes one, executed by papermill."""
 
+import errno
+import os
+import signal
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from nclib.errors import UserError
+import psutil
+
+from nclib import parallel, stops
+from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
 from nclib.profiles import BUNDLE
 from nclib.stages import Stage
 from nclib.workbook import Workbook
 
 OVERVIEW = "00_overview"
 PER_SEED = "07_finetune"
+WATCH_STDIN = "NOTECONTRAST_WATCH_STDIN"
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,10 @@ class Job:
     @property
     def error_file(self) -> Path:
         return self.out / "logs" / f"{self.name}.error"
+
+    @property
+    def trains(self) -> bool:
+        return any("steps" in stage.settings for stage in self.stages)
 
     @property
     def done(self) -> bool:
@@ -61,6 +73,17 @@ def _literal(path: Path) -> str:
     return str(path).replace("{", "{{").replace("}", "}}")
 
 
+def _cause(name: str, message: str) -> str | None:
+    """Of an exception, in words that hold no note text. None for one that users cannot cure."""
+    if name == UserError.__name__:
+        return message
+    if name.endswith("MemoryError") or "DefaultCPUAllocator" in message:
+        return OUT_OF_MEMORY
+    if any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT)):
+        return DISK_FULL
+    return None
+
+
 def execute(job: Job, params_path: Path, notebooks: Path = BUNDLE / "notebooks") -> None:
     import papermill
     from jupyter_client.kernelspec import KernelSpecManager
@@ -73,7 +96,8 @@ def execute(job: Job, params_path: Path, notebooks: Path = BUNDLE / "notebooks")
         def __init__(self, **options: object) -> None:
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
-    running = job.out / "logs" / f"{job.name}.ipynb"
+    rank = parallel.rank()
+    running = job.out / "logs" / f"{job.name}{f'.rank_{rank}' if rank else ''}.ipynb"
     for folder in (running.parent, job.executed.parent):
         folder.mkdir(parents=True, exist_ok=True)
     parameters = {"params_path": str(params_path)} | ({} if job.seed is None else {"seed": job.seed})
@@ -87,22 +111,49 @@ def execute(job: Job, params_path: Path, notebooks: Path = BUNDLE / "notebooks")
             progress_bar=False,
         )
     except papermill.PapermillExecutionError as error:
-        if error.ename == UserError.__name__:
-            raise UserError(f"{job.name}: {error.evalue}") from None
+        if cause := _cause(error.ename, error.evalue):
+            raise UserError(f"{job.name}: {cause}") from None
         raise UserError(f"{job.name} stopped on {error.ename}; the traceback is in {running}") from None
     except DeadKernelError:
         raise UserError(
             f"{job.name}: the kernel died; if memory ran out, lower compute.token_budget"
         ) from None
+    except OSError as error:
+        raise UserError(f"{job.name}: {_cause('OSError', str(error)) or error}") from None
     for stage in job.stages:
         stage.require()
-    running.replace(job.executed)
+    running.unlink() if rank else running.replace(job.executed)
 
 
-if __name__ == "__main__":  # as the Snakefile calls it: PARAMS_FILE JOB
-    _job = plan(Workbook.open(sys.argv[1]))[sys.argv[2]]
+def _stop_with_the_runner() -> None:
+    """The runner holds the other end of stdin, which so closes however the runner ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _main(params_path: Path, name: str) -> None:
+    workbook = Workbook.open(params_path)
+    job, stopped = plan(workbook)[name], threading.Event()
+
+    def stop_kernel(*_: object) -> None:
+        """It has a session of its own, so no signal reaches it unasked. If it is training, it saves first."""
+        stopped.set()
+        if not (kernels := psutil.Process().children()):
+            sys.exit(1)
+        for kernel in kernels:
+            kernel.terminate()
+
     try:
-        execute(_job, Path(sys.argv[1]).resolve())
-    except UserError as _error:
-        _job.error_file.write_text(str(_error), encoding="utf-8")
-        sys.exit(1)
+        with stops.on_stop(stop_kernel):
+            if os.getenv(WATCH_STDIN):
+                threading.Thread(target=_stop_with_the_runner, daemon=True).start()
+            execute(job, params_path.resolve())
+    except UserError as error:
+        message = f"{job.name} was stopped; the same command resumes" if stopped.is_set() else str(error)
+        if not job.error_file.exists():  # the first rank to fail knows why
+            job.error_file.write_text(message, encoding="utf-8")
+        sys.exit(message)
+
+
+if __name__ == "__main__":  # as the Snakefile calls it
+    _main(Path(sys.argv[1]), sys.argv[2])

@@ -1,18 +1,19 @@
 """Masked-token prediction, the same for codes and for words."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from nclib import params
+from nclib import parallel, params
 from nclib.encoders import Encoder
-from nclib.packing import Tokens, chunks
-from nclib.training import Batch, Loss, batches, fit
+from nclib.packing import Pack, Tokens, chunks, pack
+from nclib.stages import Stage
+from nclib.steps import Batch, Loss, batches
+from nclib.training import fit
 
 UNMASKED = -100
 EVALUATION_BATCH = 256  # sequences fetched at a time
@@ -24,9 +25,12 @@ class Masked:
     tokens: Tokens
     answers: np.ndarray  # [length]: the original id where one is to be predicted, else UNMASKED
 
-    @property
-    def count(self) -> int:
-        return int((self.answers != UNMASKED).sum())
+
+@dataclass(frozen=True)
+class MaskedPack:
+    pack: Pack
+    rows: np.ndarray  # [masked]: the only positions that reach the vocabulary
+    answers: np.ndarray  # [masked]
 
 
 def mask(tokens: Tokens, encoder: Encoder, rate: float, rng: np.random.Generator) -> Masked:
@@ -43,12 +47,10 @@ def mask(tokens: Tokens, encoder: Encoder, rate: float, rng: np.random.Generator
     return Masked(replace(tokens, ids=ids), answers)
 
 
-def summed_loss(encoder: Encoder, hidden: Tensor, masked: Sequence[Masked]) -> Tensor:
-    """Cross-entropy over a pack's hidden states. Only masked positions reach the vocabulary."""
+def pack_masked(masked: Sequence[Masked]) -> MaskedPack:
     answers = np.concatenate([one.answers for one in masked])
-    where = np.flatnonzero(answers != UNMASKED)
-    logits = encoder.vocabulary_logits(hidden[torch.as_tensor(where, device=hidden.device)])
-    return F.cross_entropy(logits, torch.as_tensor(answers[where], device=hidden.device), reduction="sum")
+    rows = np.flatnonzero(answers != UNMASKED)
+    return MaskedPack(pack([one.tokens for one in masked]), rows, answers[rows])
 
 
 @dataclass
@@ -61,33 +63,37 @@ class MaskedLM:
     def __len__(self) -> int:
         return len(self.examples)
 
-    def losses(self, batch: Batch) -> Iterator[Loss]:
-        masked = self._masked(batch)
-        count = sum(one.count for one in masked)
-        for total, tokens in self._summed_losses(masked):
-            yield Loss(total / count, tokens)
+    def prepare(self, batch: Batch) -> list[MaskedPack]:
+        return self._packs(batch, batch.share)
+
+    def losses(self, prepared: list[MaskedPack]) -> Iterator[Loss]:
+        count = parallel.total(sum(len(chunk.rows) for chunk in prepared))
+        for chunk in prepared:
+            yield Loss(self._summed_loss(chunk) / count, len(chunk.pack))
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
         """Loss and perplexity over all examples, under the same masks every time."""
         self.model.eval()
-        total, count = 0.0, 0
+        totals, count = [], 0
         for start in range(0, len(self), EVALUATION_BATCH):
-            masked = self._masked(Batch(list(range(len(self))[start : start + EVALUATION_BATCH]), seed=0))
-            total += sum(loss.item() for loss, _ in self._summed_losses(masked))
-            count += sum(one.count for one in masked)
-        return {"loss": total / count, "perplexity": math.exp(min(total / count, 700))}
+            batch = Batch(list(range(len(self))[start : start + EVALUATION_BATCH]), seed=0)
+            for chunk in self._packs(batch, batch.indices):
+                totals.append(self._summed_loss(chunk))
+                count += len(chunk.rows)
+        loss = torch.stack(totals).double().sum().item() / count
+        return {"loss": loss, "perplexity": math.exp(min(loss, 700))}
 
-    def _masked(self, batch: Batch) -> list[Masked]:
-        return [mask(self.examples[i], self.model, self.mask_rate, batch.rng(i)) for i in batch.indices]
+    def _packs(self, batch: Batch, indices: list[int]) -> list[MaskedPack]:
+        masked = [mask(self.examples[i], self.model, self.mask_rate, batch.rng(i)) for i in indices]
+        groups = chunks([one.tokens for one in masked], self.token_budget)
+        return [pack_masked([masked[i] for i in group]) for group in groups]
 
-    def _summed_losses(self, masked: list[Masked]) -> Iterator[tuple[Tensor, int]]:
-        for group in chunks([one.tokens for one in masked], self.token_budget):
-            hidden = self.model(self.model.pack([masked[i].tokens for i in group]))
-            yield summed_loss(self.model, hidden, [masked[i] for i in group]), len(hidden)
+    def _summed_loss(self, chunk: MaskedPack) -> Tensor:
+        return self.model.vocabulary_loss(self.model(chunk.pack, chunk.rows), chunk.answers)
 
 
-def warm_head(objective: MaskedLM, schedule: params.NoteLM, seed: int, report: Callable[[str], None]) -> None:
+def warm_head(objective: MaskedLM, schedule: params.NoteLM, seed: int, stage: Stage | None = None) -> None:
     """Fit a fresh head on the frozen encoder, whose weights its first gradients would otherwise damage."""
     encoder = objective.model
     bias = encoder.lm.get_output_embeddings().bias
@@ -100,10 +106,5 @@ def warm_head(objective: MaskedLM, schedule: params.NoteLM, seed: int, report: C
     if schedule.head_steps:
         encoder.lm.base_model.requires_grad_(False)
         head_only = {"steps": schedule.head_steps, "learning_rate": 2e-3, "warmup_steps": 0, "accumulate": 1}
-        fit(
-            objective,
-            schedule.model_copy(update=head_only),
-            seed,
-            report=lambda line: report(f"head, {line}"),
-        )
+        fit(objective, schedule.model_copy(update=head_only), seed, stage=stage, phase="head")
         encoder.lm.base_model.requires_grad_(True)

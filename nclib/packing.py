@@ -1,4 +1,7 @@
-"""Sequences laid end to end, so that no step spends time on padding."""
+"""Sequences laid end to end, so that no step spends time on padding.
+
+Packs are NumPy arrays, so that another process can build them while the device trains.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+
+from nclib.devices import upload
 
 
 @dataclass(frozen=True)
@@ -22,29 +27,32 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Pack:
-    """Several sequences as one row. Every tensor but `starts` has shape [tokens]."""
+    """Several sequences as one row. Every array but `starts` has shape [tokens]."""
 
-    ids: Tensor
-    positions: Tensor  # from 0 in each sequence
-    days: Tensor
-    current: Tensor
-    starts: Tensor  # [sequences]: where each CLS token lies
+    ids: np.ndarray
+    positions: np.ndarray  # from 0 in each sequence
+    days: np.ndarray
+    current: np.ndarray
+    starts: np.ndarray  # [sequences]: where each CLS token lies
     lengths: tuple[int, ...]
 
+    def __len__(self) -> int:
+        return len(self.ids)
 
-def pack(sequences: Sequence[Tokens], device: torch.device | str = "cpu") -> Pack:
+
+def pack(sequences: Sequence[Tokens]) -> Pack:
     lengths = tuple(len(sequence) for sequence in sequences)
 
-    def joined(parts: list[np.ndarray | None]) -> Tensor:
-        filled = [np.zeros(n) if part is None else part for part, n in zip(parts, lengths, strict=True)]
-        return torch.as_tensor(np.concatenate(filled).astype(np.int64), device=device)
+    def joined(parts: list[np.ndarray | None]) -> np.ndarray:
+        filled = [np.zeros(n, int) if part is None else part for part, n in zip(parts, lengths, strict=True)]
+        return np.concatenate(filled).astype(np.int32)
 
     return Pack(
         ids=joined([sequence.ids for sequence in sequences]),
         positions=joined([np.arange(length) for length in lengths]),
         days=joined([sequence.days for sequence in sequences]),
         current=joined([sequence.current for sequence in sequences]),
-        starts=torch.as_tensor(np.cumsum((0, *lengths[:-1])), device=device),
+        starts=np.cumsum((0, *lengths[:-1])),
         lengths=lengths,
     )
 
@@ -66,7 +74,11 @@ def chunks(sequences: Sequence[Tokens], token_budget: int) -> list[list[int]]:
     return groups
 
 
-def in_given_order(rows: Sequence[Tensor], groups: list[list[int]]) -> Tensor:
+def take(states: Tensor, rows: np.ndarray) -> Tensor:
+    """`states[rows]`, without making the host wait for the device."""
+    return states.index_select(0, upload(rows.ravel(), states.device)).unflatten(0, rows.shape)
+
+
+def in_given_order(rows: Sequence[Tensor], groups: Sequence[list[int]]) -> Tensor:
     """Undo `chunks`: one tensor a group, one row a sequence, back in the order of the sequences."""
-    order = np.argsort(np.concatenate(groups))
-    return torch.cat(list(rows))[torch.as_tensor(order, device=rows[0].device)]
+    return take(torch.cat(list(rows)), np.argsort(np.concatenate(groups)))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, get_args
 import yaml
 from pydantic import ValidationError
 
+from nclib import files
 from nclib.errors import UserError
 from nclib.params import Params, Section
 
@@ -110,12 +111,15 @@ def _one_line(error: ValidationError) -> str:
     return f"{key}: {first['msg']}, got {first['input']!r}"
 
 
+def outputs() -> Path:
+    """JupyterLab starts a kernel in notebooks/, and must find what a run from the folder above wrote."""
+    return (Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()) / "outputs"
+
+
 def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = None) -> Params:
     path = _find(str(profile), Path.cwd())
     values = _merged(_read(path), _changes(settings))
-    # JupyterLab starts a kernel in notebooks/, and must find what a run from the folder above wrote.
-    project = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
-    folder = out or values.get("out") or project / "outputs" / path.stem
+    folder = out or values.get("out") or outputs() / path.stem
     try:
         return Params.model_validate(values | {"out": Path(str(folder)).expanduser().resolve()})
     except ValidationError as error:
@@ -123,4 +127,5 @@ def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = N
 
 
 def save(params: Params, path: Path) -> None:
-    path.write_text(yaml.safe_dump(params.model_dump(mode="json"), sort_keys=False), encoding="utf-8")
+    with files.replacing(path) as draft:
+        draft.write_text(yaml.safe_dump(params.model_dump(mode="json"), sort_keys=False), encoding="utf-8")

@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nclib import metrics
+from nclib import devices, metrics
 from nclib.encoders import NoteEncoder
 from nclib.errors import UserError
-from nclib.packing import Tokens, chunks, in_given_order
-from nclib.training import Batch, Loss
+from nclib.packing import Pack, Tokens, chunks, in_given_order, pack
+from nclib.steps import Batch, Loss
 
 LEAST_NOTE_TOKENS = 16
 PASSAGE = 64  # tokens read at a time for span matching: in a whole note, each word's vector is blurred
@@ -52,6 +52,15 @@ class Prompt:
         return self.encoder.frame(np.r_[self.ids, note.ids[1:-1]])
 
 
+@dataclass(frozen=True)
+class Prompted:
+    """Some notes, each behind its prompt, ready for one forward pass."""
+
+    notes: Sequence[Tokens]
+    pack: Pack
+    slots: np.ndarray  # [notes, labels]: rows of the pack
+
+
 class PromptCoder(nn.Module):
     """A logit for each label, read at its slot.
 
@@ -83,16 +92,29 @@ class PromptCoder(nn.Module):
 
     def forward(self, notes: Sequence[Tokens]) -> Tensor:
         """[notes, labels]"""
-        batch = self.encoder.pack([self.prompt.before(note) for note in notes])
-        slots = batch.starts[:, None] + batch.starts.new_tensor(self.prompt.slots)
-        states = self.encoder(batch)[slots]  # [notes, labels, width]
+        return self.read(self._prompted(notes, [self.prompt.before(note) for note in notes]))
+
+    def in_chunks(self, notes: Sequence[Tokens], token_budget: int) -> Iterator[tuple[list[int], Prompted]]:
+        """Groups of places in `notes`, each with what `read` takes."""
+        prompts = [self.prompt.before(note) for note in notes]
+        for group in chunks(prompts, token_budget):
+            yield group, self._prompted([notes[i] for i in group], [prompts[i] for i in group])
+
+    def _prompted(self, notes: Sequence[Tokens], prompts: Sequence[Tokens]) -> Prompted:
+        batch = pack(prompts)
+        return Prompted(notes, batch, batch.starts[:, None] + self.prompt.slots)
+
+    def read(self, prompted: Prompted) -> Tensor:
+        """[notes, labels]"""
+        states = self.encoder(prompted.pack, prompted.slots)  # [notes, labels, width]
         if self.head == "verbaliser":
             words = self.encoder.vocabulary_logits(states)
             logits = words[..., self.yes_id] - words[..., self.no_id]
         else:
             logits = self.linear(states).squeeze(-1)
         if self.span_window:
-            logits = logits + SPAN_SCALE * (self.best_span_cosines(notes, self.span_window) - SPAN_EVEN_ODDS)
+            cosines = self.best_span_cosines(prompted.notes, self.span_window)
+            logits = logits + SPAN_SCALE * (cosines - SPAN_EVEN_ODDS)
         return logits
 
     def best_span_cosines(self, notes: Sequence[Tokens], window: int) -> Tensor:
@@ -123,23 +145,29 @@ class PromptCoding:
     notes: Sequence[Tokens]
     targets: np.ndarray  # [notes, labels], bool
     token_budget: int
-    evaluations: list[np.ndarray] = field(default_factory=list)  # the scores behind each, for the threshold
 
     def __len__(self) -> int:
         return len(self.notes)
 
-    def losses(self, batch: Batch) -> Iterator[Loss]:
-        notes = [self.notes[i] for i in batch.indices]
-        prompts = [self.model.prompt.before(note) for note in notes]
-        targets = torch.as_tensor(self.targets[batch.indices])
-        for group in chunks(prompts, self.token_budget):
-            logits = self.model([notes[i] for i in group])
-            total = F.binary_cross_entropy_with_logits(logits, targets[group].to(logits), reduction="sum")
-            yield Loss(total / targets.numel(), sum(len(prompts[i]) for i in group))
+    def prepare(self, batch: Batch) -> list[tuple[Prompted, np.ndarray, int]]:
+        """For each chunk: its prompts, their targets, and the number of targets in the whole batch."""
+        notes, targets = [self.notes[i] for i in batch.share], self.targets[batch.share].astype(np.float32)
+        count = len(batch.indices) * targets.shape[1]
+        return [
+            (prompted, targets[group], count)
+            for group, prompted in self.model.in_chunks(notes, self.token_budget)
+        ]
+
+    def losses(self, prepared: list[tuple[Prompted, np.ndarray, int]]) -> Iterator[Loss]:
+        for prompted, targets, count in prepared:
+            logits = self.model.read(prompted)
+            total = F.binary_cross_entropy_with_logits(
+                logits, devices.upload(targets, logits.device), reduction="sum"
+            )
+            yield Loss(total / count, len(prompted.pack))
 
     def evaluate(self) -> dict[str, float]:
         scores = predict(self.model, self.notes, self.token_budget)
-        self.evaluations.append(scores)
         aucs = metrics.aucs(self.targets, scores)
         return {
             "auc": float(np.nanmean(list(aucs.values()))),  # the paper chooses by both
@@ -149,9 +177,11 @@ class PromptCoding:
         }
 
 
+@devices.plain_errors()
 @torch.no_grad()
 def predict(model: PromptCoder, notes: Sequence[Tokens], token_budget: int) -> np.ndarray:
     """[notes, labels] logits."""
     model.eval()
-    groups = chunks([model.prompt.before(note) for note in notes], token_budget)
-    return in_given_order([model([notes[i] for i in group]) for group in groups], groups).cpu().numpy()
+    read = [(group, model.read(prompted)) for group, prompted in model.in_chunks(notes, token_budget)]
+    groups, logits = zip(*read, strict=True)
+    return in_given_order(logits, groups).cpu().numpy()

@@ -1,6 +1,7 @@
 """Scores on disk, and `metrics.csv` from them."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,11 @@ HELD_OUT = ("dev", "test")
 COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
 
 
-def save_scores(stage: Stage, task: Task, scores: Mapping[str, np.ndarray]) -> float:
+def save_scores(folder: Path, task: Task, scores: Mapping[str, np.ndarray]) -> float:
     """Write a note-by-label table for dev and for test. Returns the threshold, which only dev decides."""
     for split in HELD_OUT:
         gold = task.gold[split]
-        pd.DataFrame(scores[split], gold.index, gold.columns).to_parquet(
-            stage.folder / f"scores_{split}.parquet"
-        )
+        pd.DataFrame(scores[split], gold.index, gold.columns).to_parquet(folder / f"scores_{split}.parquet")
     return metrics.best_threshold(task.gold["dev"].to_numpy(), scores["dev"])
 
 

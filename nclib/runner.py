@@ -1,6 +1,8 @@
 """`notecontrast run`: find what is left to do, hand it to snakemake, and show its progress."""
 
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -8,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from nclib import jobs, profiles
-from nclib.errors import UserError
+from nclib import estimates, jobs, profiles, stops
+from nclib.errors import DISK_FULL, UserError
 from nclib.jobs import Job
 from nclib.params import Params
 from nclib.workbook import Workbook
@@ -26,39 +28,65 @@ def _up_to(plan: list[Job], until: str | None) -> list[Job]:
     raise UserError(f"--until {until}: no such stage ({names})")
 
 
-def _check_models(params: Params) -> None:
-    from nclib import backbones, encoders  # torch takes seconds to import
+def _check_machine(params: Params, dry_run: bool) -> None:
+    from nclib import backbones, devices  # torch takes seconds to import
 
-    encoders.pick_device(params.compute)
+    if params.compute.executor == "local":  # a login node need not have the GPU
+        devices.pick_device(params.compute)
+    elif not dry_run and not shutil.which("sbatch"):
+        raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
     backbones.load_config(params.backbone)
 
 
-def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
-    out = workbook.params.out
-    targets = [str(job.executed.relative_to(out)) for job in pending]
+def snakemake_command(params: Params, pending: list[Job]) -> list[str]:
+    targets = [str(job.executed.relative_to(params.out)) for job in pending]
     # The manifests have decided what is to run, so snakemake keeps no records or locks of its own.
     command = [sys.executable, "-m", "snakemake", *targets, "--force", "--rerun-triggers", "mtime"]
-    command += [
-        "--snakefile",
-        str(Path(__file__).with_name("Snakefile")),
-        "--cores",
-        os.getenv("OMP_NUM_THREADS", "all"),
-    ]
+    command += ["--snakefile", str(Path(__file__).with_name("Snakefile"))]
     command += ["--nolock", "--drop-metadata", "--rerun-incomplete", "--scheduler", "greedy"]
+    if params.compute.executor == "local":
+        return [*command, "--cores", os.getenv("OMP_NUM_THREADS", "all")]
+    slurm = params.compute.slurm
+    command += ["--executor", "slurm", "--jobs", str(slurm.jobs), "--cores", str(slurm.jobs * slurm.cpus)]
+    # One seed's failure need not cost the others their place in the queue.
+    return [*command, "--keep-going", "--latency-wait", "60", "--slurm-logdir", "logs/slurm"]
+
+
+def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
+    out, is_local = workbook.params.out, workbook.params.compute.executor == "local"
     for job in pending:
         job.error_file.unlink(missing_ok=True)
     workbook.progress_log.touch()
     log_path = out / "logs" / "snakemake.log"
-    with log_path.open("wb") as log, workbook.progress_log.open(encoding="utf-8") as progress:
+    with (
+        log_path.open("wb") as log,
+        workbook.progress_log.open(encoding="utf-8") as progress,
+        stops.on_stop(),
+    ):
         progress.seek(0, os.SEEK_END)
-        with subprocess.Popen(command, cwd=out, stdout=log, stderr=log) as process:
+        process = subprocess.Popen(
+            snakemake_command(workbook.params, pending),
+            cwd=out,
+            env=os.environ | ({jobs.WATCH_STDIN: "1"} if is_local else {}),
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # a Ctrl-C would have it kill a job that is about to save
+        )
+        try:
             while process.poll() is None:
                 time.sleep(0.2)
                 print(progress.read(), end="", flush=True)
-        print(progress.read(), end="")
+        finally:
+            if not is_local:
+                process.send_signal(signal.SIGINT)  # it cancels its jobs, and Slurm sends them SIGTERM
+            process.communicate()  # closes stdin, at which a local job saves and stops
+            print(progress.read(), end="")
     if process.returncode:
         errors = [job.error_file.read_text(encoding="utf-8") for job in pending if job.error_file.exists()]
-        raise UserError(errors[0] if errors else f"snakemake stopped; see {log_path}")
+        if shutil.disk_usage(out).free < 2**20:  # then no job could say so
+            errors.append(DISK_FULL)
+        raise UserError(next(filter(None, errors), f"snakemake stopped; see {log_path}"))
 
 
 def run(params: Params, until: str | None = None, dry_run: bool = False) -> None:
@@ -66,11 +94,15 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
     plan = _up_to(list(jobs.plan(workbook).values()), until)
     pending = [job for job in plan if not job.done]
     if pending:
-        _check_models(params)
+        _check_machine(params, dry_run)
     for job in plan:
         left = ", ".join(stage.name for stage in job.stages if not stage.done)
         print(f"{'to run' if job in pending else 'done':<7}{job.name:<22}{left}".rstrip(), flush=True)
     if dry_run:
+        print(
+            estimates.in_words(workbook, [stage for job in plan for stage in job.stages if not stage.done]),
+            end="",
+        )
         return
     (params.out / "logs").mkdir(parents=True, exist_ok=True)
     try:

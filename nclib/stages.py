@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,11 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
+from nclib import files, parallel
 from nclib.errors import UserError
 from nclib.params import Compute
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
+LOCK, SAVES = ".lock", ".resume"  # in a stage's folder; nothing hidden there is part of its result
+LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
 
 
@@ -26,10 +31,16 @@ def _file_digest(path: Path, size: int, modified: int) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def digest(files: Iterable[Path]) -> str:
+def digest(paths: Iterable[Path]) -> str:
     """Of the contents alone, so that copying or moving files reruns nothing."""
-    each = (_file_digest(path, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(files))
+    each = (_file_digest(path, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(paths))
     return hashlib.sha256(b"".join(each)).hexdigest()
+
+
+@cache
+def _lock(folder: Path) -> FileLock:
+    """One for each process, so that a cell that was interrupted can be run again."""
+    return FileLock(folder / LOCK, thread_local=False)
 
 
 @dataclass(eq=False)
@@ -43,6 +54,7 @@ class Stage:
     source_digest: str | None = None
     log: Path | None = None
     compute: Compute = field(default_factory=Compute)
+    _started_under: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float = field(default=0.0, repr=False)
     _display: Any = field(default=None, repr=False)
 
@@ -73,13 +85,21 @@ class Stage:
         return pd.read_csv(self.require() / "history.csv")
 
     @property
+    def recipe(self) -> dict[str, Any]:
+        """All that decides the result."""
+        inputs = {stage.title: stage.manifest["digest"] for stage in self.needs}
+        if self.source_digest:
+            inputs["source"] = self.source_digest
+        return {"params": self.settings, "seed": self.seed, "inputs": inputs}
+
+    @property
     def done(self) -> bool:
         """Finished, under these params, from the inputs that are there now."""
         manifest = self.manifest
         return (
             bool(manifest)
             and all(stage.done for stage in self.needs)
-            and all(manifest[key] == value for key, value in self._recipe().items())
+            and all(manifest[key] == value for key, value in self.recipe.items())
         )
 
     def require(self) -> Path:
@@ -89,34 +109,43 @@ class Stage:
         return self.folder
 
     def start(self) -> Path:
-        """The folder, for writing. From here until `finish` the stage counts as not done."""
+        """The folder to write in. From here until `finish` the stage is locked, and counts as not done.
+
+        Under torchrun every rank runs the notebook, so all but the first get a folder that is thrown away.
+        """
         for stage in self.needs:
             stage.require()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "manifest.json").unlink(missing_ok=True)
-        self._began = time.monotonic()
-        self.report("started")
-        return self.folder
+        self._started_under, self._began = self.recipe, time.monotonic()
+        if parallel.rank() == 0:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                _lock(self.folder).acquire(timeout=LOCK_SECONDS)
+            except Timeout:
+                raise UserError(f"another run is writing to {self.folder}") from None
+            (self.folder / "manifest.json").unlink(missing_ok=True)
+            self._delete_hidden(LOCK, SAVES)
+            self.report("started")
+        parallel.wait_for_all()
+        folder = self.folder / f".rank_{parallel.rank()}" if parallel.rank() else self.folder
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def save_path(self, phase: str) -> Path:
+        """Where training keeps its latest state until the stage has finished."""
+        return self.folder / SAVES / f"{phase or 'training'}.safetensors"
 
     def finish(self, history: pd.DataFrame | None = None, **facts: Any) -> None:
         """Write the training curves, if any, and then the manifest, last and at once."""
-        if history is not None:
-            history.to_csv(self.folder / "history.csv", index=False)
-        draft = self.folder / "manifest.draft"
-        seconds = time.monotonic() - self._began
-        manifest = {
-            "format": FORMAT,
-            "stage": self.name,
-            **self._recipe(),
-            "digest": digest(path for path in self.folder.rglob("*") if path.is_file() and path != draft),
-            "versions": {package: version(package) for package in PACKAGES},
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            "seconds": round(seconds, 1),
-            "facts": facts,
-        }
-        draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-        draft.replace(self.folder / "manifest.json")
-        self.report(f"done in {seconds / 60:.1f} min")
+        parallel.wait_for_all()
+        if parallel.rank() == 0:
+            if history is not None:
+                history.to_csv(self.folder / "history.csv", index=False)
+            seconds = time.monotonic() - self._began
+            self._write_manifest(seconds, facts)
+            self._delete_hidden(LOCK)
+            _lock(self.folder).release(force=True)
+            self.report(f"done in {seconds / 60:.1f} min")
+        parallel.wait_for_all()
 
     def report(self, line: str) -> None:
         """Append to the log that `notecontrast run` shows. A notebook shows only the latest line."""
@@ -124,7 +153,7 @@ class Stage:
         from IPython.display import Pretty, display
 
         line = f"{time.strftime('%H:%M:%S')} {self.title}: {line}"
-        if self.log:
+        if self.log and parallel.rank() == 0:
             self.log.parent.mkdir(parents=True, exist_ok=True)
             with self.log.open("a", encoding="utf-8") as file:
                 print(line, file=file)
@@ -133,8 +162,28 @@ class Stage:
         elif get_ipython():
             self._display = display(Pretty(line), display_id=True)
 
-    def _recipe(self) -> dict[str, Any]:
-        inputs = {stage.title: stage.manifest["digest"] for stage in self.needs}
-        if self.source_digest:
-            inputs["source"] = self.source_digest
-        return {"params": self.settings, "seed": self.seed, "inputs": inputs}
+    def _write_manifest(self, seconds: float, facts: dict[str, Any]) -> None:
+        written = [
+            path
+            for path in self.folder.rglob("*")
+            if path.is_file() and not path.relative_to(self.folder).parts[0].startswith(".")
+        ]
+        for path in written:
+            files.flush(path)
+        manifest = {
+            "format": FORMAT,
+            "stage": self.name,
+            **self._started_under,  # not the inputs as they are now: another run may have replaced them
+            "digest": digest(written),
+            "versions": {package: version(package) for package in PACKAGES},
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+            "seconds": round(seconds, 1),
+            "facts": facts,
+        }
+        with files.replacing(self.folder / "manifest.json") as draft:
+            draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+    def _delete_hidden(self, *but: str) -> None:
+        for path in self.folder.glob(".*"):
+            if path.name not in but:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()

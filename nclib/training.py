@@ -1,52 +1,24 @@
-"""The one training loop, for every objective."""
+"""The one training loop, for every objective: steps, evaluations, saves and progress."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import count, islice
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from time import monotonic
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from nclib import devices, parallel, resume, stops
 from nclib.errors import UserError
-from nclib.params import Schedule
+from nclib.params import Compute, Schedule, key_of
+from nclib.progress import Progress
+from nclib.stages import Stage
+from nclib.steps import Objective, Steps, optimizer_for
 
-SECONDS_BETWEEN_LINES = 10
+SECONDS_BETWEEN_LOOKS = 10  # at the losses, which makes the host wait for the device
 MOST_LINES = 500  # of progress in one run, besides a line for each evaluation
-CURVE_POINTS = 200
-
-
-@dataclass(frozen=True)
-class Batch:
-    indices: list[int]
-    seed: int
-    epoch: int = 0
-
-    def rng(self, index: int) -> np.random.Generator:
-        """An example's own random stream, whatever else is in the batch."""
-        return np.random.default_rng([self.seed, self.epoch, index])
-
-
-@dataclass(frozen=True)
-class Loss:
-    value: Tensor  # this forward pass's share of the batch's loss
-    tokens: int
-    parts: dict[str, Tensor] = field(default_factory=dict)  # for the curves
-
-
-class Objective(Protocol):
-    @property
-    def model(self) -> nn.Module: ...
-
-    def __len__(self) -> int: ...
-
-    def losses(self, batch: Batch) -> Iterator[Loss]:
-        """Terms that add up to the batch's loss. Each is backpropagated before the next is computed."""
 
 
 class Fit(NamedTuple):
@@ -54,53 +26,7 @@ class Fit(NamedTuple):
     facts: dict[str, Any]  # for the manifest
 
 
-def batches(examples: int, batch_size: int, seed: int) -> Iterator[Batch]:
-    """Endless, reshuffled each epoch. A short last batch is left out: it would be an easier softmax."""
-    size = min(batch_size, examples)
-    for epoch in count():
-        order = np.random.default_rng([seed, epoch]).permutation(examples).tolist()
-        for start in range(0, examples - size + 1, size):
-            yield Batch(order[start : start + size], seed, epoch)
-
-
-def learning_rate(step: int, schedule: Schedule) -> float:
-    """Linear warm-up, then linear decay; steps count from 1, and none has a rate of zero."""
-    if step <= schedule.warmup_steps:
-        return schedule.learning_rate * step / schedule.warmup_steps
-    return schedule.learning_rate * (schedule.steps - step + 1) / (schedule.steps - schedule.warmup_steps)
-
-
-def _optimizer(
-    model: nn.Module, schedule: Schedule, rate_factors: Mapping[str, float]
-) -> torch.optim.Optimizer:
-    grouped = defaultdict(list)
-    for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            decay = schedule.weight_decay if parameter.ndim >= 2 else 0.0  # not biases, norms or temperature
-            grouped[decay, rate_factors.get(name.split(".")[0], 1.0)].append(parameter)
-    groups = [
-        {"params": parameters, "weight_decay": decay, "rate_factor": factor}
-        for (decay, factor), parameters in grouped.items()
-    ]
-    return torch.optim.AdamW(groups, eps=1e-6, fused=True)
-
-
-def _backpropagate(objective: Objective, step_batches: list[Batch]) -> tuple[dict[str, float], int]:
-    totals: dict[str, Any] = defaultdict(float)
-    tokens = 0
-    for batch in step_batches:
-        for loss in objective.losses(batch):
-            (loss.value / len(step_batches)).backward()
-            tokens += loss.tokens
-            for name, value in {"loss": loss.value, **loss.parts}.items():
-                totals[name] += value.detach() / len(step_batches)
-    return {name: float(total) for name, total in totals.items()}, tokens
-
-
-def _in_words(metrics: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
-
-
+@devices.plain_errors()
 def fit(
     objective: Objective,
     schedule: Schedule,
@@ -110,80 +36,143 @@ def fit(
     lowest: str | None = None,
     highest: str | None = None,
     rate_factors: Mapping[str, float] | None = None,
-    report: Callable[[str], None] = lambda line: None,
+    stage: Stage | None = None,
+    phase: str = "",
 ) -> Fit:
     """Train in place. The model ends as it was at the evaluation with the `lowest` or `highest` value of
     the named dev metric; if none is named, as it is after the last step. `rate_factors` multiply the
     learning rate of the model's parts, by attribute name.
+
+    With a `stage`, progress is reported to it and saved in it, and a run that was cut short is taken up
+    where it was saved. `phase` tells the fits of one stage apart.
     """
     model = objective.model
-    optimizer = _optimizer(model, schedule, rate_factors or {})
-    stream = batches(len(objective), schedule.batch_size, seed)
+    device = next(model.parameters()).device
+    state = resume.State(model, optimizer_for(model, schedule, rate_factors or {}), Progress(schedule.steps))
+    run = _Run(state, schedule, stage, phase)
+    parallel.copy_from_first(model.parameters())
+    progress = state.progress
     evaluated = {
         math.ceil(schedule.steps * (k + 1) / schedule.evaluations) for k in range(schedule.evaluations)
     }
-    rows: list[tuple[int, str, str, float]] = []
-    best_cost, best_step, best_weights = math.inf, schedule.steps, None
-    tokens, seconds = 0, 0.0
-    reported_step, reported_time = -schedule.steps, -math.inf
-    torch.manual_seed(seed)
+    workers = devices.workers(run.compute, device)
 
-    for step in range(1, schedule.steps + 1):
-        began = monotonic()
-        model.train()
-        losses, step_tokens = _backpropagate(objective, list(islice(stream, schedule.accumulate)))
-        if not math.isfinite(losses["loss"]):
-            raise UserError(f"the loss is not finite at step {step}: lower this stage's learning_rate")
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        for group in optimizer.param_groups:
-            group["lr"] = learning_rate(step, schedule) * group["rate_factor"]
-        optimizer.step()
-        optimizer.zero_grad()
-        tokens, seconds = tokens + step_tokens, seconds + monotonic() - began
-        rows += [(step, "train", name, value) for name, value in losses.items()]
+    with (
+        closing(Steps(objective, state.optimizer, schedule, seed, progress.step, workers)) as steps,
+        stops.on_stop(),
+    ):
+        try:
+            for step in range(progress.step, schedule.steps + 1):
+                if step > progress.step:  # a resumed run may owe only its last step's evaluation
+                    run.take(steps, step, look=step in evaluated)
+                if step in evaluated and step > progress.last_evaluated:
+                    model.eval()
+                    metrics = evaluate()
+                    cost = metrics[lowest] if lowest else -metrics[highest] if highest else math.inf
+                    run.add_evaluation(metrics, cost)
+        except BaseException as error:  # a stop, no memory, a lost rank: the steps so far are good
+            if not isinstance(error, UserError):
+                run.save()
+            raise
+        run.end()
 
-        where = f"step {step}/{schedule.steps}"
-        if (
-            step - reported_step >= schedule.steps / MOST_LINES
-            and began - reported_time >= SECONDS_BETWEEN_LINES
-        ):
-            minutes_left = seconds / step * (schedule.steps - step) / 60
-            pace = f"{tokens / seconds:,.0f} tokens/s, {minutes_left:.1f} min left"
-            report(f"{where}, loss {losses['loss']:.3f}, {pace}")
-            reported_step, reported_time = step, began
-        if step in evaluated:
-            model.eval()
-            if not (metrics := evaluate()):
-                continue
-            rows += [(step, "dev", name, value) for name, value in metrics.items()]
-            report(f"{where}, dev: {_in_words(metrics)}")
-            cost = metrics[lowest] if lowest else -metrics[highest] if highest else math.inf
-            if cost < best_cost:
-                best_cost, best_step = cost, step
-                best_weights = {
-                    name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()
-                }
-
-    if best_weights is not None:
-        model.load_state_dict(best_weights)
+    kept_step = progress.best_step or schedule.steps
     seen = schedule.steps * schedule.accumulate * min(schedule.batch_size, len(objective))
     facts = {
         "examples": len(objective),
         "epochs": round(seen / len(objective), 2),
-        "kept_step": best_step,
-        "kept_evaluation": sorted(evaluated).index(best_step),
-        **{f"dev_{name}": value for step, split, name, value in rows if (step, split) == (best_step, "dev")},
-        "tokens": tokens,
-        "tokens_per_second": round(tokens / seconds),
-        "device": str(next(model.parameters()).device),
+        "kept_step": kept_step,
+        **{f"dev_{name}": value for name, value in dict(progress.dev)[kept_step].items()},
+        "tokens": progress.tokens,
+        "tokens_per_second": round(progress.tokens / progress.seconds),
+        "device": devices.name(device),
+        "processes": parallel.ranks(),
     }
-    return Fit(_thinned(rows, schedule.steps), facts)
+    return Fit(progress.history(), facts)
 
 
-def _thinned(rows: list[tuple[int, str, str, float]], steps: int) -> pd.DataFrame:
-    """Training values averaged over runs of steps, so that a long run leaves a short curve."""
-    history = pd.DataFrame(rows, columns=["step", "split", "metric", "value"])
-    stride = math.ceil(steps / CURVE_POINTS)
-    ends = (np.ceil(history["step"] / stride) * stride).clip(upper=steps).astype(int)
-    history["step"] = ends.where(history["split"] == "train", history["step"])
-    return history.groupby(["step", "split", "metric"], sort=False, as_index=False)["value"].mean()
+class _Run:
+    """Keeps the state whole whenever a stop may come, and decides when to look, report and save."""
+
+    def __init__(self, state: resume.State, schedule: Schedule, stage: Stage | None, phase: str) -> None:
+        self.state, self.schedule, self.stage, self.phase = state, schedule, stage, phase
+        self.compute = stage.compute if stage else Compute()
+        if stage:
+            self._recipe = stage.recipe
+            state.load(stage.save_path(phase), self._recipe)
+        self.progress = state.progress
+        if self.progress.step:
+            self._report(f"resumed at step {self.progress.step}/{schedule.steps}")
+        self._unseen: list[dict[str, Tensor]] = []  # of the steps since the last look
+        self._is_whole = True
+        self._reported_step, self._looked = -schedule.steps, -math.inf
+        self._saved = self._timed = monotonic()
+
+    def take(self, steps: Steps, step: int, look: bool) -> None:
+        values = steps.backpropagate(step)
+        with stops.uninterrupted():
+            self._is_whole = False
+            steps.update(step)
+            self._unseen.append(values)
+            self._is_whole = True
+        now = monotonic()
+        if look or now - self._looked >= SECONDS_BETWEEN_LOOKS:
+            is_line_due = now - self._looked >= SECONDS_BETWEEN_LOOKS
+            with stops.uninterrupted():
+                self._look()
+            if is_line_due and step - self._reported_step >= self.schedule.steps / MOST_LINES:
+                self._report(self.progress.line())
+                self._reported_step = step
+        if now - self._saved >= 60 * self.compute.save_minutes:
+            self.save()
+
+    def add_evaluation(self, metrics: dict[str, float], cost: float) -> None:
+        progress = self.progress
+        with stops.uninterrupted():
+            progress.dev.append((progress.step, metrics))
+            if cost < progress.best_cost:
+                progress.best_cost, progress.best_step = cost, progress.step
+                weights = self.state.model.named_parameters()
+                self.state.best_weights = {name: one.detach().to("cpu", copy=True) for name, one in weights}
+        if metrics:
+            values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+            self._report(f"step {progress.step}/{progress.steps}, dev: {values}")
+        self._timed = monotonic()
+
+    def end(self) -> None:
+        """Keep the best weights, and save them alone, in case the rest of the stage is cut short."""
+        with stops.uninterrupted():
+            if self.state.best_weights:
+                self.state.set_weights(self.state.best_weights)
+            self.state.best_weights = {}
+            self.state.optimizer.state.clear()
+            self.save()
+
+    def save(self) -> None:
+        with stops.uninterrupted():
+            if self.stage and self._is_whole and parallel.rank() == 0:
+                self._look()  # so that weights that are not finite never replace a good save
+                if self.progress.step:
+                    self.state.save(self.stage.save_path(self.phase), self._recipe)
+            self._saved = self._timed = monotonic()
+
+    def _look(self) -> None:
+        if not self._unseen:
+            return
+        names = list(self._unseen[0])
+        rows = torch.stack([values[name].double() for values in self._unseen for name in names])
+        for row in rows.view(-1, len(names)).tolist():
+            if not all(map(math.isfinite, row)):
+                rate = key_of(self.schedule, "learning_rate")
+                raise UserError(f"the loss is not finite at step {self.progress.step + 1}: lower {rate}")
+            values = dict(zip(names, row, strict=True))
+            tokens, _ = values.pop("tokens"), values.pop("gradient_norm")
+            self.progress.add_step(values, int(tokens))
+        self._unseen.clear()
+        self._looked = monotonic()
+        self.progress.seconds += self._looked - self._timed
+        self._timed = self._looked
+
+    def _report(self, line: str) -> None:
+        if self.stage:
+            self.stage.report(f"{self.phase}, {line}" if self.phase else line)

@@ -1,12 +1,16 @@
+import os
+
+import nbformat
 import numpy as np
 import pytest
 import torch
 from hypothesis import settings
 
-from nclib import backbones, params
-from nclib.contrastive import DualEncoder
+from nclib import backbones, jobs, params, profiles
+from nclib.dual_encoder import DualEncoder
 from nclib.encoders import CodeEncoder
 from nclib.sequences import Vocabulary
+from nclib.workbook import Workbook
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -44,7 +48,7 @@ def gradients(objective, batch):
     """The batch's loss, and each parameter's gradient."""
     objective.model.zero_grad()
     total = 0.0
-    for loss in objective.losses(batch):
+    for loss in objective.losses(objective.prepare(batch)):
         loss.value.backward()
         total += loss.value.item()
     return total, {
@@ -52,7 +56,29 @@ def gradients(objective, batch):
     }
 
 
+def run_cells(notebook, **parameters):
+    """A notebook's code in this process, which spares the seconds that a kernel takes to start."""
+    names = {}
+    for cell in nbformat.read(profiles.BUNDLE / "notebooks" / f"{notebook}.ipynb", 4).cells:
+        if cell.cell_type == "code":
+            exec(cell.source.replace("%matplotlib inline", ""), names)
+            names |= parameters if "parameters" in cell.metadata.get("tags", []) else {}
+    return names
+
+
+def run_in_process(profile, out, *settings, until="99"):
+    """What `notecontrast run` would do, up to the notebook of that number. Returns the workbook."""
+    out.mkdir(parents=True, exist_ok=True)
+    profiles.save(profiles.load(profile, settings, out), out / "params.yaml")
+    workbook = Workbook.open(out / "params.yaml")
+    for job in jobs.plan(workbook).values():
+        if job.notebook[:2] <= until and not all(stage.done for stage in job.stages):
+            run_cells(job.notebook, params_path=out / "params.yaml", seed=job.seed)
+    return workbook
+
+
 @pytest.fixture(autouse=True, scope="session")
 def one_thread():
-    """Tiny models are faster without the cost of waking a second thread."""
+    """Tiny models are faster on one thread. Kernels get one too, so that their weights equal ours."""
     torch.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"

@@ -9,7 +9,7 @@ from conftest import CODES, random_note, tiny_codes, tiny_dual, tiny_notes
 from safetensors.torch import load_file, save_file
 
 from nclib import checkpoints
-from nclib.contrastive import DualEncoder
+from nclib.dual_encoder import DualEncoder
 from nclib.encoders import CodeEncoder, NoteEncoder
 from nclib.errors import UserError
 from nclib.prompts import PromptCoder

@@ -41,7 +41,7 @@ def test_score_keeps_an_icd9_procedure_apart_from_a_diagnosis(tmp_path, capsys):
         (["score", "empty.tsv", "empty.tsv"], "empty.tsv"),
         (["run", "dmeo"], "dmeo"),
         (["run", "smoke", "--set", "note_lm.stesp=1"], "note_lm.stesp"),
-        (["run", "smoke", "--until", "06"], "--until 06"),
+        (["run", "smoke", "--until", "12"], "--until 12"),
         (["run", "smoke", "--set", "backbone.layers=9"], "backbone.layers"),
         (["run", "smoke", "--set", "data.format=mimic3", "--set", "data.path=."], "ADMISSIONS"),
     ],
@@ -59,7 +59,7 @@ def test_a_mistake_ends_in_one_line_before_anything_is_written(
 @pytest.mark.parametrize("until", ["03_note_lm", "03", "note_lm"])
 def test_a_dry_run_lists_the_jobs_and_writes_nothing(tmp_path, capsys, until):
     assert main(["run", "smoke", "--out", str(tmp_path / "out"), "--until", until, "--dry-run"]) == 0
-    listed = [line.split()[2] for line in capsys.readouterr().out.splitlines()]
+    listed = [line.split()[2] for line in capsys.readouterr().out.splitlines() if line.startswith("to run")]
     assert (
         listed == ["00_overview", "01_data", "02_code_encoder", "03_note_lm"]
         and not (tmp_path / "out").exists()

@@ -1,13 +1,16 @@
 import math
+import weakref
+from itertools import combinations
 
 import pytest
 import torch
 import torch.nn.functional as F
 from conftest import CODES, gradients, random_note, tiny_dual
 
-from nclib import contrastive
+from nclib import contrastive, masked_lm
 from nclib.contrastive import Contrastive
-from nclib.training import Batch
+from nclib.packing import pack
+from nclib.steps import Batch
 
 
 def pairs(model, count):
@@ -30,32 +33,104 @@ def test_pitfall_20_notes_with_one_code_set_are_not_each_others_negatives(mask_r
 
     def contrastive_loss(*code_sets):
         encounters = [model.codes.vocabulary.encounter(codes) for codes in code_sets]
-        [loss] = Contrastive(model, notes, encounters, 2, 1000, mask_rate).losses(Batch([0, 1], seed=0))
+        objective = Contrastive(model, notes, encounters, 2, 1000, mask_rate)
+        [loss] = objective.losses(objective.prepare(Batch([0, 1], seed=0)))
         return loss.parts.get("contrastive_loss", loss.value).item()
 
     assert contrastive_loss(["A01", "A02"], ["A02", "A01"]) == 0
     assert contrastive_loss(["A01", "A02"], ["A01"]) > 0.5
 
 
+def plain_gradients(objective, batch):
+    """The paper's loss, written out: one pair at a time, every position's logits, one graph."""
+    model, states, logits, answers = objective.model, [], [], []
+    model.zero_grad()
+    for index in batch.indices:
+        text = objective.texts[index]
+        if objective.mask_rate:
+            masked = masked_lm.mask(text, model.notes, objective.mask_rate, batch.rng(index))
+            text, answers = masked.tokens, [*answers, torch.as_tensor(masked.answers)]
+        hidden = model.notes(pack([text]))
+        states.append(torch.stack([hidden[0], model.codes(pack([objective.code_sets[index]]))[0]]))
+        logits.append(model.notes.vocabulary_logits(hidden))
+    texts, codes = torch.stack(states, 1)
+    vectors = model.note_projection(texts), model.code_projection(codes)
+    loss = contrastive.info_nce(*vectors, model.scale, torch.tensor(False))
+    if objective.mask_rate:
+        word_loss = F.cross_entropy(torch.cat(logits), torch.cat(answers))
+        loss = contrastive.uncertainty_weighted(torch.stack([loss, word_loss]), model.log_variances)
+    loss.backward()
+    return loss.item(), {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
+
+
 @pytest.mark.parametrize("mask_rate", [None, 0.2])
-def test_a_batch_in_chunks_has_the_gradients_of_the_whole(mask_rate):
+@pytest.mark.parametrize(
+    "token_budget", [1000, 110, 33, 1], ids=["whole", "codes cached", "four of two", "singly"]
+)
+def test_pitfall_18_a_batch_in_chunks_has_the_gradients_of_the_whole(mask_rate, token_budget):
     model = tiny_dual()
-    batch = Batch([5, 2, 7, 0, 1, 6, 3, 4], seed=0)
-    whole, chunked = (
-        gradients(Contrastive(model, *pairs(model, 8), 8, b, mask_rate), batch) for b in (1000, 25)
+    model.log_variances.data = torch.tensor([0.3, -0.2])
+    objective, batch = (
+        Contrastive(model, *pairs(model, 8), 8, token_budget, mask_rate),
+        Batch([5, 2, 7, 0, 1, 6, 3, 4], 0),
     )
-    assert "log_scale" in whole[1]
-    torch.testing.assert_close(whole, chunked, atol=1e-5, rtol=1e-3)
+    plain = plain_gradients(objective, batch)
+    assert "log_scale" in plain[1]
+    torch.testing.assert_close(gradients(objective, batch), plain, atol=1e-5, rtol=1e-3)
 
 
-def test_recomputed_chunks_replay_their_dropout(monkeypatch):
+def test_pitfall_18_chunks_that_are_read_again_replay_their_dropout(monkeypatch):
     model = tiny_dual(dropout=0.3).train()
     objective, batch = Contrastive(model, *pairs(model, 6), 6, 25, 0.2), Batch(list(range(6)), seed=0)
-    torch.manual_seed(1)
-    recomputed = gradients(objective, batch)
-    monkeypatch.setattr(contrastive, "checkpoint", lambda function, *inputs, **_: function(*inputs))
-    torch.manual_seed(1)
-    torch.testing.assert_close(recomputed, gradients(objective, batch))
+
+    def under(seed):
+        torch.manual_seed(seed)
+        return gradients(objective, batch)
+
+    cached = under(1)
+    monkeypatch.setattr(contrastive, "cached_chunks", lambda *_: 0)
+    torch.testing.assert_close(cached, under(1), atol=1e-5, rtol=1e-3)
+    assert cached[0] != pytest.approx(under(2)[0])
+
+
+@pytest.mark.parametrize(("token_budget", "passes"), [(139, 2), (138, 3), (40, 9)])
+def test_only_what_is_past_the_budget_is_read_twice(token_budget, passes):
+    model, read = tiny_dual(), []
+    notes, code_sets = pairs(model, 8)
+    assert sum(map(len, notes + code_sets)) == 139
+    for encoder in (model.notes, model.codes):
+        encoder.register_forward_hook(lambda *_: read.append(1))
+    gradients(Contrastive(model, notes, code_sets, 8, token_budget, 0.2), Batch(list(range(8)), 0))
+    assert len(read) == passes
+
+
+def test_4096_pairs_have_the_gradients_of_the_whole_in_the_memory_of_one_chunk():
+    model = tiny_dual()
+    notes = [random_note(model.notes, 16, seed) for seed in range(4096)]
+    code_sets = [model.codes.vocabulary.encounter(codes) for codes in list(combinations(CODES, 4))[:4096]]
+    held = {"now": 0, "most": 0}
+
+    class Saved:
+        """Counts the activations that the encoders' graphs hold, for as long as they do."""
+
+        def __init__(self, tensor):
+            self.tensor, size = tensor.detach(), tensor.nbytes * (tensor.grad_fn is not None)
+            held.update(now=held["now"] + size, most=max(held["most"], held["now"] + size))
+            weakref.finalize(self, lambda: held.update(now=held["now"] - size))
+
+    counting = torch.autograd.graph.saved_tensors_hooks(Saved, lambda saved: saved.tensor)
+    for encoder in (model.notes, model.codes):
+        encoder.register_forward_pre_hook(lambda *_: counting.__enter__())
+        encoder.register_forward_hook(lambda *_: counting.__exit__())
+
+    def step(count, token_budget):
+        held["most"] = 0
+        objective = Contrastive(model, notes, code_sets, count, token_budget, 0.2)
+        return gradients(objective, Batch(list(range(count)), 0)), held["most"]
+
+    (whole, for_whole), (cached, for_cached) = step(4096, 10**6), step(4096, 256 * 16)
+    torch.testing.assert_close(cached, whole, atol=1e-5, rtol=1e-3)
+    assert for_cached <= step(256, 10**6)[1] < for_whole / 10
 
 
 @torch.no_grad()

@@ -34,6 +34,8 @@ def execute(folder, source):
         ("import os; stage.start(); os._exit(9)", "kernel died"),
         ("stage.start()", "data is not done"),
         ("raise UserError('task.labels: too many')", "01_data: task.labels: too many"),
+        ("bytearray(2**60)", "01_data: out of memory: lower compute.token_budget"),
+        ("open('/dev/full', 'wb', 0).write(b'a note')", "01_data: the disk is full"),
         ("raise KeyError('a note')", "stopped on KeyError; the traceback is in"),
     ],
 )

@@ -5,7 +5,7 @@ from conftest import gradients, random_note, tiny_notes
 
 from nclib import masked_lm, params
 from nclib.masked_lm import UNMASKED, MaskedLM
-from nclib.training import Batch
+from nclib.steps import Batch
 
 
 def test_a_fifth_is_chosen_and_split_80_10_10():
@@ -23,10 +23,13 @@ def test_a_fifth_is_chosen_and_split_80_10_10():
 
 def test_a_lone_token_is_always_predicted():
     encoder = tiny_notes()
-    assert masked_lm.mask(random_note(encoder, 3), encoder, 0.01, np.random.default_rng(0)).count == 1
+    assert (
+        masked_lm.mask(random_note(encoder, 3), encoder, 0.01, np.random.default_rng(0)).answers[1]
+        != UNMASKED
+    )
 
 
-def test_the_loss_is_the_stock_one_in_one_chunk_or_many():
+def test_loss_and_gradients_are_the_stock_ones_in_one_chunk_or_many():
     encoder = tiny_notes()
     notes = [random_note(encoder, 30, seed) for seed in range(4)]
     batch = Batch([0, 1, 2, 3], seed=5)
@@ -35,9 +38,11 @@ def test_the_loss_is_the_stock_one_in_one_chunk_or_many():
 
     masked = [masked_lm.mask(note, encoder, 0.2, batch.rng(i)) for i, note in enumerate(notes)]
     ids, labels = np.stack([one.tokens.ids for one in masked]), np.stack([one.answers for one in masked])
-    encoder.lm.set_attn_implementation("eager")
+    encoder.zero_grad()
     stock = encoder.lm(torch.as_tensor(ids), labels=torch.as_tensor(labels)).loss
-    assert whole[0] == pytest.approx(stock.item(), rel=1e-5)
+    stock.backward()
+    stock_gradients = {name: parameter.grad for name, parameter in encoder.named_parameters()}
+    torch.testing.assert_close(whole, (stock.item(), stock_gradients), atol=1e-6, rtol=1e-4)
 
 
 def test_warming_the_head_lowers_the_loss_and_leaves_the_encoder_alone():
@@ -45,7 +50,7 @@ def test_warming_the_head_lowers_the_loss_and_leaves_the_encoder_alone():
     objective = MaskedLM(encoder, [encoder.tokenize("no fever and no cough today")] * 8, 0.2, 1000)
     body = {name: tensor.clone() for name, tensor in encoder.lm.base_model.state_dict().items()}
     before = objective.evaluate()["loss"]
-    masked_lm.warm_head(objective, params.NoteLM(head_steps=5, batch_size=4), 0, print)
+    masked_lm.warm_head(objective, params.NoteLM(head_steps=5, batch_size=4), 0)
     assert objective.evaluate()["loss"] < before / 2
     torch.testing.assert_close(encoder.lm.base_model.state_dict(), body, atol=0, rtol=0)
     assert all(parameter.requires_grad for parameter in encoder.parameters())

@@ -10,6 +10,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import run_in_process
 
 from nclib import checkpoints, cohort, jobs, profiles, prompts, shards
 from nclib.cli import main
@@ -47,7 +48,7 @@ def test_pitfall_27_a_notebook_takes_a_params_file_and_little_else(path):
 def test_every_notebook_ran_and_drew_something_without_warnings(smoke):
     out, _ = smoke
     plan = jobs.plan(Workbook.open(out / "params.yaml")).values()
-    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS}
+    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS} - {"11_speed"}
     for job in plan:
         outputs = [
             output for cell in nbformat.read(job.executed, 4).cells for output in cell.get("outputs", [])
@@ -161,8 +162,7 @@ def test_pitfall_15_other_test_labels_change_no_weights_and_no_threshold(smoke, 
     diagnoses.to_csv(source / "DIAGNOSES_ICD.csv.gz", index=False)
 
     other = tmp_path / "out"
-    settings = ["--set", "data.format=mimic3", "--set", f"data.path={source}", "--set", "seeds=[7]"]
-    assert main(["run", "smoke", "--out", str(other), "--until", "results", *settings]) == 0
+    run_in_process("smoke", other, "data.format=mimic3", f"data.path={source}", "seeds=[7]", until="08")
 
     ours, theirs = ({name: json.loads(text) for name, text in manifests(one).items()} for one in (out, other))
     for name in ["code_encoder", *MODELS]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nclib import prompts
 from nclib.errors import UserError
 from nclib.prompts import Prompt, PromptCoder, PromptCoding
-from nclib.training import Batch
+from nclib.steps import Batch
 
 DESCRIPTIONS = ["Fever, unspecified", "Cough", "Low back pain", "Edema [MASK]"]
 HEADS = [("linear", None), ("verbaliser", None), ("linear", 3)]
@@ -65,7 +65,7 @@ def test_names_are_cut_at_a_comma_unless_they_would_collide():
 def test_every_span_of_the_note_is_tried(words, monkeypatch):
     encoder = tiny_notes().eval()
     table = encoder.lm.get_input_embeddings()
-    monkeypatch.setattr(encoder, "forward", lambda batch: table(batch.ids))  # no context, so no passages
+    monkeypatch.setattr(encoder, "forward", lambda batch: table(torch.as_tensor(batch.ids)))  # no context
     note = random_note(encoder, words + 2)
     states = table(torch.as_tensor(note.ids[1:-1] if words else note.ids))
     spans = torch.stack([states[at : at + 3].mean(0) for at in range(max(1, len(states) - 2))])

@@ -43,3 +43,9 @@ class Params(Section):
         if self.contrastive_8k.max_length < self.note_lm.max_length:
             raise ValueError("contrastive_8k.max_length is below note_lm.max_length")
         return self
+
+
+def key_of(section: Section, name: str) -> str:
+    """A key as `--set` takes it, for messages."""
+    owners = [key for key, field in Params.model_fields.items() if field.annotation is type(section)]
+    return ".".join([*owners[:1], name])

@@ -1,10 +1,11 @@
 """Where and how fast a run goes. None of it decides whether a stage is done."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
-from nclib.params.kinds import BackboneName, Dropout, Section, Several
+from nclib.params.kinds import Dropout, Rate, Section, Several
 
 
 class Slurm(Section):
@@ -12,7 +13,7 @@ class Slurm(Section):
 
     partition: str | None = None
     account: str | None = None
-    gpus: NonNegativeInt = 1
+    gpus: NonNegativeInt | None = None  # by default, one for each process unless the device is cpu
     gpu_model: str | None = None
     cpus: PositiveInt = 8
     memory_gb: PositiveInt = 64
@@ -35,8 +36,10 @@ class Compute(Section):
 class Speed(Section):
     """The benchmark. What is left unset suits the device."""
 
-    backbone: BackboneName | None = None
+    out: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] | None = None
+    size: Literal["base", "minilm", "tiny"] | None = None
     dropout: Dropout = 0.1
-    notes: Annotated[int, Field(ge=2, multiple_of=2)] | None = None
-    median_length: Annotated[int, Field(ge=16)] = 2200
+    notes: Annotated[int, Field(ge=2)] | None = None  # in one step
+    seconds: Annotated[float, Field(ge=0)] = 5  # at least, of whole steps, in each trial
     lengths: Several[Annotated[int, Field(ge=8)]] = [512, 1024, 2048, 4096, 8192, 16_384]
+    peak_tflops: Rate | None = None  # dense bf16, of a GPU that the benchmark does not know

@@ -1,0 +1,30 @@
+"""Writes that a kill, a power cut or a full disk cannot leave half done."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from nclib.errors import UserError
+
+
+def flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of `path` at once. On any failure `path` is untouched."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        yield draft
+        flush(draft)
+        draft.replace(path)
+    except (OSError, SafetensorError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"cannot write {path} ({reason}); once it can be, the same command resumes") from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,146 @@
+"""Every system at its best on every workload, as the rows of `speed.csv` and `lengths.csv`."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import torch
+
+from nclib import devices
+from nclib.errors import UserError
+from nclib.params import Params
+from nclib.speed import trials
+from nclib.speed.ours import Shape
+from nclib.speed.trials import Trial
+from nclib.speed.workloads import SIZES, STRATA, WORKLOADS, Workload
+
+PATTERNS = ("bigbird", "dense")
+WORTH_DOUBLING = 1.05  # the gain for which a baseline tries a batch twice as large again
+# Dense bf16, as NVIDIA publishes it. The first name that a card's name contains counts.
+PEAK_TFLOPS = {
+    "H100 PCIe": 756,
+    "H100 NVL": 835,
+    "H200 NVL": 835,
+    "H100": 989,
+    "H200": 989,
+    "A100": 312,
+    "L40S": 362,
+}
+
+
+class Benchmark:
+    def __init__(self, params: Params, report: Callable[[str], None] = print) -> None:
+        self.speed, self.pattern, self.report = params.speed, params.backbone.attention, report
+        self.compute, self.device = params.compute, devices.pick_device(params.compute)
+        self.device_name, on_gpu = devices.name(self.device), self.device.type == "cuda"
+        self.notes = self.speed.notes or (128 if on_gpu else 4)
+        self.histories = self.notes * (16 if on_gpu else 8)
+        # A CPU's fused attention has no dropout, so there every system goes without.
+        size = SIZES[self.speed.size or ("base" if on_gpu else "minilm")]
+        self.shape = Shape(size, self.speed.dropout, self.speed.dropout * on_gpu)
+
+    def choose_precision(self) -> str:
+        """The one in which stock transformers trains faster here, unless the params name one."""
+        if self.compute.precision == "auto":
+            has_bf16 = self.device.type == "cpu" or devices.is_ampere_or_later(self.device)
+            computes = [
+                self.compute.model_copy(update={"precision": one}) for one in ["fp32", "bf16"][: 1 + has_bf16]
+            ]
+            probe = self._trial(WORKLOADS["code_encoder"], "stock", "dense", max(1, self.histories // STRATA))
+            self.compute = self._fastest(self._time(replace(probe, compute=one)) for one in computes)[
+                "trial"
+            ].compute
+        return self.compute.precision
+
+    def rows(self, workload: Workload) -> pd.DataFrame:
+        """A row for each system."""
+        patterns = ("dense",) if workload.reads_codes else PATTERNS  # at 512 tokens BigBird is dense
+        ours = {pattern: self._ours(workload, pattern) for pattern in patterns}
+        best = {
+            "ours": ours.get(self.pattern, ours["dense"]),
+            **{
+                f"ours_{pattern}": ours.get(pattern, ours["dense"])
+                for pattern in PATTERNS
+                if pattern != self.pattern
+            },
+            "paper": self._fastest(self._doubling(workload, "paper", patterns[0])),
+            "stock": self._fastest(
+                row for pattern in patterns for row in self._doubling(workload, "stock", pattern)
+            ),
+        }
+        return pd.DataFrame([self._row(system, timed) for system, timed in best.items()])
+
+    def reading_times(self) -> pd.DataFrame:
+        rows, lengths = [], sorted(self.speed.lengths)
+        for system in ("ours", "stock"):
+            for pattern in PATTERNS:
+                self.report(f"one note of each length, {system}, {pattern}")
+                arguments = system, pattern, lengths, self.shape, self.compute, self.speed.seconds / 10
+                seconds = trials.apart(trials.reading_times, *arguments) or []
+                rows += [
+                    (self.device_name, system, pattern, *pair) for pair in zip(lengths, seconds, strict=False)
+                ]
+        return pd.DataFrame(rows, columns=["device", "system", "pattern", "tokens", "seconds"])
+
+    def _trial(self, workload: Workload, system: str, pattern: str, batch: int) -> Trial:
+        items = self.histories if workload.reads_codes else self.notes
+        return Trial(workload, system, pattern, batch, items, self.shape, self.compute, self.speed.seconds)
+
+    def _time(self, trial: Trial) -> dict[str, Any] | None:
+        timed = trials.apart(trials.run, trial)
+        outcome = f"{timed['tokens_per_s']:,.0f} tokens/s" if timed else "does not fit"
+        setting = f"{trial.pattern}, {trial.compute.precision}, batch {trial.batch}"
+        self.report(f"{trial.workload.name}, {trial.system} ({setting}): {outcome}")
+        return timed and timed | {"trial": trial}
+
+    def _fastest(self, timings: Iterable[dict[str, Any] | None]) -> dict[str, Any]:
+        if not (fitting := [timed for timed in timings if timed]):
+            raise UserError(
+                "speed.size: a system does not fit in memory with one example; choose a smaller one"
+            )
+        return max(fitting, key=lambda timed: timed["items_per_s"])
+
+    def _ours(self, workload: Workload, pattern: str) -> dict[str, Any]:
+        """At the largest token budget that fits."""
+        budget = 2**18 if self.device.type == "cuda" else 2**14
+        if self.device.type == "cuda":  # about half a MiB for a token at base size
+            budget = min(
+                budget, torch.cuda.get_device_properties(self.device).total_memory // 2**19 // 8192 * 8192
+            )
+        while not (timed := self._time(self._trial(workload, "ours", pattern, budget))) and budget > 1024:
+            budget //= 2
+        return self._fastest([timed])
+
+    def _doubling(self, workload: Workload, system: str, pattern: str) -> list[dict[str, Any]]:
+        """Batches twice as large each time, for as long as they fit and pay."""
+        trial = self._trial(workload, system, pattern, 1)
+        batch, timings = max(1, trial.items // (STRATA if self.device.type == "cpu" else 32)), []
+        while not (timed := self._time(replace(trial, batch=batch))) and batch > 1:
+            batch //= 2
+        while timed:
+            timings.append(timed)
+            rates = [one["items_per_s"] for one in timings[-2:]]
+            if (batch := 2 * batch) > trial.items or (
+                len(rates) == 2 and rates[1] < WORTH_DOUBLING * rates[0]
+            ):
+                break
+            timed = self._time(replace(trial, batch=batch))
+        return timings
+
+    def _row(self, system: str, timed: dict[str, Any]) -> dict[str, Any]:
+        trial = timed["trial"]
+        known = (peak for name, peak in PEAK_TFLOPS.items() if name in self.device_name)
+        peak = self.speed.peak_tflops or next(known, None)
+        return {
+            "device": self.device_name,
+            "workload": trial.workload.name,
+            "system": system,
+            **{name: timed[name] for name in ("items_per_s", "tokens_per_s", "peak_gib", "tflops")},
+            "share_of_peak": timed["tflops"] / peak if peak else None,
+            "model": self.shape.size.shape,
+            "pattern": trial.pattern,
+            "precision": trial.compute.precision,
+            "batch": trial.batch,
+            "items_in_a_step": trial.items,
+        }

@@ -1,0 +1,90 @@
+"""Each workload as the notebooks run it, on random tokens and random weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from transformers import BertConfig
+
+from nclib import backbones, params
+from nclib.contrastive import Contrastive
+from nclib.dual_encoder import DualEncoder
+from nclib.encoders import CodeEncoder, NoteEncoder
+from nclib.masked_lm import MaskedLM
+from nclib.packing import Tokens
+from nclib.prompts import PromptCoder, PromptCoding
+from nclib.sequences import Vocabulary
+from nclib.speed.workloads import (
+    CODES,
+    CODES_IN_AN_ENCOUNTER,
+    LABEL_TOKENS,
+    LABELS,
+    MASK_RATE,
+    Size,
+    Workload,
+)
+
+SOFTMAX = params.Contrastive8k().batch_size
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What every system's model has in common."""
+
+    size: Size
+    dropout: float
+    attention_dropout: float
+
+    def config(self, max_length: int, vocabulary: int | None = None) -> dict[str, Any]:
+        return {
+            "vocab_size": vocabulary or self.size.vocabulary,
+            "hidden_size": self.size.width,
+            "intermediate_size": 4 * self.size.width,
+            "num_hidden_layers": self.size.layers,
+            "num_attention_heads": self.size.heads,
+            "hidden_act": "gelu",
+            "hidden_dropout_prob": self.dropout,
+            "attention_probs_dropout_prob": self.attention_dropout,
+            "max_position_embeddings": max_length,
+        }
+
+
+def note_encoder(shape: Shape, max_length: int, pattern: str) -> NoteEncoder:
+    tokenizer = backbones.load_tokenizer(params.Backbone(name=params.TINY))
+    return NoteEncoder(BertConfig(**shape.config(max_length)), tokenizer, pattern)
+
+
+def _code_encoder(shape: Shape) -> CodeEncoder:
+    layers, width, heads, _ = shape.size
+    size = params.CodeEncoder(
+        layers=layers,
+        width=width,
+        heads=heads,
+        dropout=shape.dropout,
+        attention_dropout=shape.attention_dropout,
+    )
+    return CodeEncoder.fresh(Vocabulary(map(str, range(CODES))), size)
+
+
+def model(workload: Workload, shape: Shape, pattern: str) -> Any:
+    if workload.reads_codes:
+        return _code_encoder(shape)
+    notes = note_encoder(shape, workload.max_length, pattern)
+    if workload.prompted:
+        return PromptCoder(notes, [" ".join("x" * (LABEL_TOKENS - 2))] * LABELS, "linear")
+    return DualEncoder(notes, _code_encoder(shape)) if workload.is_contrastive else notes
+
+
+def random_tokens(lengths: np.ndarray, vocabulary: int) -> list[Tokens]:
+    rng = np.random.default_rng(0)
+    return [Tokens(rng.integers(5, vocabulary, length)) for length in lengths.tolist()]
+
+
+def objective(workload: Workload, model: Any, size: Size, lengths: np.ndarray, token_budget: int) -> Any:
+    examples = random_tokens(lengths, CODES if workload.reads_codes else size.vocabulary)
+    if workload.prompted:
+        return PromptCoding(model, examples, np.eye(len(examples), LABELS, dtype=bool), token_budget)
+    if workload.is_contrastive:
+        code_sets = random_tokens(np.full(len(lengths), CODES_IN_AN_ENCOUNTER), CODES)
+        return Contrastive(model, examples, code_sets, SOFTMAX, token_budget, MASK_RATE)
+    return MaskedLM(model, examples, MASK_RATE, token_budget)

@@ -1,0 +1,73 @@
+"""What follows from the measured rates: ratios, the paper's schedule in hours, and the plot."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from nclib import files, profiles
+from nclib.params import Params
+from nclib.speed.workloads import ALL_NOTES_TOKENS, DESCRIPTION_TOKENS, WORKLOADS
+
+BASELINES = ("paper", "stock")
+
+
+def folder(params: Params) -> Path:
+    return params.speed.out or profiles.outputs() / "speed"
+
+
+def store(rows: pd.DataFrame, path: Path) -> None:
+    """In place of this device's earlier rows, and beside those of other devices."""
+    if path.exists():
+        earlier = pd.read_csv(path)
+        rows = pd.concat([earlier[~earlier["device"].isin(rows["device"])], rows])
+    with files.replacing(path) as draft:
+        rows.to_csv(draft, index=False, float_format="%.5g")
+
+
+def ratios(rows: pd.DataFrame) -> pd.DataFrame:
+    """One device's rows: how many times as fast `ours` is as each baseline."""
+    rates = rows.pivot(index="workload", columns="system", values="items_per_s").loc[
+        rows["workload"].unique()
+    ]
+    return pd.DataFrame({f"over {name}": rates["ours"] / rates[name] for name in BASELINES})
+
+
+def projected_hours(rows: pd.DataFrame) -> pd.DataFrame:
+    """One device's rows: the paper's Table 4, which the params' defaults are, without its evaluations."""
+    paper = Params(out=Path())
+    mean = {name: workload.lengths(8).mean() for name, workload in WORKLOADS.items()}
+    stages = {  # the schedule, whose rate it takes, and an example's real and padded tokens
+        "code_encoder": (paper.code_encoder, "code_encoder", mean["code_encoder"], 512),
+        "notelm_4k": (paper.note_lm, "note_lm_4k", ALL_NOTES_TOKENS, 4096),
+        "notecontrast_4k": (paper.contrastive_4k, "contrastive_8k", mean["note_lm_4k"], 4096),
+        "notecontrast_8k": (paper.contrastive_8k, "contrastive_8k", mean["contrastive_8k"], 8192),
+        "notecontrast_8k_icd": (paper.descriptions, "contrastive_8k", DESCRIPTION_TOKENS, 64),
+    }
+    hours = pd.DataFrame(index=list(stages), columns=rows["system"].unique(), dtype=float)
+    for stage, (schedule, workload, real, padded) in stages.items():
+        examples = schedule.steps * schedule.accumulate * schedule.batch_size
+        for row in rows[rows["workload"] == workload].to_dict("records"):
+            if row["system"] == "paper":
+                seconds = padded / WORKLOADS[workload].max_length / row["items_per_s"]
+            else:
+                seconds = real / row["tokens_per_s"]
+            hours.loc[stage, row["system"]] = examples * seconds / 3600
+    hours.loc["in all"] = hours.sum()
+    return hours
+
+
+def time_by_length(times: pd.DataFrame, title: str) -> Figure:
+    figure = Figure(figsize=(5.5, 4), layout="constrained")
+    panel = figure.add_subplot(title=title, xscale="log", yscale="log")
+    for (system, pattern), line in times.groupby(["system", "pattern"]):
+        style = {"bigbird": "o-", "dense": "s--"}[pattern]
+        colour = "C0" if system == "ours" else "C1"
+        panel.plot(line["tokens"], line["seconds"], style, color=colour, label=f"{system}, {pattern}")
+    lengths = times["tokens"].unique()
+    panel.set_xticks(lengths, [f"{length:,}" for length in lengths])
+    panel.set_xticks([], minor=True)
+    panel.set(xlabel="tokens in the note", ylabel="seconds to read it")
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.legend(frameon=False)
+    return figure

@@ -1,0 +1,180 @@
+"""One timing of one system, in a process of its own, so that its memory can be measured and can run out."""
+
+import multiprocessing
+import resource
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from nclib import devices, prompts
+from nclib.errors import OUT_OF_MEMORY
+from nclib.params import Compute, Schedule
+from nclib.speed import baselines, ours
+from nclib.speed.workloads import CODES, LABEL_TOKENS, LABELS, Workload, useful_flops
+from nclib.steps import Batch, Steps, optimizer_for, prepared_batches
+
+WARM_UP_TOKENS = 1024  # of a note on a CPU, where nothing is compiled and a whole step would double the time
+
+
+@dataclass(frozen=True)
+class Trial:
+    workload: Workload
+    system: str  # ours, paper or stock
+    pattern: str
+    batch: int  # for ours, the token budget; otherwise, examples in one forward pass
+    items: int  # in one step
+    shape: ours.Shape
+    compute: Compute
+    seconds: float
+
+
+def apart(function: Callable, *arguments: Any) -> Any:
+    """Its result, or None if it did not fit in memory."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    with ProcessPoolExecutor(1, context, _limit_memory) as pool:
+        try:
+            return pool.submit(function, *arguments).result()
+        except Exception as error:
+            if (
+                isinstance(error, BrokenProcessPool)
+                or devices.is_out_of_memory(error)
+                or str(error) == OUT_OF_MEMORY
+            ):
+                return None
+            raise
+
+
+def _limit_memory() -> None:
+    """Fail an allocation rather than have the machine swap. CUDA maps far more than it uses."""
+    if sys.platform == "linux" and not torch.cuda.is_available():
+        most = psutil.Process().memory_info().data + int(0.9 * psutil.virtual_memory().available)
+        resource.setrlimit(resource.RLIMIT_DATA, (most, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+
+
+def _seconds_each(step: Callable, device: torch.device, at_least: float) -> float:
+    def clock() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return perf_counter()
+
+    began, steps = clock(), 0
+    while not steps or perf_counter() - began < at_least:
+        step()
+        steps += 1
+    return (clock() - began) / steps
+
+
+def _peak_gib(device: torch.device) -> float:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated() / 2**30
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def _real_lengths(trial: Trial, lengths: np.ndarray) -> np.ndarray:
+    prompt = LABELS * LABEL_TOKENS * trial.workload.prompted
+    return (lengths + prompt).clip(max=trial.workload.max_length)
+
+
+def _objective(trial: Trial, model: Any, lengths: np.ndarray, padded_to: int) -> Any:
+    workload, size = trial.workload, trial.shape.size
+    if trial.system == "ours":
+        return ours.objective(workload, model, size, lengths, trial.batch)
+    examples = ours.random_tokens(
+        _real_lengths(trial, lengths), CODES if workload.reads_codes else size.vocabulary
+    )
+    padding = padded_to if trial.system == "paper" else None
+    return baselines.Baseline(
+        model, workload, examples, trial.batch, padding, trial.compute.precision == "bf16"
+    )
+
+
+def _stepper(trial: Trial, objective: Any, optimizer: Any, device: torch.device) -> Callable[[], Any]:
+    """A whole step each call, through the loader and optimiser that the notebooks use."""
+    workers = devices.workers(trial.compute, device)
+    if not trial.workload.trains:
+        if trial.system == "ours":
+            return partial(prompts.predict, objective.model, objective.notes, trial.batch)
+        everything = prepared_batches(
+            objective, (Batch(list(range(len(objective))), 0) for _ in count()), workers
+        )
+        return torch.no_grad()(lambda: torch.cat([objective.logits(one) for one in next(everything)]).cpu())
+    size = min(len(objective), getattr(objective, "batch_size", len(objective)))
+    steps, numbers = (
+        Steps(objective, optimizer, _schedule(size, len(objective) // size), 0, 0, workers),
+        count(1),
+    )
+
+    def step() -> None:
+        steps.backpropagate(number := next(numbers))
+        steps.update(number)
+
+    return step
+
+
+def _schedule(batch_size: int = 1, accumulate: int = 1) -> Schedule:
+    return Schedule(
+        steps=10**9, batch_size=batch_size, accumulate=accumulate, learning_rate=1e-5, warmup_steps=0
+    )
+
+
+def _for_inference(model: Any, compute: Compute) -> Any:
+    """A stock model is fastest with its weights in bf16 for good."""
+    return model.eval().to(torch.bfloat16 if compute.precision == "bf16" else torch.float32)
+
+
+def run(trial: Trial) -> dict[str, float]:
+    workload, device = trial.workload, devices.pick_device(trial.compute)
+    build = ours.model if trial.system == "ours" else baselines.Stock
+    model = devices.place(build(workload, trial.shape, trial.pattern), trial.compute)
+    if trial.system != "ours" and not workload.trains:
+        _for_inference(model, trial.compute)
+    optimizer = optimizer_for(model, _schedule(), {})
+    lengths = workload.lengths(trial.items)
+    step = _stepper(trial, _objective(trial, model, lengths, workload.max_length), optimizer, device)
+    if device.type == "cpu" and not trial.compute.compile:
+        short = min(WARM_UP_TOKENS, workload.max_length)
+        two = lengths[:2].clip(max=short - LABELS * LABEL_TOKENS * workload.prompted)
+        _stepper(trial, _objective(trial, model, two, short), optimizer, device)()
+    else:
+        step()
+    seconds, real = _seconds_each(step, device, trial.seconds), _real_lengths(trial, lengths)
+    return {
+        "items_per_s": trial.items / seconds,
+        "tokens_per_s": real.sum() / seconds,
+        "peak_gib": _peak_gib(device),
+        "tflops": useful_flops(workload, trial.shape.size, real, trial.pattern) / seconds / 1e12,
+    }
+
+
+@torch.no_grad()
+def reading_times(
+    system: str, pattern: str, lengths: list[int], shape: ours.Shape, compute: Compute, seconds: float
+) -> list[float]:
+    """Seconds for the encoder to read one note of each length."""
+    device, longest = devices.pick_device(compute), -(-max(lengths) // 64) * 64
+    if system == "ours":
+        encoder = devices.place(ours.note_encoder(shape, longest, pattern), compute).eval()
+    else:
+        encoder = _for_inference(baselines.stock_model(shape.config(longest), pattern).to(device), compute)
+
+    def read(length: int) -> None:
+        [note] = ours.random_tokens(np.array([length]), shape.size.vocabulary)
+        if system == "ours":
+            encoder(encoder.pack([note]))
+        else:
+            baselines.read(encoder, devices.upload(note.ids[None], device))
+
+    for length in lengths if device.type == "cuda" else lengths[:2]:
+        read(length)
+    return [_seconds_each(partial(read, length), device, seconds) for length in lengths]

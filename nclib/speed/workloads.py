@@ -1,0 +1,79 @@
+"""What the benchmark trains on: model sizes, and the lengths that it assumes. It needs no download."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import lognorm
+
+MASK_RATE = 0.2
+LABELS, LABEL_TOKENS = 50, 8  # a prompt: each label's name, mask and comma
+CODES, CODES_IN_AN_ENCOUNTER = 20_000, 14
+DESCRIPTION_TOKENS = 16  # with its code
+ALL_NOTES_TOKENS = 500  # the mean over NoteLM's two million notes, most of which are no summaries
+SUMMARIES = lognorm(0.55, scale=2200)
+HISTORIES = lognorm(0.63, scale=70)  # a mean of 85
+STRATA = 8
+
+
+class Size(NamedTuple):
+    layers: int
+    width: int
+    heads: int
+    vocabulary: int
+
+    @property
+    def shape(self) -> str:
+        return f"{self.layers}x{self.width}"
+
+
+SIZES = {"base": Size(12, 768, 12, 50_265), "minilm": Size(6, 384, 12, 30_522), "tiny": Size(2, 16, 2, 1500)}
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    max_length: int
+    masked: bool = False
+    prompted: bool = False
+    trains: bool = True
+
+    @property
+    def reads_codes(self) -> bool:
+        return self.name == "code_encoder"
+
+    @property
+    def is_contrastive(self) -> bool:
+        return self.name == "contrastive_8k"
+
+    def lengths(self, count: int) -> np.ndarray:
+        """Tokens of `count` examples, prompts left out: the means of equally likely strata, so that even
+        a few have the right total. Within a stratum they differ by single tokens, as in a sorted corpus.
+        """
+        strata = min(count, STRATA)
+        quantiles = (HISTORIES if self.reads_codes else SUMMARIES).ppf(
+            np.linspace(0, 1, 1000 * strata + 2)[1:-1]
+        )
+        means = quantiles.clip(max=self.max_length).reshape(strata, -1).mean(1).round().astype(int)
+        place = np.arange(count)
+        return means[place % strata] - place // strata % 4
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload("code_encoder", 512, masked=True),
+        Workload("note_lm_4k", 4096, masked=True),
+        Workload("contrastive_8k", 8192, masked=True),
+        Workload("finetune_8k", 8192, prompted=True),
+        Workload("inference", 8192, prompted=True, trains=False),
+    )
+}
+
+
+def useful_flops(workload: Workload, size: Size, lengths: np.ndarray, pattern: str) -> float:
+    """Of the matrix products that a plain model needs for the real tokens: no padding, nothing read twice."""
+    keys = np.where(lengths > 704, 512 + 128, lengths) if pattern == "bigbird" else lengths  # for each token
+    vocabulary = (CODES if workload.reads_codes else size.vocabulary) * MASK_RATE * workload.masked
+    per_token = size.layers * (24 * size.width + 4 * keys) * size.width + 2 * size.width * vocabulary
+    return float((lengths * per_token).sum()) * (3 if workload.trains else 1)
