@@ -70,6 +70,8 @@ def fit(
                     metrics = evaluate()
                     cost = metrics[lowest] if lowest else -metrics[highest] if highest else math.inf
                     run.add_evaluation(metrics, cost)
+                if step in evaluated and run.is_out_of_patience():
+                    break
         except BaseException as error:  # a stop, no memory, a lost rank: the steps so far are good
             if not isinstance(error, UserError):
                 run.save()
@@ -77,10 +79,11 @@ def fit(
         run.end()
 
     kept_step = progress.best_step or schedule.steps
-    seen = schedule.steps * schedule.accumulate * min(schedule.batch_size, len(objective))
+    seen = progress.step * schedule.accumulate * min(schedule.batch_size, len(objective))
     facts = {
         "examples": len(objective),
         "epochs": round(seen / len(objective), 2),
+        "last_step": progress.step,
         "kept_step": kept_step,
         **{f"dev_{name}": value for name, value in dict(progress.dev)[kept_step].items()},
         "tokens": progress.tokens,
@@ -138,6 +141,16 @@ class _Run:
             values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
             self._report(f"step {progress.step}/{progress.steps}, dev: {values}")
         self._timed = monotonic()
+
+    def is_out_of_patience(self) -> bool:
+        """The first rank decides, since GPUs can differ in a score's last digits."""
+        best, patience = self.progress.best_step, self.schedule.patience
+        if best is None or patience is None:
+            return False
+        is_out = sum(step > best for step, _ in self.progress.dev) >= patience
+        if has_ended := bool(parallel.total(int(is_out and parallel.rank() == 0))):
+            self._report(f"stopping early: dev was best at step {best}")
+        return has_ended
 
     def end(self) -> None:
         """Keep the best weights, and save them alone, in case the rest of the stage is cut short."""

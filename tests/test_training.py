@@ -86,6 +86,16 @@ def test_the_model_ends_as_it_was_at_the_best_evaluation(choice, kept):
     assert (facts["kept_step"], facts["dev_m"], facts["epochs"]) == (2 * kept + 2, [2, 1, 4, 3][kept], 2)
 
 
+def test_patience_stops_a_run_at_its_best_and_a_resumed_one_stays_stopped(tmp_path):
+    scores, stage, weights = iter([3.0, 4.0, 2.0, 5.0, 2.0, 1.0]), Stage("slope", "", tmp_path, {}), []
+    for objective in (slope(), slope()):
+        plan = schedule(20, 2, evaluations=10, patience=2)
+        facts = fit(objective, plan, 0, lambda: {"m": next(scores)}, lowest="m", stage=stage).facts
+        assert (facts["kept_step"], facts["last_step"], facts["epochs"]) == (6, 10, 2.5)
+        weights.append(objective.model.weight.item())
+    assert weights[0] == weights[1] != slope().model.weight.item()
+
+
 def test_a_seed_decides_the_weights_with_dropout_on():
     def weights(seed):
         encoder = tiny_notes(dropout=0.1)

@@ -9,7 +9,7 @@ from pydantic import (
     model_validator,
 )
 
-from nclib.params.kinds import BackboneName, Dropout, Length, Rate, Section, Share
+from nclib.params.kinds import ADDED, BackboneName, Dropout, Length, Rate, Section, Share
 
 
 class Backbone(Section):
@@ -28,6 +28,7 @@ class Schedule(Section):
     warmup_steps: NonNegativeInt
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     evaluations: PositiveInt = 10  # on dev, evenly spaced, the last at the last step
+    patience: Annotated[PositiveInt | None, ADDED] = None  # stop after so many evaluations with no better one
 
 
 class CodeEncoder(Schedule):
