@@ -55,7 +55,7 @@ def write(tables: Path, tokenizer: Any, folder: Path, report: preparation.Report
                 reported = time.monotonic()
     # `save_to_disk` would write the same three files, but only by copying gigabytes.
     datasets.DatasetInfo(features=FEATURES).write_to_directory(str(shards))
-    state = {"_data_files": [{"filename": _FILE}], "_fingerprint": "notes", "_split": None}
+    state: dict = {"_data_files": [{"filename": _FILE}], "_fingerprint": "notes", "_split": None}
     state |= {
         "_format_columns": None,
         "_format_kwargs": {},

@@ -1,7 +1,7 @@
 """Many texts to token ids, several times faster than a tokenizer alone and with the same result.
 
 BERT's and RoBERTa's tokenizers never look across a space, and clinical text repeats its words. So each
-distinct word of a batch is tokenized once, and Arrow puts the notes together again.
+distinct word is tokenized once, and Arrow puts the notes together again.
 """
 
 from itertools import chain
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
 _MARK = "\n"  # put before each space, to cut there and keep the space. A cleaned text has none of its own.
+_KEPT_WORDS = 1_000_000  # between batches. The first to come are the commonest; the rest are done again.
 _PROBE = "Dr. O'Neil's 2 pts: (BP 120/80) - naïve, <mask> [SEP] 5µg \u0301x \x1f \u200b 病 'd ." + " ab" * 3
 
 
@@ -24,6 +25,7 @@ class BatchTokenizer:
         self._backend.no_truncation()
         self._backend.no_padding()
         self._backend.encode_special_tokens = True
+        self._kept = pa.array([], pa.string()), pa.array([], pa.list_(pa.int32()))  # words, and their ids
         added = self._backend.get_added_tokens_decoder().values()
         probe = pa.array([_PROBE])
         self.by_word = (
@@ -47,5 +49,17 @@ class BatchTokenizer:
     def _word_by_word(self, texts: pa.Array) -> pa.ListArray:
         words = pc.split_pattern(pc.replace_substring(texts, " ", _MARK + " "), _MARK)  # "a b" -> "a", " b"
         distinct = words.values.dictionary_encode()
-        tokens = self._whole(distinct.dictionary).take(distinct.indices)  # a list for each word
+        tokens = self._remembered(distinct.dictionary).take(distinct.indices)  # a list for each word
         return pa.ListArray.from_arrays(tokens.offsets.take(words.offsets), tokens.values)
+
+    def _remembered(self, words: pa.Array) -> pa.ListArray:
+        kept, kept_ids = self._kept  # one tuple, replaced whole, so a thread never sees half of an update
+        place = pc.index_in(kept, words).fill_null(-1).to_numpy()  # this way round hashes the shorter array
+        rows = np.full(len(words), -1)
+        rows[place[place >= 0]] = np.flatnonzero(place >= 0)
+        new = words.filter(rows < 0)
+        rows[rows < 0] = len(kept) + np.arange(len(new))
+        ids = pa.concat_arrays([kept_ids, self._whole(new)])
+        if len(kept) < _KEPT_WORDS:
+            self._kept = pa.concat_arrays([kept, new]), ids
+        return ids.take(rows)

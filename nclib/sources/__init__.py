@@ -47,7 +47,8 @@ def is_simulated(source: params.Source) -> bool:
     """The simulated cohort, or files that `simulated` wrote and marked."""
     if source.format not in ("mimic3", "mimic4"):
         return source.format == "simulated"
-    return any((each[0].parent / simulated.MARKER).exists() for each in mimic.find(source).values())
+    beside = [each[0].parent for each in mimic.find(source).values()]
+    return any((folder / simulated.MARKER).exists() for folder in beside)  # type: ignore[operator]
 
 
 def title(source: params.Source) -> str:
