@@ -19,7 +19,7 @@ def load(tmp_path, content, columns=("id", "text"), name="table.csv"):
     path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     db = duckdb.connect()
-    reader.load_table(db, "loaded", path, list(columns), tmp_path)
+    reader.load_table(db, "loaded", path, list(columns))
     return db
 
 

@@ -18,7 +18,7 @@ from nclib.sources.lists import Lists
 
 Report = Callable[[str], None]
 
-_MEGABYTES = 2400  # past these DuckDB spills to disk. By default it would first fill the machine.
+_MEGABYTES = 2000  # past these DuckDB spills to disk. By default it would first fill the machine.
 _THREADS = 8  # each needs memory that cannot be spilled
 _QUIET_SECONDS = 15
 
@@ -37,7 +37,7 @@ def workspace(folder: Path, report: Report | None = None) -> Iterator[Intake]:
         duckdb.connect(Path(scratch).absolute() / "cohort.duckdb", config=config) as db,
     ):
         db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
-        db.execute("SET TimeZone = 'UTC'")
+        db.execute("SET TimeZone = 'UTC'; SET preserve_insertion_order = false")
         with _heartbeat(db, report or (lambda line: None)) as step:
             yield Intake(db, folder, step)
 

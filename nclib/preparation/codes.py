@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nclib import gem, icd
 from nclib.errors import UserError
-from nclib.sources import reader
+from nclib.sources import scans
 from nclib.sources.intake import Intake
 
 _MALFORMED_SHARE = 0.01  # up to this they are slips. More mean a wrong system, or leading zeros lost.
@@ -66,7 +66,7 @@ def _malformed_rows(intake: Intake, causes: dict[tuple[str, str], str]) -> int:
     query = f"SELECT file, row, system, written FROM {rows} ORDER BY ALL LIMIT 1"
     [(file, row, system, written)] = intake.db.execute(query).fetchall()
     count, total = intake.count(rows), intake.count("billed")
-    line = f"{reader.place(file, row)}: {causes[system, written]} ({count:,} of {total:,} codes are malformed"
+    line = f"{scans.place(file, row)}: {causes[system, written]} ({count:,} of {total:,} codes are malformed"
     if count > _MALFORMED_SHARE * total:
         raise UserError(f"{line})")
     intake.warn(f"{line}, and are left out)")

@@ -7,7 +7,7 @@ from nclib.errors import UserError
 from nclib.sources import scans
 from nclib.sources.intake import Intake
 
-_JOINED_BYTES = 100_000_000  # at a time, since DuckDB cannot spill a string that it is building
+_JOINED_CHARACTERS = 100_000_000  # at a time, since DuckDB cannot spill a string that it is building
 
 
 def assemble(intake: Intake) -> None:
@@ -39,14 +39,14 @@ def _join_summaries(intake: Intake) -> None:
         CREATE VIEW filled AS FROM written_notes WHERE text != '';
 
         CREATE TABLE several AS
-        SELECT *, sum(bytes) OVER (ORDER BY patient_id, encounter_id)::BIGINT // {_JOINED_BYTES} AS batch
-        FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(strlen(text)) AS bytes
+        SELECT *, sum(size) OVER (ORDER BY patient_id, encounter_id)::BIGINT // {_JOINED_CHARACTERS} AS batch
+        FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(length(text)) AS size
               FROM filled WHERE filled.summary GROUP BY patient_id, encounter_id HAVING count(*) > 1)""")
-    query = f"SELECT encounter_id, parts FROM several WHERE bytes > {scans.NOTE_BYTES} ORDER BY ALL LIMIT 1"
+    query = f"SELECT encounter_id, parts FROM several WHERE size > {scans.NOTE_LIMIT} ORDER BY ALL LIMIT 1"
     for encounter, parts in db.execute(query).fetchall():
         raise UserError(
             f"data.path: the {parts:,} notes of encounter {encounter} are together longer than "
-            f"{scans.NOTE_BYTES:,} bytes; choose among them with data.summaries"
+            f"{scans.NOTE_LIMIT:,} characters; choose among them with data.summaries"
         )
     db.execute("""
         CREATE TABLE parts AS

@@ -1,8 +1,6 @@
 """The files of a folder or a zip, and a line for the user when one cannot be read."""
 
 import gzip
-import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -51,19 +49,6 @@ def gzipped(file: Member) -> bool:
 def opened(file: Member) -> Iterator[IO[bytes] | gzip.GzipFile]:
     with readable(file), file.open("rb") as stream:
         yield gzip.GzipFile(fileobj=stream) if gzipped(file) else stream
-
-
-@contextmanager
-def on_disk(file: Member, scratch: Path) -> Iterator[Path]:
-    """DuckDB cannot see into a zip. The copy goes to `scratch`, as notes do not belong in a shared /tmp."""
-    if isinstance(file, Path):
-        yield file
-        return
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        path = Path(folder) / file.name
-        with readable(file), file.open("rb") as packed, path.open("wb") as copy:
-            shutil.copyfileobj(packed, copy)
-        yield path
 
 
 @contextmanager

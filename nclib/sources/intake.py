@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nclib.sources import reader, scans
+from nclib.sources import reader
 from nclib.sources.archive import Member
 from nclib.sources.reader import Column
 
@@ -50,30 +50,27 @@ def whole(value: str) -> str:
     return rf"regexp_replace({value}, '^(\d+)\.0+$', '\1')"
 
 
-def limited(sql: str) -> str:
-    """Leaves a text that is past the limit as it is, for `refuse_long_notes` to find."""
-    return f"CASE WHEN strlen({{}}) > {scans.NOTE_BYTES} THEN {{}} ELSE {sql} END"
-
-
 @dataclass
 class Intake:
     db: DuckDBPyConnection
-    folder: Path  # for files that are unpacked or simulated
+    folder: Path  # for files that are simulated
     report: Callable[[str], None] = lambda line: None
     warnings: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
-    def load(
-        self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true"
-    ) -> None:
-        """Read files into one table. Rows of separators alone are counted and left out."""
-        for file in files:
-            self.report(f"reading {file.name}")
-            reader.load_table(self.db, table, file, columns, self.folder, only)
+    def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:
+        """Read files into one table. Returns how many rows they have, less the empty ones."""
+        rows = 0
+        for number, file in enumerate(files):
+            if number % max(1, len(files) // 10) == 0:
+                self.report(f"reading {file.name}")
+            rows += reader.load_table(self.db, table, file, columns, only, self.report)
         values = [f"list_any_value({c.name})" if c.many else c.name for c in columns]
         values.sort(key=lambda value: value == "text")  # so that it is seldom looked at
         empty = " AND ".join(f"coalesce({value}, '') = ''" for value in values)
-        self.counts["dropped_empty_rows"] += self.number(f"DELETE FROM {table} WHERE {empty}")
+        empty_rows = self.number(f"DELETE FROM {table} WHERE {empty}")
+        self.counts["dropped_empty_rows"] += empty_rows
+        return rows - empty_rows
 
     def number(self, query: str) -> int:
         return self.db.execute(query).fetchall()[0][0]
@@ -100,7 +97,3 @@ class Intake:
     def warn(self, line: str) -> None:
         self.warnings.append(line)
         self.report(f"warning: {line}")
-
-    def refuse_long_notes(self, rows: str) -> None:
-        cause = f"the note is longer than {scans.NOTE_BYTES:,} bytes"
-        self.refuse(rows, f"strlen(text) > {scans.NOTE_BYTES}", cause)

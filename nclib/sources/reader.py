@@ -6,16 +6,12 @@ No message quotes a row, since a row can hold a note. DuckDB's own messages do, 
 from __future__ import annotations
 
 import csv
-import glob
-import gzip
-import io
 import re
-import shutil
-import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from nclib.errors import UserError
@@ -25,14 +21,7 @@ from nclib.sources.archive import Member
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_CAUSES = {  # DuckDB's words, and ours
-    "Expected Number of Columns": "the row has more or fewer values than the header",
-    "unterminated quote": "a quote is left open, or is not doubled inside a quoted value",
-    "Invalid unicode": "the text is not UTF-8; save the file as UTF-8",
-    "Maximum line size": f"the row is longer than {scans.NOTE_BYTES:,} bytes, or a quote is left open",
-    "maximum_object_size": f"a row is longer than {scans.NOTE_BYTES:,} bytes",
-    "Malformed JSON": "expected JSON Lines in UTF-8, one whole object on each line",
-}
+Report = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -86,79 +75,65 @@ def load_table(
     table: str,
     file: Member,
     columns: Sequence[Column | str],
-    scratch: Path,
     only: str = "true",
-) -> None:
-    """Add a file's rows that meet the SQL condition `only` to a table, with their `file` and `row`."""
+    report: Report | None = None,
+) -> int:
+    """Add a file's rows that meet the SQL condition `only` to a table, with their `file` and `row`.
+
+    One thread reads, while DuckDB's others clean and store. Returns the number of rows in the file.
+    """
+    import duckdb
+    import pyarrow as pa
+
     wanted = [Column(column) if isinstance(column, str) else column for column in columns]
     scan = describe(file, wanted)
     types = ", ".join(f"{column.name} TEXT{'[]' if column.many else ''}" for column in wanted)
     db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({types}, file TEXT, row BIGINT)")
-    if not scan.names:
-        return
+    batches = scan.batches(sorted({place for column in wanted for place in column.among(scan.names)}))
+    first = next(batches, None)
+    if first is None:
+        return 0
+    rows = 0
+    refusals = []  # DuckDB would pass one on as mere text
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        nonlocal rows
+        reported = time.monotonic()
+        try:
+            for batch in chain([first], batches):
+                scans.refuse_long_values(file, batch)
+                rows += len(batch)
+                if report and time.monotonic() > reported + 10:
+                    report(f"reading {file.name}, {rows:,} rows so far")
+                    reported = time.monotonic()
+                yield batch
+        except UserError as error:
+            refusals.append(error)
+
     found = ", ".join(f"{_value(column, scan)} AS {column.name}" for column in wanted)
     kept = ", ".join(column.sql.replace("{}", column.name) for column in wanted)
-    query = f"""INSERT INTO {table} SELECT {kept}, {scans.literal(str(file))}, row
-                FROM (SELECT {found}, {scan.row} AS row FROM {scan.source}) WHERE {only}"""
-    with archive.on_disk(file, scratch) as path:
-        error = _run(db, query, path)
-    if error and scans.kind(file.name) != "Parquet" and not _explain(error, scan)[1]:
-        error = _run_with_plain_line_ends(db, query, file, scratch)
-    if error:
-        where, cause = _explain(error, scan)
-        cause = cause or f"cannot be read as {scans.kind(file.name)}; is it damaged or cut short?"
-        raise UserError(f"{file}{where}: {cause}")
-    first = f"(SELECT min(rowid) FROM {table} WHERE row IS NULL)"
-    db.execute(f"UPDATE {table} SET row = rowid - {first} + 1 WHERE row IS NULL")
+    db.register("arriving", pa.RecordBatchReader.from_batches(first.schema, counted()).__arrow_c_stream__())
+    try:
+        query = f"""INSERT INTO {table} SELECT {kept}, ?, row
+                    FROM (SELECT {found}, row FROM arriving) WHERE {only}"""
+        db.execute(query, [str(file)]).unregister("arriving")
+    except duckdb.Error as error:
+        cause = "the disk is full" if "No space left" in str(error) else type(error).__name__
+        refusals.append(UserError(f"{file} could not be loaded ({cause})"))
+    if refusals:
+        raise refusals[0]  # outside `except`, so that DuckDB's error is not its context
+    return rows
 
 
 def _value(column: Column, scan: scans.Scan) -> str:
-    values = [scan.values[place] for place in column.among(scan.names)] or ["NULL::TEXT"]
+    values = [f"""nullif("{place}"::TEXT, '')""" for place in column.among(scan.names)] or ["NULL::TEXT"]
     return f"[{', '.join(values)}]" if column.many else values[0]
-
-
-def _run(db: DuckDBPyConnection, query: str, path: Path) -> str:
-    """DuckDB's complaint, if it has one. It is returned, so that it is the context of no exception."""
-    import duckdb
-
-    try:
-        db.execute(query, {"path": glob.escape(str(path))})
-    except (duckdb.Error, UnicodeDecodeError) as error:
-        if isinstance(error, duckdb.OutOfMemoryException) or "No space left" in str(error):
-            raise UserError(f"{path}: ran out of memory or disk space while reading it") from None
-        return str(error)
-    return ""
-
-
-def _run_with_plain_line_ends(db: DuckDBPyConnection, query: str, file: Member, scratch: Path) -> str:
-    """DuckDB reads mixed line ends only with all its other checks off, so Python evens them out."""
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        path = Path(folder) / file.name
-        packed = gzip.open(path, "wb", 1) if archive.gzipped(file) else path.open("wb")  # noqa: SIM115
-        with io.TextIOWrapper(packed, "utf-8", newline="") as copy, archive.opened(file) as stream:
-            shutil.copyfileobj(io.TextIOWrapper(stream, "utf-8-sig"), copy)
-        return _run(db, query, path)
-
-
-def _explain(error: str, scan: scans.Scan) -> tuple[str, str]:
-    """(where, cause), either of which may be empty."""
-    line = re.search(r"CSV Error on Line: (\d+)", error)
-    where = f", row {int(line[1]) - (scan.header_line or 0)} below the header" if line else ""
-    if line := re.search(r"Malformed JSON .* in line (\d+)", error):
-        where = f", near row {line[1]}"
-    return where, next((ours for theirs, ours in _CAUSES.items() if theirs in error), "")
-
-
-def place(file: str, row: int) -> str:
-    """CodiEsp's lists, such as trainD.tsv, are the only delimited files without a header."""
-    headed = scans.kind(file) == "CSV" and not re.search(r"(train|dev|test)[DP]\.tsv$", file)
-    return f"{file}, row {row}" + (" below the header" if headed else "")
 
 
 def first_place(db: DuckDBPyConnection, rows: str, condition: str) -> str | None:
     """The file and row where an SQL condition is first met."""
     found = db.execute(f"SELECT file, row FROM {rows} WHERE {condition} ORDER BY ALL LIMIT 1").fetchall()
-    return place(*found[0]) if found else None
+    return scans.place(*found[0]) if found else None
 
 
 def refuse(db: DuckDBPyConnection, rows: str, condition: str, cause: str) -> None:
