@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,23 @@ def _run(arguments: argparse.Namespace) -> None:
     runner.run(
         profiles.load(arguments.profile, arguments.set, arguments.out), arguments.until, arguments.dry_run
     )
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from nclib import check, profiles
+
+    def progress(line: str) -> None:
+        if not line.startswith("warning"):  # those come at the end
+            print(line, file=sys.stderr, flush=True)
+
+    params = profiles.load(arguments.profile, arguments.set, arguments.out)
+    # A scheduler's time limit should clear the scratch copy of the notes, as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        findings = check.run(params, progress if sys.stderr.isatty() else None)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    print(json.dumps(findings) if arguments.json else check.in_words(findings))
 
 
 def _score(arguments: argparse.Namespace) -> None:
@@ -45,6 +63,13 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
     run.add_argument("--dry-run", action="store_true", help="check the params, list what would run")
     run.set_defaults(command=_run)
+
+    check = commands.add_parser("check", help="read the data and say what is in it; train nothing")
+    check.add_argument("profile", metavar="PROFILE", help="as for run")
+    check.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
+    check.add_argument("--out", type=Path, metavar="DIR", help="the run's folder; scratch files go beside it")
+    check.add_argument("--json", action="store_true", help="print one JSON object")
+    check.set_defaults(command=_check)
 
     score = commands.add_parser("score", help="score any system's ranked codes")
     score.add_argument("gold", type=Path, metavar="GOLD.tsv", help="two columns: note, code")

@@ -1,6 +1,7 @@
 """Any source as Parquet tables: notes, codes, splits, histories and lists. docs/data.md has the columns."""
 
 import glob
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NoReturn
@@ -13,15 +14,14 @@ import pyarrow.parquet as pq
 
 from nclib import params, preparation
 from nclib.errors import UserError
-from nclib.preparation import Report
+from nclib.preparation import Report, notes
 from nclib.sources import lists
-from nclib.sources.intake import CLEAN
+from nclib.sources.intake import CLEAN, Intake
 
 Table = Literal["notes", "codes", "splits", "histories", "lists"]
 
 _VERSION_KEY, _VERSION = "notecontrast_format", "1"
 _ORDER = {
-    "notes": "patient_id, note_id",
     "codes": "patient_id, encounter_id, system, code",
     "splits": "patient_id",
     "histories": "patient_id, day, encounter_id, code",
@@ -46,17 +46,29 @@ def prepare(data: params.Data, folder: Path, report: Report | None = None) -> di
     `report` is given lines of progress, and warnings.
     """
     folder.mkdir(parents=True, exist_ok=True)
+    for left in folder.glob(".scratch-*"):  # by a run that was killed
+        shutil.rmtree(left)
     published = lists.read(data) if data.lists else None
     with preparation.workspace(folder, report) as intake:
         preparation.build(intake, data, published, _stop)
+        _write_notes(intake, folder / "notes.parquet")
         (folder / "lists.parquet").unlink(missing_ok=True)
         for table in [table for table in _ORDER if published or table != "lists"]:
             intake.report(f"writing {table}.parquet")
             options = f"FORMAT parquet, COMPRESSION zstd, KV_METADATA {{{_VERSION_KEY}: '{_VERSION}'}}"
-            options += f", ROW_GROUP_SIZE {_NOTES_A_GROUP}" if table == "notes" else ""
             path = (folder / f"{table}.parquet").absolute()
             intake.db.execute(f"COPY (FROM {table} ORDER BY {_ORDER[table]}) TO ? ({options})", [str(path)])
     return dict(intake.counts)
+
+
+def _write_notes(intake: Intake, path: Path) -> None:
+    intake.report(f"writing {path.name}")
+    schema = (
+        intake.db.sql("FROM notes LIMIT 0").to_arrow_table().schema.with_metadata({_VERSION_KEY: _VERSION})
+    )
+    with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
+        for part in notes.in_order(intake):
+            writer.write_table(part, row_group_size=_NOTES_A_GROUP)
 
 
 def open_table(folder: Path, table: Table) -> pq.ParquetFile:

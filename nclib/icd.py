@@ -18,6 +18,7 @@ _NAMES = {
     "icd9cm": "ICD-9-CM diagnosis",
     "icd9pcs": "ICD-9-CM procedure",
 }
+SYSTEMS = tuple(_NAMES)
 
 # (category, the rest). The dot may be missing but not misplaced: 37.22 is no ICD-9 diagnosis.
 _SHAPES = {
@@ -94,6 +95,20 @@ def parse(text: str, system: str) -> Code:
     description, origin = _describe(category, rest, system)
     description = description or f"{_NAMES[system]} {code}"
     return Code(system, code, description, _chapter(category, system), origin)
+
+
+def is_shaped(text: str, system: str) -> bool:
+    return _SHAPES[system].fullmatch(text.strip().upper()) is not None
+
+
+def is_listed(text: str, system: str) -> bool:
+    """Whether a catalogue has this code or, for a diagnosis, one that begins with it."""
+    if not is_shaped(text, system):
+        return False
+    bare, codes = "".join(_split(text, system)), _sorted_codes(system)
+    if system.endswith("pcs"):
+        return bare in _cms_titles(system)
+    return bisect_left(codes, bare) < bisect_left(codes, bare + "~") or bare in _main_catalogue(system)
 
 
 def _split(text: str, system: str) -> tuple[str, str]:

@@ -30,6 +30,7 @@ class BatchTokenizer:
         probe = pa.array([_PROBE])
         self.by_word = (
             type(self._backend.pre_tokenizer).__name__ in ("BertPreTokenizer", "ByteLevel")
+            and getattr(self._backend.pre_tokenizer, "use_regex", True)
             and all(t.special or not (" " in t.content or t.lstrip or t.rstrip) for t in added)
             and self._word_by_word(probe).equals(self._whole(probe))
         )

@@ -46,12 +46,20 @@ def test_pitfall_08_newlines_quotes_and_backslashes_stay_in_their_field(tmp_path
         '"ID","TEXT"\n"1","a, b"\n',
         "\ufeffid;text\r\n1;a, b\r\n",
         '\ufeff"id","text"\r\n1,"a, b"\r\n',
+        'id,text\r\n\n1,"a, b"\n\r',
         "Text\tother\t Id \na, b\tx\t1",
         '\ufeffExport of notes\n\nid,text,\n\n1,"a, b",\n\n',
     ],
 )
 def test_a_table_saved_another_way_reads_the_same(tmp_path, content):
     assert rows(load(tmp_path, content)) == [("1", "a, b")]
+
+
+def test_a_line_of_a_note_that_looks_like_a_row_stays_in_its_note(tmp_path):
+    db = load(tmp_path, "id,text\n" + ('1,"a' + "\n2,b" * 20 + '"\n') * 40_000)
+    assert rows(db, "SELECT id, length(text), count(*), max(row) FROM loaded GROUP BY ALL") == [
+        ("1", 81, 40_000, 40_000)
+    ]
 
 
 LONG_FILE = b"id,text\n" + b"".join(b"%d,CANARY\n" % number for number in range(50_000))
@@ -94,6 +102,9 @@ def read_dates(tmp_path, *values, order=None):
         ["3/4/2164 9:09 PM", "10/23/2164", ""],
         ["04.03.2164", "23.10.2164", ""],
         ["4-Mar-2164", "October 23, 2164", ""],
+        ["04MAR2164:10:00:00", "Tuesday, 23rd October 2164", ""],
+        ["96489", "96722.5", ""],  # a spreadsheet's
+        ["6127488000000", "6147619200000", ""],  # pandas' JSON
     ],
 )
 def test_dates_in_other_spellings(tmp_path, values):
@@ -106,6 +117,7 @@ def test_dates_in_other_spellings(tmp_path, values):
         (["1/1/2164", "3/4/2164"], "row 2 .* the day or with the month"),
         (["23/10/2164", "24/10/2164", "10/25/2164"], "row 3 .* not a date"),
         (["10/23/64"], "row 1 .* four-digit year"),
+        (["100412", "110101"], "row 1 .* four-digit year"),
         (["2164-02-30"], "row 1 .* not a date"),
     ],
 )

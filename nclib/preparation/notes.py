@@ -3,11 +3,14 @@
 The text is stored once, where the source put it. These steps are views over it, and small tables of ids.
 """
 
+from collections.abc import Iterator
+
+import pyarrow as pa
+
 from nclib.errors import UserError
+from nclib.preparation import buckets
 from nclib.sources import scans
 from nclib.sources.intake import Intake
-
-_JOINED_CHARACTERS = 100_000_000  # at a time, since DuckDB cannot spill a string that it is building
 
 
 def assemble(intake: Intake) -> None:
@@ -16,7 +19,7 @@ def assemble(intake: Intake) -> None:
     intake.report("looking for texts that stand in two splits")
     intake.db.execute("""
         CREATE TABLE prints AS
-        SELECT note_id, summary, md5_number(text) AS print,
+        SELECT note_id, patient_id, summary, strlen(text) AS size, md5_number(text) AS print,
                list_position(['train', 'dev', 'test'], split) AS side
         FROM whole_notes JOIN splits USING (patient_id);
 
@@ -39,29 +42,35 @@ def _join_summaries(intake: Intake) -> None:
         CREATE VIEW filled AS FROM written_notes WHERE text != '';
 
         CREATE TABLE several AS
-        SELECT *, sum(size) OVER (ORDER BY patient_id, encounter_id)::BIGINT // {_JOINED_CHARACTERS} AS batch
+        SELECT *, sum(size) OVER (ORDER BY patient_id, encounter_id)::BIGINT // {buckets.BYTES} AS bucket
         FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(length(text)) AS size
               FROM filled WHERE filled.summary GROUP BY patient_id, encounter_id HAVING count(*) > 1)""")
     query = f"SELECT encounter_id, parts FROM several WHERE size > {scans.NOTE_LIMIT} ORDER BY ALL LIMIT 1"
-    for encounter, parts in db.execute(query).fetchall():
+    for encounter, count in db.execute(query).fetchall():
         raise UserError(
-            f"data.path: the {parts:,} notes of encounter {encounter} are together longer than "
+            f"data.path: the {count:,} notes of encounter {encounter} are together longer than "
             f"{scans.NOTE_LIMIT:,} characters; choose among them with data.summaries"
         )
-    db.execute("""
-        CREATE TABLE parts AS
-        SELECT filled.*, batch FROM filled JOIN several USING (patient_id, encounter_id, summary)
-        ORDER BY batch;
-        CREATE TABLE joined AS SELECT * EXCLUDE (place) FROM filled LIMIT 0""")
-    for (batch,) in db.execute("SELECT DISTINCT batch FROM several").fetchall():
-        db.execute(f"""
+    db.execute("CREATE TABLE joined AS SELECT * EXCLUDE (place) FROM filled LIMIT 0")
+    query = "SELECT filled.*, bucket FROM filled JOIN several USING (patient_id, encounter_id, summary)"
+    for parts in buckets.each(intake, query):
+        db.register("parts", parts).execute("""
             INSERT INTO joined
             SELECT arg_min(note_id, place), patient_id, encounter_id, arg_min(category, place), true,
                    string_agg(text, ' ' ORDER BY place)
-            FROM parts WHERE batch = {batch} GROUP BY patient_id, encounter_id""")
+            FROM parts GROUP BY patient_id, encounter_id""").unregister("parts")
     intake.tally("SELECT coalesce(sum(parts - 1), 0) AS note_rows_joined_to_summary FROM several")
     db.execute("""
-        DROP TABLE parts;
         CREATE VIEW whole_notes AS
         SELECT * EXCLUDE (place) FROM filled ANTI JOIN several USING (patient_id, encounter_id, summary)
         UNION ALL FROM joined""")
+
+
+def in_order(intake: Intake) -> Iterator[pa.Table]:
+    """The notes by patient and id, a part at a time."""
+    intake.db.execute(f"""
+        CREATE TABLE shelves AS
+        SELECT patient_id, sum(sum(size)) OVER (ORDER BY patient_id)::BIGINT // {buckets.BYTES} AS bucket
+        FROM prints GROUP BY patient_id""")
+    for notes in buckets.each(intake, "FROM notes JOIN shelves USING (patient_id)"):
+        yield notes.sort_by([("patient_id", "ascending"), ("note_id", "ascending")])

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from nclib import params
-from nclib.sources import archive, codiesp, lists, mimic, simulated
+from nclib.sources import archive, codiesp, lists, meds, mimic, omop, simulated, tables
 from nclib.sources.intake import TABLES, Intake
 
 _FORMATS: dict[str, tuple[ModuleType, str]] = {
@@ -16,6 +16,9 @@ _FORMATS: dict[str, tuple[ModuleType, str]] = {
     "codiesp": (codiesp, "CodiEsp"),
     "mimic3": (mimic, "MIMIC-III"),
     "mimic4": (mimic, "MIMIC-IV"),
+    "tables": (tables, "your tables"),
+    "meds": (meds, "your MEDS data"),
+    "omop": (omop, "your OMOP data"),
 }
 
 

@@ -27,7 +27,7 @@ def members(path: Path) -> dict[str, Member]:
     return {name: found[name] for name in sorted(found) if "/." not in f"/{name}"}
 
 
-def nearest(path: Path, names: list[str]) -> str:
+def nearest(path: object, names: list[str]) -> str:
     """Of several files that could be meant, the least deep. NAME.csv comes before NAME.csv.gz."""
     first = min(names, key=lambda name: name.count("/"))
     for name in names:

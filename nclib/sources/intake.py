@@ -60,6 +60,7 @@ class Intake:
 
     def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:
         """Read files into one table. Returns how many rows they have, less the empty ones."""
+        reader.create_table(self.db, table, columns)
         rows = 0
         for number, file in enumerate(files):
             if number % max(1, len(files) // 10) == 0:

@@ -31,9 +31,9 @@ _NOTES = {  # note_id, category, whether it is a summary, and its place among an
         "row_id",
         "coalesce(category, '')",
         "coalesce(lower(category) = 'discharge summary', false)",
-        "(coalesce(lower(description) = 'addendum', false), length(row_id), row_id)",
+        "(lower(description) IS NOT DISTINCT FROM 'addendum')::INTEGER || lpad(row_id, 30, '0')",
     ),
-    "mimic4": ("note_id", "'Discharge summary'", "true", "(length(note_seq), note_seq, note_id)"),
+    "mimic4": ("note_id", "'Discharge summary'", "true", "concat(lpad(note_seq, 30, '0'), note_id)"),
 }
 
 

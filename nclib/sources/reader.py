@@ -70,6 +70,11 @@ def describe(file: Member, columns: Sequence[Column | str]) -> scans.Scan:
     return scan
 
 
+def create_table(db: DuckDBPyConnection, table: str, columns: Sequence[Column]) -> None:
+    types = ", ".join(f"{column.name} TEXT{'[]' if column.many else ''}" for column in columns)
+    db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({types}, file TEXT, row BIGINT)")
+
+
 def load_table(
     db: DuckDBPyConnection,
     table: str,
@@ -87,8 +92,7 @@ def load_table(
 
     wanted = [Column(column) if isinstance(column, str) else column for column in columns]
     scan = describe(file, wanted)
-    types = ", ".join(f"{column.name} TEXT{'[]' if column.many else ''}" for column in wanted)
-    db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({types}, file TEXT, row BIGINT)")
+    create_table(db, table, wanted)
     batches = scan.batches(sorted({place for column in wanted for place in column.among(scan.names)}))
     first = next(batches, None)
     if first is None:

@@ -128,18 +128,21 @@ def _delimited(file: Member, fit: Callable[[list[str]], int]) -> Scan:
     header_line, separator, names = max(candidates, key=lambda found: fit(found[2]))
     while names and not names[-1]:
         names.pop()
-    rows = partial(_delimited_rows, file, header_line, separator, len(names))
+    # OMOP's vocabulary comes from Athena with tabs, no quoting, and names that begin with a quote.
+    quote = None if head[header_line - 1].lower().startswith("concept_id\t") else '"'
+    rows = partial(_delimited_rows, file, header_line, separator, quote, len(names))
     has_rows = any(line.strip(f' "{separator}') for line in head[header_line:])
     return Scan(names, partial(_batches, file, rows), has_rows, header_line)
 
 
-def _delimited_rows(file: Member, header_line: int, separator: str, width: int) -> Iterator[Row]:
+def _delimited_rows(
+    file: Member, header_line: int, separator: str, quote: str | None, width: int
+) -> Iterator[Row]:
     csv.field_size_limit(NOTE_LIMIT)
     number, widths = 0, set()
     with _lines(file) as lines:
-        rows = csv.reader(
-            islice(lines, header_line, None), delimiter=separator, strict=True, skipinitialspace=True
-        )
+        body = islice(lines, header_line, None)
+        rows = csv.reader(body, delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
         try:
             for number, values in enumerate(rows, 1):
                 if len(values) != width and not "".join(values).strip():
