@@ -32,7 +32,8 @@ _DROPPED = {
 
 def run(params: Params, report: preparation.Report | None = None) -> dict[str, Any]:
     """What `--json` prints. Files that cannot be read are a UserError; all else is among the warnings."""
-    data, warnings = params.data, []
+    data = params.data
+    warnings: list[str] = []
 
     def stop(line: str) -> None:
         if not any(each.startswith("a run would stop") for each in warnings):

@@ -267,6 +267,12 @@ def test_what_is_ambiguous_or_missing_is_named(tmp_path, files, message):
     assert not list((tmp_path / "out").iterdir())
 
 
+def test_a_runs_own_tables_are_not_taken_for_the_users(tmp_path):
+    run = {"outputs/own/logs/progress.log": "", "outputs/own/data/splits.parquet": ""}
+    path = export(tmp_path, {"codes.csv": CODES, "codes.csv.gz": CODES} | run)
+    assert sources.files(params.Data(format="tables", path=path)) == [path / "codes.csv"]
+
+
 def test_a_key_that_the_format_would_ignore_is_refused(tmp_path):
     with pytest.raises(ValidationError, match="columns is for format tables"):
         params.Data(format="mimic3", path=tmp_path, columns={"text": "body"})

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
 from nclib import backbones, cohort, params, shards, tokenizing
+from nclib.preparation import buckets
 
 PIECES = [
     "ab",
@@ -68,11 +69,13 @@ def test_shards_in_many_batches_hold_every_note(tmp_path, monkeypatch):
     (tmp_path / "notes.csv").write_text(
         "patient_id,text\n" + "".join(f"{n % 30},No. {n}\n" for n in range(9000))
     )
+    monkeypatch.setattr(buckets, "BYTES", 20_000)
     tables, lines = tmp_path / "out", []
     cohort.prepare(params.Data(format="tables", path=tmp_path), tables)
     tokenizer = backbones.load_tokenizer(params.Backbone(name="tiny"))
     shards.write(tables, tokenizer, tmp_path, lines.append)
     notes = cohort.read(tables, "notes").merge(cohort.read(tables, "splits"))
+    assert len(notes) == 9000 and notes.set_index(["patient_id", "note_id"]).index.is_monotonic_increasing
     packed = pickle.dumps(shards.Shards.open(tmp_path))
     tokens = pickle.loads(packed)
     assert len(packed) < 9000

@@ -74,10 +74,12 @@ def build(intake: Intake, data: params.Data, lists: Lists | None, stop: Report) 
 
     `stop` is called with what is wrong if the data does not have the published lists' admissions.
     """
+    if lists:
+        listed.require_notes(data, stop)
     source = sources.load_codes(intake, data)
     codes.parse(intake, data.seed, data.gem_path)
     if lists:
-        listed.place(intake, data, lists, stop)
+        listed.place(intake, lists, stop)
     if data.histories:
         other = replace(intake, counts=Counter())
         intake.db.execute("CREATE SCHEMA other; USE other")

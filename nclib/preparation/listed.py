@@ -13,7 +13,13 @@ _RELEASES = {"caml": "MIMIC-III v1.4", "edin": "MIMIC-IV v2.2 with MIMIC-IV-Note
 _TYPES = [pa.string(), pa.string(), pa.string(), pa.list_(pa.string())]
 
 
-def place(intake: Intake, data: params.Data, lists: Lists, stop: Callable[[str], None]) -> None:
+def require_notes(data: params.Data, stop: Callable[[str], None]) -> None:
+    if not sources.has_notes(data):
+        advice = "; if MIMIC-IV-Note is elsewhere, set data.notes_path" if data.format == "mimic4" else ""
+        stop(f"data.lists needs discharge summaries, and {data.path} has no notes{advice}")
+
+
+def place(intake: Intake, lists: Lists, stop: Callable[[str], None]) -> None:
     """Give each listed patient a split. This needs no notes, so a wrong download shows within seconds."""
     intake.counts["lists_are_published"] = int(not lists.altered)
     if lists.altered:
@@ -32,9 +38,6 @@ def place(intake: Intake, data: params.Data, lists: Lists, stop: Callable[[str],
     intake.db.execute("""
         INSERT INTO published
         SELECT DISTINCT patient_id, split FROM listed JOIN encounters USING (encounter_id)""")
-    if not sources.has_notes(data):
-        advice = "; if MIMIC-IV-Note is elsewhere, set data.notes_path" if data.format == "mimic4" else ""
-        stop(f"data.lists needs discharge summaries, and {data.path} has no notes{advice}")
     if not lists.altered and (gap := _first_gap(lists, _found(intake, "encounters"), "are in the data")):
         stop(gap)
 

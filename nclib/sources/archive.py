@@ -14,7 +14,10 @@ Member = Path | zipfile.Path  # a file on disk or in a zip
 
 
 def members(path: Path) -> dict[str, Member]:
-    """Every file of a folder or a zip, by its relative path in order. Hidden files are left out."""
+    """Every file of a folder or a zip, by its relative path in order.
+
+    Hidden files are left out, and so is a run's data folder, whose tables are named as the user's are.
+    """
     found: dict[str, Member]
     if path.is_dir():
         found = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
@@ -24,10 +27,14 @@ def members(path: Path) -> dict[str, Member]:
         found = {name: root / name for name in root.root.namelist() if not name.endswith("/")}
     else:
         raise UserError(f"{path} is neither a folder nor a complete zip file")
-    return {name: found[name] for name in sorted(found) if "/." not in f"/{name}"}
+    log = "logs/progress.log"
+    ours = tuple(f"{name.removesuffix(log)}data/" for name in found if name.endswith(f"/{log}"))
+    return {
+        name: found[name] for name in sorted(found) if "/." not in f"/{name}" and not name.startswith(ours)
+    }
 
 
-def nearest(path: object, names: list[str]) -> str:
+def nearest(path: Path, names: list[str]) -> str:
     """Of several files that could be meant, the least deep. NAME.csv comes before NAME.csv.gz."""
     first = min(names, key=lambda name: name.count("/"))
     for name in names:

@@ -1,7 +1,7 @@
 """A hospital's own export: notes, codes and splits. MEDS and OMOP are queries that end in the same steps."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from nclib import params
 from nclib.errors import UserError
@@ -13,6 +13,7 @@ from nclib.sources.reader import Column
 # NA and None can be ids; these cannot.
 ID = rf"""nullif(nullif(nullif({whole(trimmed("{}"))}, ''), 'NULL'), '\N')"""
 VALUE = or_null("{}")
+_KINDS = "CSV, TSV, Parquet or JSON Lines"
 _SPLITS = {
     "train": "train|training",
     "dev": "dev|development|val|valid|validate|validation|tune|tuning",
@@ -20,37 +21,29 @@ _SPLITS = {
 }
 
 
-def locate(
-    path: object, members: dict[str, Member], table: str, patterns: Sequence[str] = ()
-) -> list[Member]:
+def locate(path: Path, members: dict[str, Member], table: str, patterns: Sequence[str] = ()) -> list[Member]:
     """A table's files: those that match the patterns, else TABLE.csv or the like, else a folder of parts."""
-    readable = {name: PurePosixPath(stem) for name in members if (stem := scans.stem(name))}
+    # NAME.csv stands for the NAME.csv.gz that it was unpacked from.
+    names = [name for name in members if not (name.endswith(".gz") and name[:-3] in members)]
+    stems = {name: PurePosixPath(stem) for name in names if (stem := scans.stem(name))}
     if patterns:
-        spelled = {name: [name, PurePosixPath(name).name, stem.name] for name, stem in readable.items()}
-        names = [name for name in readable if any(reader.matches(each, patterns) for each in spelled[name])]
-        if not names:
-            raise UserError(
-                f"{path} has no CSV, TSV, Parquet or JSON Lines file named {' or '.join(patterns)}"
-            )
-        return [members[name] for name in names if name.removesuffix(".gz") not in set(names) - {name}]
-    if names := [name for name, stem in readable.items() if stem.name.lower() == table]:
-        first = archive.nearest(path, names)
-        if twins := [n for n in names if readable[n] == readable[first] and n.removesuffix(".gz") != first][
-            first.endswith(".gz") :
-        ]:
-            raise UserError(f"{path} has both {first} and {twins[0]}; keep one")
-        return [members[first]]
-    parts = [
-        name
-        for name in readable
-        if table in [folder.lower().split(".")[0] for folder in name.split("/")[:-1]]
-    ]
-    unread = [name for name in members if PurePosixPath(name).name.lower().split(".")[0] == table]
-    if unread and not parts:
-        raise UserError(
-            f"{path}: {unread[0]} is not CSV, TSV, Parquet or JSON Lines; save it as one of these"
-        )
-    return [members[name] for name in parts]
+        spellings = {name: [name, PurePosixPath(name).name, stem.name] for name, stem in stems.items()}
+        found = [name for name in stems if any(reader.matches(each, patterns) for each in spellings[name])]
+        if not found:
+            raise UserError(f"{path} has no file named {' or '.join(patterns)} that is {_KINDS}")
+    elif found := [name for name, stem in stems.items() if stem.name.lower() == table]:
+        found = [name for name in found if stems[name] == stems[archive.nearest(path, found)]]
+        if len(found) > 1:
+            raise UserError(f"{path} has both {found[0]} and {found[1]}; keep one")
+    else:
+        found = [name for name in stems if any(_is_named(each, table) for each in name.split("/")[:-1])]
+        if not found and (unread := [name for name in names if _is_named(PurePosixPath(name).name, table)]):
+            raise UserError(f"{path}: {unread[0]} is not {_KINDS}; save it as one of these")
+    return [members[name] for name in found]
+
+
+def _is_named(name: str, table: str) -> bool:
+    return name.lower().split(".")[0] == table
 
 
 def find(source: params.Source) -> dict[str, list[Member]]:
