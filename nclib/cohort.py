@@ -67,8 +67,12 @@ def _write_notes(intake: Intake, path: Path) -> None:
         intake.db.sql("FROM notes LIMIT 0").to_arrow_table().schema.with_metadata({_VERSION_KEY: _VERSION})
     )
     with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
-        for part in notes.in_order(intake):
+        done = 0
+        for number, part in enumerate(notes.in_order(intake), 1):
             writer.write_table(part, row_group_size=_NOTES_A_GROUP)
+            done += len(part)
+            if number % 5 == 0:
+                intake.report(f"writing {path.name}, {done:,} of {intake.counts['notes']:,} notes")
 
 
 def open_table(folder: Path, table: Table) -> pq.ParquetFile:

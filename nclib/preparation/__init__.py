@@ -57,7 +57,7 @@ def _heartbeat(db: duckdb.DuckDBPyConnection, report: Report) -> Iterator[Report
         while not ended.wait(_QUIET_SECONDS):
             if seen == len(lines):
                 percent = db.query_progress()
-                report(lines[-1] + (f", {percent:.0f}%" if percent > 0 else ", still"))
+                report(lines[-1] + (f", {percent:.0f}%" if 0 < percent < 100 else ", still at it"))
             seen = len(lines)
 
     thread = threading.Thread(target=beat, daemon=True)
