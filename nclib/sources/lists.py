@@ -47,7 +47,7 @@ FILES = {  # lists -> address on the host -> SHA-256
         )
     },
 }
-_ID = re.compile(r'\W*(\d+)(?:\.0+)?[\s",;]*')
+_ID = re.compile(r'\W*(\d+)(?:\.0+)?[\s",;]*', re.ASCII)
 
 
 class Listed(NamedTuple):
