@@ -40,6 +40,6 @@ class Speed(Section):
     size: Literal["base", "minilm", "tiny"] | None = None
     dropout: Dropout = 0.1
     notes: Annotated[int, Field(ge=2)] | None = None  # in one step
-    seconds: Annotated[float, Field(ge=0)] = 5  # at least, of whole steps, in each trial
+    seconds: Annotated[float, Field(ge=0)] = 4  # at least, of whole steps, in each trial
     lengths: Several[Annotated[int, Field(ge=8)]] = [512, 1024, 2048, 4096, 8192, 16_384]
     peak_tflops: Rate | None = None  # dense bf16, of a GPU that the benchmark does not know

@@ -1,6 +1,6 @@
 """Every system at its best on every workload, as the rows of `speed.csv` and `lengths.csv`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -39,6 +39,7 @@ class Benchmark:
         # A CPU's fused attention has no dropout, so there every system goes without.
         size = SIZES[self.speed.size or ("base" if on_gpu else "minilm")]
         self.shape = Shape(size, self.speed.dropout, self.speed.dropout * on_gpu)
+        self._found: dict[tuple[str, bool], Trial] = {}
 
     def choose_precision(self) -> str:
         """The one in which stock transformers trains faster here, unless the params name one."""
@@ -64,10 +65,8 @@ class Benchmark:
                 for pattern in PATTERNS
                 if pattern != self.pattern
             },
-            "paper": self._fastest(self._doubling(workload, "paper", patterns[0])),
-            "stock": self._fastest(
-                row for pattern in patterns for row in self._doubling(workload, "stock", pattern)
-            ),
+            "paper": self._baseline(workload, "paper", patterns[:1]),
+            "stock": self._baseline(workload, "stock", patterns),
         }
         return pd.DataFrame([self._row(system, timed) for system, timed in best.items()])
 
@@ -108,25 +107,38 @@ class Benchmark:
             budget = min(
                 budget, torch.cuda.get_device_properties(self.device).total_memory // 2**19 // 8192 * 8192
             )
-        while not (timed := self._time(self._trial(workload, "ours", pattern, budget))) and budget > 1024:
-            budget //= 2
-        return self._fastest([timed])
+        return self._fastest([self._fitting(self._trial(workload, "ours", pattern, budget), least=1024)])
 
-    def _doubling(self, workload: Workload, system: str, pattern: str) -> list[dict[str, Any]]:
+    def _baseline(self, workload: Workload, system: str, patterns: tuple[str, ...]) -> dict[str, Any]:
+        """At its best pattern and batch. A CPU searches once for all workloads on notes: it takes minutes."""
+        if found := self._found.get((system, workload.reads_codes)):
+            return self._fastest([self._fitting(replace(found, workload=workload))])
+        first = self._trial(workload, system, patterns[0], 1)
+        batch = max(1, first.items // (STRATA if self.device.type == "cpu" else 32))
+        best = self._fastest(
+            timed
+            for pattern in patterns
+            for timed in self._doubling(replace(first, pattern=pattern, batch=batch))
+        )
+        if self.device.type == "cpu":
+            self._found[system, workload.reads_codes] = best["trial"]
+        return best
+
+    def _fitting(self, trial: Trial, least: int = 1) -> dict[str, Any] | None:
+        """Halves the batch until it fits."""
+        while not (timed := self._time(trial)) and trial.batch > least:
+            trial = replace(trial, batch=trial.batch // 2)
+        return timed
+
+    def _doubling(self, trial: Trial) -> Iterator[dict[str, Any]]:
         """Batches twice as large each time, for as long as they fit and pay."""
-        trial = self._trial(workload, system, pattern, 1)
-        batch, timings = max(1, trial.items // (STRATA if self.device.type == "cpu" else 32)), []
-        while not (timed := self._time(replace(trial, batch=batch))) and batch > 1:
-            batch //= 2
+        timed, rate = self._fitting(trial), 0.0
         while timed:
-            timings.append(timed)
-            rates = [one["items_per_s"] for one in timings[-2:]]
-            if (batch := 2 * batch) > trial.items or (
-                len(rates) == 2 and rates[1] < WORTH_DOUBLING * rates[0]
-            ):
-                break
-            timed = self._time(replace(trial, batch=batch))
-        return timings
+            yield timed
+            trial = replace(trial, batch=2 * timed["trial"].batch)
+            if trial.batch > trial.items or timed["items_per_s"] < WORTH_DOUBLING * rate:
+                return
+            rate, timed = timed["items_per_s"], self._time(trial)
 
     def _row(self, system: str, timed: dict[str, Any]) -> dict[str, Any]:
         trial = timed["trial"]

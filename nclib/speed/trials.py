@@ -23,8 +23,6 @@ from nclib.speed import baselines, ours
 from nclib.speed.workloads import CODES, LABEL_TOKENS, LABELS, Workload, useful_flops
 from nclib.steps import Batch, Steps, optimizer_for, prepared_batches
 
-WARM_UP_TOKENS = 1024  # of a note on a CPU, where nothing is compiled and a whole step would double the time
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -86,14 +84,14 @@ def _real_lengths(trial: Trial, lengths: np.ndarray) -> np.ndarray:
     return (lengths + prompt).clip(max=trial.workload.max_length)
 
 
-def _objective(trial: Trial, model: Any, lengths: np.ndarray, padded_to: int) -> Any:
+def _objective(trial: Trial, model: Any, lengths: np.ndarray) -> Any:
     workload, size = trial.workload, trial.shape.size
     if trial.system == "ours":
         return ours.objective(workload, model, size, lengths, trial.batch)
     examples = ours.random_tokens(
         _real_lengths(trial, lengths), CODES if workload.reads_codes else size.vocabulary
     )
-    padding = padded_to if trial.system == "paper" else None
+    padding = workload.max_length if trial.system == "paper" else None
     return baselines.Baseline(
         model, workload, examples, trial.batch, padding, trial.compute.precision == "bf16"
     )
@@ -141,14 +139,17 @@ def run(trial: Trial) -> dict[str, float]:
         _for_inference(model, trial.compute)
     optimizer = optimizer_for(model, _schedule(), {})
     lengths = workload.lengths(trial.items)
-    step = _stepper(trial, _objective(trial, model, lengths, workload.max_length), optimizer, device)
-    if device.type == "cpu" and not trial.compute.compile:
-        short = min(WARM_UP_TOKENS, workload.max_length)
-        two = lengths[:2].clip(max=short - LABELS * LABEL_TOKENS * workload.prompted)
-        _stepper(trial, _objective(trial, model, two, short), optimizer, device)()
+    # Padded, every example costs the same, so on a CPU one pass of the paper's recipe stands for the rest.
+    timed = lengths[: trial.batch] if trial.system == "paper" and device.type == "cpu" else lengths
+    step = _stepper(trial, _objective(trial, model, timed), optimizer, device)
+    if (
+        device.type == "cpu" and trial.system == "stock"
+    ):  # its largest pass grows the heap as a whole step would
+        _stepper(trial, _objective(trial, model, np.sort(lengths)[-trial.batch :]), optimizer, device)()
     else:
         step()
-    seconds, real = _seconds_each(step, device, trial.seconds), _real_lengths(trial, lengths)
+    seconds = _seconds_each(step, device, trial.seconds) * len(lengths) / len(timed)
+    real = _real_lengths(trial, lengths)
     return {
         "items_per_s": trial.items / seconds,
         "tokens_per_s": real.sum() / seconds,
