@@ -158,11 +158,9 @@ class Contrastive:
         return states.split([len(batch.starts), len(chunk.masked.rows)])
 
     def _word_loss(self, chunk: Chunk, hidden: Tensor) -> Tensor:
-        return (
-            self.model.notes.vocabulary_loss(hidden, chunk.masked.answers)
-            if len(hidden)
-            else hidden.new_zeros(())
-        )
+        if not len(hidden):
+            return hidden.new_zeros(())
+        return self.model.notes.vocabulary_loss(hidden, chunk.masked.answers)
 
     def _softmax_loss(self, prepared: Pairs, states: list[Tensor]) -> Tensor:
         """With the negatives of every rank."""

@@ -19,14 +19,13 @@ Model = TypeVar("Model", bound=nn.Module)
 MOST_WORKERS = 8
 
 
-def pick_device(compute: Compute) -> torch.device:
+def pick_device(compute: Compute, processes: int = 1) -> torch.device:
     if compute.device == "cuda" and not torch.cuda.is_available():
         raise UserError("compute.device: cuda was asked for, but torch finds no GPU")
     if compute.device == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    if parallel.local_rank() >= torch.cuda.device_count():
+    if max(processes, parallel.local_ranks()) > torch.cuda.device_count():
         raise UserError(f"compute.processes: each needs a GPU, and there are {torch.cuda.device_count()}")
-    torch.cuda.set_device(parallel.local_rank())
     return torch.device("cuda", parallel.local_rank())
 
 
@@ -35,7 +34,9 @@ def place(model: Model, compute: Compute) -> Model:
     for module in model.modules():
         if hasattr(module, "compute"):
             module.compute = compute  # type: ignore[assignment]
-    return model.to(pick_device(compute))
+    if (device := pick_device(compute)).type == "cuda":
+        torch.cuda.set_device(device)
+    return model.to(device)
 
 
 def name(device: torch.device) -> str:

@@ -32,7 +32,7 @@ def _check_machine(params: Params, dry_run: bool) -> None:
     from nclib import backbones, devices  # torch takes seconds to import
 
     if params.compute.executor == "local":  # a login node need not have the GPU
-        devices.pick_device(params.compute)
+        devices.pick_device(params.compute, params.compute.processes)
     elif not dry_run and not shutil.which("sbatch"):
         raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
     backbones.load_config(params.backbone)

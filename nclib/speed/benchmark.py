@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,7 @@ import torch
 
 from nclib import devices
 from nclib.errors import UserError
-from nclib.params import Params
+from nclib.params import Compute, Params
 from nclib.speed import trials
 from nclib.speed.ours import Shape
 from nclib.speed.trials import Trial
@@ -45,26 +46,22 @@ class Benchmark:
         """The one in which stock transformers trains faster here, unless the params name one."""
         if self.compute.precision == "auto":
             has_bf16 = self.device.type == "cpu" or devices.is_ampere_or_later(self.device)
-            computes = [
-                self.compute.model_copy(update={"precision": one}) for one in ["fp32", "bf16"][: 1 + has_bf16]
-            ]
             probe = self._trial(WORKLOADS["code_encoder"], "stock", "dense", max(1, self.histories // STRATA))
-            self.compute = self._fastest(self._time(replace(probe, compute=one)) for one in computes)[
-                "trial"
-            ].compute
+            timings = [
+                self._time(replace(probe, compute=self.compute.model_copy(update={"precision": precision})))
+                for precision in (["fp32", "bf16"] if has_bf16 else ["fp32"])
+            ]
+            self.compute = self._fastest(timings)["trial"].compute
         return self.compute.precision
 
     def rows(self, workload: Workload) -> pd.DataFrame:
         """A row for each system."""
         patterns = ("dense",) if workload.reads_codes else PATTERNS  # at 512 tokens BigBird is dense
         ours = {pattern: self._ours(workload, pattern) for pattern in patterns}
+        [other] = set(PATTERNS) - {self.pattern}
         best = {
             "ours": ours.get(self.pattern, ours["dense"]),
-            **{
-                f"ours_{pattern}": ours.get(pattern, ours["dense"])
-                for pattern in PATTERNS
-                if pattern != self.pattern
-            },
+            f"ours_{other}": ours.get(other, ours["dense"]),
             "paper": self._baseline(workload, "paper", patterns[:1]),
             "stock": self._baseline(workload, "stock", patterns),
         }
@@ -72,14 +69,11 @@ class Benchmark:
 
     def reading_times(self) -> pd.DataFrame:
         rows, lengths = [], sorted(self.speed.lengths)
-        for system in ("ours", "stock"):
-            for pattern in PATTERNS:
-                self.report(f"one note of each length, {system}, {pattern}")
-                arguments = system, pattern, lengths, self.shape, self.compute, self.speed.seconds / 10
-                seconds = trials.apart(trials.reading_times, *arguments) or []
-                rows += [
-                    (self.device_name, system, pattern, *pair) for pair in zip(lengths, seconds, strict=False)
-                ]
+        for system, pattern in product(("ours", "stock"), PATTERNS):
+            self.report(f"one note of each length, {system}, {pattern}")
+            arguments = system, pattern, lengths, self.shape, self.compute, self.speed.seconds / 10
+            seconds = trials.apart(trials.reading_times, *arguments) or []
+            rows += [(self.device_name, system, pattern, *one) for one in zip(lengths, seconds, strict=False)]
         return pd.DataFrame(rows, columns=["device", "system", "pattern", "tokens", "seconds"])
 
     def _trial(self, workload: Workload, system: str, pattern: str, batch: int) -> Trial:
@@ -95,18 +89,14 @@ class Benchmark:
 
     def _fastest(self, timings: Iterable[dict[str, Any] | None]) -> dict[str, Any]:
         if not (fitting := [timed for timed in timings if timed]):
-            raise UserError(
-                "speed.size: a system does not fit in memory with one example; choose a smaller one"
-            )
+            raise UserError("speed.size: a system does not fit in memory with even one example")
         return max(fitting, key=lambda timed: timed["items_per_s"])
 
     def _ours(self, workload: Workload, pattern: str) -> dict[str, Any]:
         """At the largest token budget that fits."""
-        budget = 2**18 if self.device.type == "cuda" else 2**14
-        if self.device.type == "cuda":  # about half a MiB for a token at base size
-            budget = min(
-                budget, torch.cuda.get_device_properties(self.device).total_memory // 2**19 // 8192 * 8192
-            )
+        budget = Compute().token_budget
+        if self.device.type == "cuda":  # a token takes under half a MiB at base size
+            budget = torch.cuda.get_device_properties(self.device).total_memory // 2**19
         return self._fastest([self._fitting(self._trial(workload, "ours", pattern, budget), least=1024)])
 
     def _baseline(self, workload: Workload, system: str, patterns: tuple[str, ...]) -> dict[str, Any]:
