@@ -9,7 +9,7 @@ import pytest
 
 from nclib import params, sources
 from nclib.errors import UserError
-from nclib.sources import codiesp, dates, reader
+from nclib.sources import codiesp, dates, reader, scans
 from nclib.sources.intake import Intake
 
 COPY = "S0004-06142006000200010-1"
@@ -87,6 +87,15 @@ def test_a_broken_table_is_refused_in_a_line_without_its_text(tmp_path, name, co
         load(tmp_path, content, name=name)
     assert "\n" not in str(error.value)
     assert "CANARY" not in "".join(traceback.format_exception(error.value))
+
+
+def test_ctrl_c_while_reading_is_not_taken_for_a_bad_file(tmp_path, monkeypatch):
+    def interrupt(file, batch):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(scans, "refuse_long_values", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        load(tmp_path, "id,text\n1,a\n")
 
 
 def read_dates(tmp_path, *values, order=None):

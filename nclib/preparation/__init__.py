@@ -39,7 +39,13 @@ def workspace(folder: Path, report: Report | None = None) -> Iterator[Intake]:
         db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         db.execute("SET TimeZone = 'UTC'; SET preserve_insertion_order = false")
         with _heartbeat(db, report or (lambda line: None)) as step:
-            yield Intake(db, folder, step)
+            try:
+                yield Intake(db, folder, step)
+            except RuntimeError as error:  # DuckDB's answer to Ctrl-C
+                db.interrupt()
+                if "interrupted" in str(error):
+                    raise KeyboardInterrupt from None
+                raise
 
 
 @contextmanager

@@ -98,7 +98,7 @@ def load_table(
     if first is None:
         return 0
     rows = 0
-    refusals = []  # DuckDB would pass one on as mere text
+    refusals: list[BaseException] = []  # DuckDB would pass one on as mere text
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal rows
@@ -111,7 +111,7 @@ def load_table(
                     report(f"reading {file.name}, {rows:,} rows so far")
                     reported = time.monotonic()
                 yield batch
-        except UserError as error:
+        except (UserError, KeyboardInterrupt) as error:
             refusals.append(error)
 
     found = ", ".join(f"{_value(column, scan)} AS {column.name}" for column in wanted)
