@@ -14,9 +14,9 @@ dependencies:
   - papermill>=2.6
   - pooch
   - psutil
-  - pyarrow
+  - pyarrow>=19
   - pydantic>=2
-  - python-duckdb>=1.4
+  - python-duckdb>=2
   - pytorch>=2.11
   - pyyaml
   - safetensors

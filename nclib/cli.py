@@ -3,7 +3,6 @@
 import argparse
 import json
 import shlex
-import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,19 +19,15 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from nclib import check, profiles
+    from nclib import check, profiles, stops
 
     def progress(line: str) -> None:
         if not line.startswith("warning"):  # those come at the end
             print(line, file=sys.stderr, flush=True)
 
     params = profiles.load(arguments.profile, arguments.set, arguments.out)
-    # A scheduler's time limit should clear the scratch copy of the notes, as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with stops.on_stop():  # so that a scheduler's time limit clears the scratch copy of the notes
         findings = check.run(params, progress if sys.stderr.isatty() else None)
-    finally:
-        signal.signal(signal.SIGTERM, before)
     print(json.dumps(findings) if arguments.json else check.in_words(findings))
 
 
@@ -61,7 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=7,11")
     run.add_argument("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
     run.add_argument("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
-    run.add_argument("--dry-run", action="store_true", help="check the params, list what would run")
+    run.add_argument(
+        "--dry-run", action="store_true", help="check the params, list what would run and its cost"
+    )
     run.set_defaults(command=_run)
 
     check = commands.add_parser("check", help="read the data and say what is in it; train nothing")
@@ -96,6 +93,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"notecontrast: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("notecontrast: interrupted; finished stages are kept", file=sys.stderr)
+        print("notecontrast: interrupted; a run resumes with the same command", file=sys.stderr)
         return 130
     return 0
