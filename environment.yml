@@ -16,7 +16,6 @@ dependencies:
   - psutil
   - pyarrow>=19
   - pydantic>=2
-  - python-duckdb>=2
   - pytorch>=2.11
   - pyyaml
   - safetensors
@@ -25,5 +24,5 @@ dependencies:
   - tabulate
   - transformers>=5.17
   - umap-learn
-  - pip:  # this project, and with it what conda-forge lacks: snakemake and the ICD catalogues
+  - pip:  # this project, and with it what conda-forge lacks: DuckDB 2, snakemake and the ICD catalogues
       - --editable .
