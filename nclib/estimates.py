@@ -20,23 +20,24 @@ def _lengths(workbook: Workbook) -> dict[str, np.ndarray]:
     from nclib import cohort, shards
     from nclib.speed import workloads
 
-    if not workbook.tokens.done:
-        return {
-            "histories": workloads.WORKLOADS["code_encoder"].lengths(8),
-            "notes": np.array([workloads.ALL_NOTES_TOKENS]),
-            "summaries": workloads.WORKLOADS["contrastive_8k"].lengths(8),
-        }
-    notes = shards.Shards.open(workbook.tokens.folder).index.query("split == 'train'")
-    patients = cohort.read(workbook.data.folder, "histories", ["patient_id", "encounter_id"]).groupby(
-        "patient_id"
-    )
-    settings, encounters = workbook.params.code_encoder, patients["encounter_id"].nunique()
-    views = encounters.clip(upper=settings.sequences_per_patient) * (encounters >= settings.min_encounters)
-    return {
-        "histories": patients.size().to_numpy().repeat(views) + 2,
-        "notes": notes["length"].to_numpy() + 2,
-        "summaries": notes.loc[notes["summary"], "length"].to_numpy() + 2,
+    lengths = {
+        "histories": workloads.WORKLOADS["code_encoder"].lengths(8),
+        "notes": np.array([workloads.ALL_NOTES_TOKENS]),
+        "summaries": workloads.WORKLOADS["contrastive_8k"].lengths(8),
     }
+    if workbook.data.done:
+        histories = cohort.read(workbook.data.folder, "histories", ["patient_id", "encounter_id"])
+        patients, settings = histories.groupby("patient_id")["encounter_id"], workbook.params.code_encoder
+        encounters = patients.nunique()
+        views = encounters.clip(upper=settings.sequences_per_patient) * (
+            encounters >= settings.min_encounters
+        )
+        lengths["histories"] = patients.size().to_numpy().repeat(views) + 2
+    if workbook.tokens.done:
+        notes = shards.Shards.open(workbook.tokens.folder).index.query("split == 'train'")
+        lengths["notes"] = notes["length"].to_numpy() + 2
+        lengths["summaries"] = lengths["notes"][notes["summary"].to_numpy()]
+    return lengths
 
 
 def _tokens_each(workbook: Workbook, stage: Stage, lengths: dict[str, np.ndarray]) -> float:
@@ -54,7 +55,8 @@ def _tokens_each(workbook: Workbook, stage: Stage, lengths: dict[str, np.ndarray
         case "05_descriptions":
             each = np.array([workloads.DESCRIPTION_TOKENS])
         case _:
-            each = (lengths["summaries"] + params.task.labels * workloads.LABEL_TOKENS).clip(max=limit)
+            slots = stage.settings.get("slots", params.task.labels)
+            each = (lengths["summaries"] + slots * workloads.LABEL_TOKENS).clip(max=limit)
     return float(each.mean()) if len(each) else 0.0
 
 
@@ -113,7 +115,7 @@ def in_words(workbook: Workbook, stages: list[Stage]) -> str:
     formats = {"steps": "{:,.0f}".format, "tokens": "{:,.0f}".format, "hours": "{:,.2f}".format}
     lines = ["", rows.to_string(formatters=formats, na_rep="?", index_names=False)]
     basis = (
-        "this data's lengths" if workbook.tokens.done else "lengths assumed for MIMIC, until 01_data has run"
+        "this data's lengths" if workbook.data.done else "lengths assumed for MIMIC, until 01_data has run"
     )
     lines.append(f"Tokens are estimated from {basis}. Hours leave out evaluations.")
     if rows["hours"].isna().any():

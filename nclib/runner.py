@@ -96,7 +96,8 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
     if pending:
         _check_machine(params, dry_run)
     for job in plan:
-        left = ", ".join(stage.name for stage in job.stages if not stage.done)
+        names = list(dict.fromkeys(stage.name for stage in job.stages if not stage.done))
+        left = ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
         print(f"{'to run' if job in pending else 'done':<7}{job.name:<22}{left}".rstrip(), flush=True)
     if dry_run:
         print(
