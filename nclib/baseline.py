@@ -1,33 +1,46 @@
 """TF-IDF with logistic regression: what a neural coder has to beat."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
 
-from nclib import metrics
+from nclib import metrics, preparation
 
 INVERSE_PENALTIES = (1.0, 10.0, 100.0)
+_THREADS = 4  # each holds a copy of the training notes' terms
+
+
+def _one_label(terms: Mapping[str, Any], inverse_penalty: float, gold: np.ndarray) -> list[np.ndarray]:
+    if gold.all() or not gold.any():
+        return [np.full(terms[split].shape[0], float(gold[0])) for split in ("dev", "test")]
+    model = LogisticRegression(C=inverse_penalty, class_weight="balanced", solver="liblinear", random_state=0)
+    model.fit(terms["train"], gold)
+    return [model.predict_proba(terms[split])[:, 1] for split in ("dev", "test")]
 
 
 def tfidf_scores(
-    texts: Mapping[str, Sequence[str]], train_gold: np.ndarray, dev_gold: np.ndarray, seed: int
+    texts: Mapping[str, Sequence[str]], train_gold: np.ndarray, dev_gold: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Probabilities [notes, labels] for dev and test. The terms and the penalty are chosen on dev."""
+    """Probabilities [notes, labels] for dev and test. The terms and the penalty are chosen on dev.
+
+    The solver draws nothing at random, so one fit serves every seed.
+    """
     best_f1, best = -1.0, {}
     for longest_term in (1, 2):
         vectorizer = TfidfVectorizer(ngram_range=(1, longest_term), sublinear_tf=True, max_features=200_000)
-        train = vectorizer.fit_transform(texts["train"])
-        held_out = {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
+        terms = {"train": vectorizer.fit_transform(texts["train"])}
+        terms |= {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
+        terms["train"].sort_indices()  # now, and not in place by several threads
         for inverse_penalty in INVERSE_PENALTIES:
-            regression = LogisticRegression(
-                C=inverse_penalty, class_weight="balanced", solver="liblinear", random_state=seed
-            )
-            model = OneVsRestClassifier(regression).fit(train, train_gold)
-            dev = model.predict_proba(held_out["dev"])
+            with ThreadPoolExecutor(min(_THREADS, preparation.cores())) as pool:
+                columns = list(pool.map(partial(_one_label, terms, inverse_penalty), train_gold.T))
+            dev, test = map(np.column_stack, zip(*columns, strict=True))
             f1 = metrics.micro_f1(dev_gold, dev >= metrics.best_threshold(dev_gold, dev))
             if f1 > best_f1:
-                best_f1, best = f1, {"dev": dev, "test": model.predict_proba(held_out["test"])}
+                best_f1, best = f1, {"dev": dev, "test": test}
     return best

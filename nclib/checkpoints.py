@@ -13,7 +13,8 @@ from nclib import files
 from nclib.dual_encoder import DualEncoder
 from nclib.encoders import CodeEncoder, NoteEncoder
 from nclib.errors import UserError
-from nclib.prompts import PromptCoder
+from nclib.prompts import PromptCoder, SlotReader
+from nclib.reranking import Reranker
 from nclib.sequences import Vocabulary
 
 FORMAT = 1
@@ -72,7 +73,12 @@ def load(folder: Path, stage: str) -> Any:
 
 
 def load_note_encoder(folder: Path, stage: str) -> NoteEncoder:
-    model = load(folder, stage)
+    return note_encoder(load(folder, stage))
+
+
+def note_encoder(model: Any) -> NoteEncoder:
+    if isinstance(model, SlotReader):
+        return model.encoder
     return model.notes if isinstance(model, DualEncoder) else model
 
 
@@ -89,12 +95,15 @@ def _describe(model: nn.Module) -> dict[str, Any]:
         case DualEncoder():
             return {"kind": "dual", "notes": _describe(model.notes), "codes": _describe(model.codes)}
         case PromptCoder():
-            options = {
+            options: dict[str, Any] = {
                 "descriptions": model.descriptions,
                 "head": model.head,
                 "span_window": model.span_window,
             }
             return {"kind": "prompt", "notes": _describe(model.encoder), "options": options}
+        case Reranker():
+            options = {"head": model.head, "slots": model.slots, "name_words": model.name_words}
+            return {"kind": "reranker", "notes": _describe(model.encoder), "options": options}
     raise TypeError(type(model).__name__)
 
 
@@ -113,5 +122,7 @@ def _build(description: dict[str, Any], folder: Path) -> Any:
             )
         case "dual":
             return DualEncoder(_build(description["notes"], folder), _build(description["codes"], folder))
+        case "reranker":
+            return Reranker(_build(description["notes"], folder), **description["options"])
         case _:
             return PromptCoder(_build(description["notes"], folder), **description["options"])

@@ -1,11 +1,12 @@
-"""The notebooks' plots. Each returns a Figure, which a notebook shows and `savefig` writes."""
+"""The notebooks' plots. Each returns a Figure, which a notebook shows and `save` writes."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -21,24 +22,44 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def _panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> tuple[Figure, list[Axes]]:
+def panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> tuple[Figure, list[Axes]]:
     columns = count if count <= 4 else -(-count // 2)
     rows = -(-count // columns)
     figure = Figure(figsize=(max(5, width * columns), height * rows), layout="constrained")
     figure.suptitle(title)
-    panels = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-    for panel in panels:
+    each = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    for panel in each:
         panel.spines[["top", "right"]].set_visible(False)
-    return figure, panels
+    return figure, each
+
+
+def save(figure: Figure, stem: Path) -> None:
+    """As PNG and as PDF. The PDF has no date, so that equal figures are equal files, and journals' fonts."""
+    stem.parent.mkdir(exist_ok=True)
+    figure.savefig(stem.with_suffix(".png"), dpi=130)
+    figure.set_layout_engine("none")  # it is laid out now, which was half the work
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
 
 
 def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str) -> Figure:
-    figure, (by_length, by_rank, by_chapter) = _panels(3, title, width=4.2, height=4.2)
-    lengths = lengths.clip(lower=1)
+    """Without notes, or without codes, their panels are left out."""
+    figure, each = panels(bool(len(lengths)) + 2 * bool(len(codes)), title, width=4.2, height=4.2)
+    if len(lengths):
+        _lengths(each[0], lengths.clip(lower=1), limits)
+    if len(codes):
+        _codes(each[-2], each[-1], codes)
+    return figure
+
+
+def _lengths(by_length: Axes, lengths: pd.Series, limits: list[int]) -> None:
     by_length.hist(lengths, bins=np.geomspace(lengths.min(), max(*limits, lengths.max()) + 1, 40).tolist())
     for limit in limits:
         by_length.axvline(limit, color="grey", linestyle=":")
     by_length.set(xscale="log", yscale="log", xlabel="tokens (dotted: the models' limits)", ylabel="notes")
+
+
+def _codes(by_rank: Axes, by_chapter: Axes, codes: pd.DataFrame) -> None:
     counts = codes.value_counts(["system", "code"]).to_numpy()
     by_rank.plot(np.arange(1, len(counts) + 1), counts)
     by_rank.set(xscale="log", yscale="log", xlabel="code, by rank", ylabel="encounters")
@@ -49,13 +70,12 @@ def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: st
     by_chapter.barh([icd.CHAPTERS[chapter] for chapter in present], chapters[present], color=colours)
     by_chapter.set(xlabel="ICD-10-CM diagnoses")
     by_chapter.tick_params(axis="y", labelsize=8)
-    return figure
 
 
 def matrix(
     values: np.ndarray, title: str, x_label: str, y_label: str, colours: str = "Blues", first_x: int = 0
 ) -> Figure:
-    figure, (panel,) = _panels(1, title, height=4.0)
+    figure, (panel,) = panels(1, title, height=4.0)
     edges = (first_x, first_x + values.shape[1], len(values), 0)
     image = panel.imshow(values, cmap=colours, extent=edges, aspect="auto", interpolation="nearest")
     if values.dtype != bool:
@@ -69,8 +89,8 @@ def matrix(
 def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     """A panel for each metric and a colour for each run. Dev is dashed and marked."""
     names = list(dict.fromkeys(name for history in histories.values() for name in history["metric"]))
-    figure, panels = _panels(len(names), title)
-    for name, panel in zip(names, panels, strict=True):
+    figure, each = panels(len(names), title)
+    for name, panel in zip(names, each, strict=True):
         for place, history in enumerate(histories.values()):
             for split, line in history[history["metric"] == name].groupby("split"):
                 panel.plot(line["step"], line["value"], "o--" if split == "dev" else "-", color=f"C{place}")
@@ -80,19 +100,6 @@ def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     train = Line2D([], [], color="grey", label="train")
     dev = Line2D([], [], color="grey", linestyle="--", marker="o", label="dev")
     figure.legend(handles=[*runs, train, dev], loc="outside lower center", ncols=4, frameon=False)
-    return figure
-
-
-def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
-    """Each model's mean as a bar and its seeds as dots."""
-    models = list(metrics["model"].unique())[::-1]
-    figure, panels = _panels(len(names), title, width=4.0, height=1.4 + 0.35 * len(models))
-    for name, panel in zip(names, panels, strict=True):
-        rows = metrics[metrics["metric"] == name]
-        panel.barh(models, rows.groupby("model")["value"].mean()[models], color="lightsteelblue")
-        panel.plot(rows["value"], rows["model"].map(models.index), "k.")
-        panel.set(xlim=(0, 1), xlabel=name)
-        panel.tick_params(axis="y", labelleft=panel is panels[0])
     return figure
 
 

@@ -1,12 +1,16 @@
-"""Multi-label metrics. `gold` and `predicted` are boolean [notes, labels], `scores` are float."""
+"""Multi-label metrics. `gold` and `predicted` are boolean [notes, labels], `scores` are float.
+
+A score of minus infinity says that the label was not ranked at all: if it is gold, it is a miss.
+Nothing here sorts indices of a whole matrix, which at 9,000 labels would take most of the time.
+"""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.stats import rankdata
 
 PRECISION_AT = (5, 8, 15)
 RECALL_AT = (8, 15)
+_LABELS_AT_ONCE = 256
 
 
 def _ratio(top: np.ndarray | float, bottom: np.ndarray | float) -> np.ndarray:
@@ -14,18 +18,22 @@ def _ratio(top: np.ndarray | float, bottom: np.ndarray | float) -> np.ndarray:
     return np.asarray(top / np.where(bottom == 0, 1, bottom))
 
 
+def f1(hits: np.ndarray | int, positives: np.ndarray | int, calls: np.ndarray | int) -> np.ndarray:
+    return _ratio(2 * hits, positives + calls)
+
+
 def micro_f1(gold: np.ndarray, predicted: np.ndarray) -> float:
-    return float(_ratio(2 * (gold & predicted).sum(), gold.sum() + predicted.sum()))
+    return float(f1((gold & predicted).sum(), gold.sum(), predicted.sum()))
 
 
 def macro_f1s(gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """The three numbers that the literature calls macro-F1."""
     hits, positives, calls = (gold & predicted).sum(0), gold.sum(0), predicted.sum(0)
-    f1 = _ratio(2 * hits, positives + calls)
+    each = f1(hits, positives, calls)
     precision, recall = _ratio(hits, calls).mean(), _ratio(hits, positives).mean()
     return {
-        "macro_f1": float(f1.mean()),  # NoteContrast's: a label absent from the split scores 0
-        "macro_f1_present": float(_ratio(f1.sum(), (positives > 0).sum())),  # Edin's: it is left out
+        "macro_f1": float(each.mean()),  # NoteContrast's: a label absent from the split scores 0
+        "macro_f1_present": float(_ratio(each.sum(), (positives > 0).sum())),  # Edin's: it is left out
         "macro_f1_harmonic": float(_ratio(2 * precision * recall, precision + recall)),  # CAML's
     }
 
@@ -35,48 +43,90 @@ def has_auc(gold: np.ndarray) -> np.ndarray:
     return np.logical_and(gold.any(0), ~gold.all(0))
 
 
-def _mean_auc(gold: np.ndarray, scores: np.ndarray) -> float:
-    defined = has_auc(gold)
-    if not defined.any():
+def _auc(gold: np.ndarray, scores: np.ndarray) -> float:
+    """The share of positive and negative pairs that are in the right order; a tie counts half."""
+    ascending, own = np.sort(scores, axis=None), scores[gold]
+    positives, negatives = len(own), scores.size - len(own)
+    if not (positives and negatives):
         return float("nan")
-    gold, places = gold[:, defined], rankdata(scores[:, defined].astype(float), axis=0)
-    positives, negatives = gold.sum(0), (~gold).sum(0)
-    return float(np.mean(((places * gold).sum(0) - positives * (positives + 1) / 2) / positives / negatives))
+    below = (ascending.searchsorted(own, "left").sum() + ascending.searchsorted(own, "right").sum()) / 2
+    return float((below - positives**2 / 2) / positives / negatives)
 
 
 def aucs(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    return {
-        "micro_auc": _mean_auc(gold.reshape(-1, 1), scores.reshape(-1, 1)),
-        "macro_auc": _mean_auc(gold, scores),
-    }
+    defined, each = np.flatnonzero(has_auc(gold)), []
+    for start in range(0, len(defined), _LABELS_AT_ONCE):  # one column at a time would miss the cache
+        block = defined[start : start + _LABELS_AT_ONCE]
+        each += list(map(_auc, gold.take(block, axis=1).T, scores.take(block, axis=1).T))
+    return {"micro_auc": _auc(gold, scores), "macro_auc": float(np.mean(each)) if each else float("nan")}
 
 
 def best_threshold(gold: np.ndarray, scores: np.ndarray) -> float:
     """The one cut, for all labels, at which `scores >= cut` has the highest micro-F1. Give it dev."""
-    order = np.argsort(-scores, axis=None, kind="stable")
-    descending = scores.ravel()[order]
-    f1 = 2 * gold.ravel()[order].cumsum() / (gold.sum() + np.arange(1, gold.size + 1))
-    ends_a_tie = np.r_[descending[:-1] > descending[1:], True]
-    return float(descending[np.argmax(np.where(ends_a_tie, f1, -1))])
+    ascending, own = np.sort(scores, axis=None), np.sort(scores[gold])
+    cuts = np.unique(own[own > -np.inf])[::-1]  # a cut at a negative's score only adds false calls
+    if not len(cuts):
+        return float(ascending[-1])
+    hits, calls = len(own) - own.searchsorted(cuts), scores.size - ascending.searchsorted(cuts)
+    return float(cuts[np.argmax(f1(hits, len(own), calls))])
 
 
-def _average_precision(hits: np.ndarray, gold_count: np.ndarray | int) -> np.ndarray:
-    """`hits` is in rank order along its last axis. A gold code that is not ranked adds nothing."""
-    precision = hits.cumsum(-1) / np.arange(1, hits.shape[-1] + 1)
-    return _ratio((precision * hits).sum(-1), gold_count)
+def gold_ranks(gold: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    """For each note, its gold labels' ranks from 1, ascending; infinite where one is not ranked.
+
+    Of two labels with one score, the earlier column ranks first.
+    """
+    ranks = []
+    for truth, row in zip(gold, scores, strict=True):
+        own = [
+            np.count_nonzero(row[:label] >= row[label]) + 1 + np.count_nonzero(row[label:] > row[label])
+            if row[label] > -np.inf
+            else np.inf
+            for label in np.flatnonzero(truth)
+        ]
+        ranks.append(np.sort(np.array(own, float)))
+    return ranks
 
 
-def evaluate(gold: np.ndarray, scores: np.ndarray, threshold: float) -> dict[str, float]:
-    predicted = scores >= threshold
-    hits = np.take_along_axis(gold, np.argsort(-scores, axis=1, kind="stable"), axis=1)
-    return {
+def average_precisions(ranks: Sequence[np.ndarray]) -> np.ndarray:
+    """[notes]; zero for a note with no gold label."""
+    return np.array([(np.arange(1, len(own) + 1) / own).sum() / max(1, len(own)) for own in ranks])
+
+
+def _hits_at(ranks: Sequence[np.ndarray], k: int) -> np.ndarray:
+    return np.array([own.searchsorted(k, "right") for own in ranks])
+
+
+def evaluate(
+    gold: np.ndarray, scores: np.ndarray, threshold: float, seen: np.ndarray | None = None
+) -> dict[str, float]:
+    """`seen` says which labels occur in training, and adds the metrics of an open set of labels.
+
+    Columns past the end of `seen` hold codes that are no label of the task. Calling one is a mistake
+    like any other, but it has no part in the means over labels, nor in AUC.
+    """
+    predicted, ranks, counts = scores >= threshold, gold_ranks(gold, scores), gold.sum(1)
+    labels = np.s_[:, : None if seen is None else len(seen)]
+    recall_at = RECALL_AT if seen is None else (*RECALL_AT, 300)
+    values = {
         "micro_f1": micro_f1(gold, predicted),
-        **macro_f1s(gold, predicted),
-        **aucs(gold, scores),
-        **{f"p_at_{k}": float(hits[:, :k].sum(1).mean() / k) for k in PRECISION_AT},
-        **{f"r_at_{k}": float(_ratio(hits[:, :k].sum(1), gold.sum(1)).mean()) for k in RECALL_AT},
-        "map": float(_average_precision(hits, gold.sum(1)).mean()),
+        **macro_f1s(gold[labels], predicted[labels]),
+        **aucs(gold[labels], scores[labels]),
+        **{f"p_at_{k}": float(_hits_at(ranks, k).mean() / k) for k in PRECISION_AT},
+        **{f"r_at_{k}": float(_ratio(_hits_at(ranks, k), counts).mean()) for k in recall_at},
+        "map": float(average_precisions(ranks).mean()),
     }
+    return values if seen is None else values | _subset_maps(gold, scores, seen)
+
+
+def _subset_maps(gold: np.ndarray, scores: np.ndarray, seen: np.ndarray) -> dict[str, float]:
+    """Each ranks its own labels alone, on the notes that have one. With no such note it is left out."""
+    seen, values = np.pad(seen, (0, gold.shape[1] - len(seen))), {}
+    for name, labels in {"map_seen": seen, "map_unseen": ~seen}.items():
+        ranks = gold_ranks(gold.compress(labels, axis=1), scores.compress(labels, axis=1))
+        if ranks := [own for own in ranks if len(own)]:
+            values[name] = float(average_precisions(ranks).mean())
+    return values
 
 
 def _codes_by_note(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
@@ -92,10 +142,12 @@ def score_ranking(gold: Sequence[tuple[str, str]], ranked: Sequence[tuple[str, s
     hits = {note: np.isin(ranked_codes.get(note, []), codes) for note, codes in gold_codes.items()}
     found, calls = sum(int(row.sum()) for row in hits.values()), sum(map(len, hits.values()))
     positives = sum(map(len, gold_codes.values()))
+    ranks = [
+        np.r_[np.flatnonzero(hits[note]) + 1, [np.inf] * (len(codes) - hits[note].sum())]
+        for note, codes in gold_codes.items()
+    ]
     return {
-        "map": float(
-            np.mean([_average_precision(hits[note], len(codes)) for note, codes in gold_codes.items()])
-        ),
+        "map": float(average_precisions(ranks).mean()),
         "micro_precision": float(_ratio(found, calls)),
         "micro_recall": found / positives,
         "micro_f1": 2 * found / (calls + positives),

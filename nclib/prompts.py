@@ -45,7 +45,7 @@ class Prompt:
         if self.note_room < LEAST_NOTE_TOKENS:
             raise UserError(
                 f"note_lm.max_length: a prompt of {len(self.ids)} tokens leaves no room for the note in "
-                f"{encoder.max_length}; raise it or lower task.labels"
+                f"{encoder.max_length}; raise it, or lower task.labels or task.rare_labels"
             )
 
     def before(self, note: Tokens) -> Tokens:
@@ -61,32 +61,51 @@ class Prompted:
     slots: np.ndarray  # [notes, labels]: rows of the pack
 
 
-class PromptCoder(nn.Module):
-    """A logit for each label, read at its slot.
+class SlotReader(nn.Module):
+    """A logit at each mask of a prompt.
 
     Head `linear` is a fresh layer shared by all slots; `verbaliser` is the language model's own "yes" minus
-    "no". With a `span_window`, each logit also gets how well the label's name matches its best span.
+    "no".
+    """
+
+    def __init__(self, encoder: NoteEncoder, head: str) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+        if head == "linear":
+            self.linear = nn.Linear(encoder.width, 1)
+            return
+        answers = [encoder.word_ids(word) for word in ("no", "yes")]
+        if any(len(ids) != 1 for ids in answers):
+            raise UserError("head: verbaliser needs a tokenizer in which yes and no are one token each")
+        self.no_id, self.yes_id = (ids[0] for ids in answers)
+
+    def answer(self, batch: Pack, slots: np.ndarray) -> Tensor:
+        """In the shape of `slots`, which are rows of the pack."""
+        states = self.encoder(batch, slots)
+        if self.head == "linear":
+            return self.linear(states).squeeze(-1)
+        words = self.encoder.vocabulary_logits(states)
+        return words[..., self.yes_id] - words[..., self.no_id]
+
+    def take_head(self, other: nn.Module) -> None:
+        """A slot's layer knows no label, so one that was trained on another task's labels carries over."""
+        if isinstance(other, SlotReader) and self.head == other.head == "linear":
+            self.linear.load_state_dict(other.linear.state_dict())
+
+
+class PromptCoder(SlotReader):
+    """A logit for each of a fixed list of labels.
+
+    With a `span_window`, each logit also gets how well the label's name matches its best span.
     """
 
     def __init__(
         self, encoder: NoteEncoder, descriptions: Sequence[str], head: str, span_window: int | None = None
     ) -> None:
-        super().__init__()
-        self.encoder, self.descriptions, self.head, self.span_window = (
-            encoder,
-            list(descriptions),
-            head,
-            span_window,
-        )
-        self.prompt = Prompt(descriptions, encoder)
-        if head == "verbaliser":
-            answers = [encoder.word_ids(word) for word in ("no", "yes")]
-            if any(len(ids) != 1 for ids in answers):
-                raise UserError("head: verbaliser needs a tokenizer in which yes and no are one token each")
-            self.no_id, self.yes_id = (ids[0] for ids in answers)
-            return
-        self.linear = nn.Linear(encoder.width, 1)
-        if span_window:  # so that the untrained coder is span matching alone, without noise
+        super().__init__(encoder, head)
+        self.descriptions, self.span_window = list(descriptions), span_window
+        self.prompt = Prompt(self.descriptions, encoder)
+        if span_window and head == "linear":  # so that the untrained coder is span matching alone
             nn.init.zeros_(self.linear.weight)
             nn.init.zeros_(self.linear.bias)
 
@@ -106,12 +125,7 @@ class PromptCoder(nn.Module):
 
     def read(self, prompted: Prompted) -> Tensor:
         """[notes, labels]"""
-        states = self.encoder(prompted.pack, prompted.slots)  # [notes, labels, width]
-        if self.head == "verbaliser":
-            words = self.encoder.vocabulary_logits(states)
-            logits = words[..., self.yes_id] - words[..., self.no_id]
-        else:
-            logits = self.linear(states).squeeze(-1)
+        logits = self.answer(prompted.pack, prompted.slots)
         if self.span_window:
             cosines = self.best_span_cosines(prompted.notes, self.span_window)
             logits = logits + SPAN_SCALE * (cosines - SPAN_EVEN_ODDS)
@@ -166,15 +180,18 @@ class PromptCoding:
             )
             yield Loss(total / count, len(prompted.pack))
 
+    def predict(self) -> np.ndarray:
+        return predict(self.model, self.notes, self.token_budget)
+
     def evaluate(self) -> dict[str, float]:
-        scores = predict(self.model, self.notes, self.token_budget)
-        aucs = metrics.aucs(self.targets, scores)
-        return {
-            "auc": float(np.nanmean(list(aucs.values()))),  # the paper chooses by both
-            "micro_f1": metrics.micro_f1(
-                self.targets, scores >= metrics.best_threshold(self.targets, scores)
-            ),
-        }
+        return dev_metrics(self.targets, self.predict())
+
+
+def dev_metrics(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    return {
+        "auc": float(np.nanmean(list(metrics.aucs(gold, scores).values()))),  # the paper chooses by both
+        "micro_f1": metrics.micro_f1(gold, scores >= metrics.best_threshold(gold, scores)),
+    }
 
 
 @devices.plain_errors()

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from nclib import metrics
+from nclib.coders import model_of
+from nclib.rankings import Ranking
 from nclib.stages import Stage
 from nclib.tasks import Task
 
@@ -14,22 +16,30 @@ HELD_OUT = ("dev", "test")
 COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
 
 
-def save_scores(folder: Path, task: Task, scores: Mapping[str, np.ndarray]) -> float:
-    """Write a note-by-label table for dev and for test. Returns the threshold, which only dev decides."""
-    for split in HELD_OUT:
-        gold = task.gold[split]
-        pd.DataFrame(scores[split], gold.index, gold.columns).to_parquet(folder / f"scores_{split}.parquet")
-    return metrics.best_threshold(task.gold["dev"].to_numpy(), scores["dev"])
+def save_scores(folder: Path, task: Task, scores: Mapping[str, np.ndarray | Ranking]) -> float:
+    """Write each split's ranking or note-by-label table. Returns the threshold, which only dev decides."""
+    for split, own in scores.items():
+        if isinstance(own, Ranking):
+            own.write(folder, task, split)
+        else:
+            table = pd.DataFrame(own, pd.Index(task.notes[split]["note_id"]), task.labels.index)
+            table.to_parquet(folder / f"scores_{split}.parquet")
+    return metrics.best_threshold(*gold_and_scores(folder, task, "dev"))
 
 
-def collect(task_name: str, task: Task, scorers: Iterable[Stage]) -> pd.DataFrame:
-    rows = []
+def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:
+    """What `save_scores` wrote, as `metrics.evaluate` takes it."""
+    if task.name == "full":
+        return Ranking.read(folder, task, split).matrices(task.positives[split])
+    table = pd.read_parquet(folder / f"scores_{split}.parquet")
+    return task.gold(split), table.loc[task.notes[split]["note_id"], task.labels.index].to_numpy()
+
+
+def collect(task: Task, scorers: Iterable[Stage]) -> pd.DataFrame:
+    rows, seen = [], task.seen if task.name == "full" else None
     for stage in scorers:
         for split in HELD_OUT:
-            gold = task.gold[split]
-            scores = pd.read_parquet(stage.require() / f"scores_{split}.parquet").loc[
-                gold.index, gold.columns
-            ]
-            values = metrics.evaluate(gold.to_numpy(), scores.to_numpy(), stage.facts["threshold"])
-            rows += [(task_name, stage.name, stage.seed, split, *item) for item in values.items()]
+            gold, scores = gold_and_scores(stage.require(), task, split)
+            values = metrics.evaluate(gold, scores, stage.facts["threshold"], seen)
+            rows += [(task.name, model_of(stage), stage.seed, split, *item) for item in values.items()]
     return pd.DataFrame(rows, columns=COLUMNS)

@@ -1,24 +1,126 @@
-"""Tables of mean ± sd over seeds, from the rows of `metrics.csv`."""
+"""Tables of mean ± sd over seeds, as Markdown and as booktabs LaTeX. Every cell and caption is plain text."""
 
+import re
+import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
 HEADLINE = ("macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5", "map")
 
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: "{" + character + "}" for character in "[]*`"},  # after a line's end they would be options
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "±": r"$\pm$",
+    "−": "$-$",
+}
+_PRINTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")  # by pdflatex, with no package for fonts
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[margin=2cm]{geometry}
+\usepackage{booktabs,graphicx}
+\begin{document}
+"""
 
-def _cell(values: pd.Series) -> str:
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    caption: str
+    cells: pd.DataFrame  # the index is not shown
+    number: int | None = None  # the paper's, if it has this table
+    text_columns: int = 1  # the first ones, which are set to the left
+    rule_at: str | None = None  # a column: where its value changes, LaTeX draws a rule
+
+
+def spread(values: pd.Series, percent: bool = False) -> str:
+    """The sd is the sample's, and needs two seeds."""
     if values.isna().any():
         return "undefined"
-    return f"{values.mean():.3f}" + (f" ± {values.std():.3f}" if len(values) > 1 else "")
+    values, digits = (100 * values, 2) if percent else (values, 3)
+    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")
 
 
-def summary(metrics: pd.DataFrame, split: str, columns: Sequence[str] = HEADLINE) -> pd.DataFrame:
-    """A row a model, in the order of the file. The sd is the sample's, and needs two seeds."""
+def summary(
+    metrics: pd.DataFrame, split: str, columns: Sequence[str] = HEADLINE, percent: bool = False
+) -> pd.DataFrame:
+    """From one task's rows of `metrics.csv`: a row a model, in the order of the file."""
     rows = metrics[metrics["split"] == split]
-    cells = rows.groupby(["model", "metric"])["value"].agg(_cell).unstack()
-    return cells.loc[rows["model"].unique(), list(columns)].rename_axis(columns=None)
+    cells = rows.groupby(["model", "metric"])["value"].agg(spread, percent).unstack()
+    cells = cells.reindex(index=rows["model"].unique(), columns=list(columns)).astype(object)
+    return cells.fillna("undefined").rename_axis(index="model", columns=None)
 
 
-def markdown(table: pd.DataFrame, caption: str) -> str:
-    return f"{caption}\n\n{table.to_markdown(disable_numparse=True)}\n"
+def _for_markdown(text: object) -> str:
+    """An underscore within a word is no markup, and is left readable."""
+    return re.sub(r"[\\`*<>|\[\]$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).split()))
+
+
+def _for_latex(text: object) -> str:
+    words = " ".join(str(text).split())
+    known = (_LATEX.get(c) or (c if _PRINTABLE.match(c) else f"(U+{ord(c):04X})") for c in words)
+    return re.sub("-(?=-)", "-{}", "".join(known))
+
+
+def markdown(table: Table) -> str:
+    cells = table.cells.map(_for_markdown).rename(columns=_for_markdown)
+    caption = (f"Table {table.number}. " if table.number else "") + _for_markdown(table.caption)
+    return f"{caption}\n\n{cells.to_markdown(index=False, disable_numparse=True)}\n"
+
+
+def latex(table: Table) -> str:
+    """A float that needs booktabs and graphicx. It shrinks if it is wider than the text."""
+
+    def line(cells: Sequence[object]) -> str:
+        return " & ".join(map(_for_latex, cells)) + r" \\"
+
+    body, marks = [], list(table.cells[table.rule_at]) if table.rule_at else []
+    for place, row in enumerate(table.cells.to_numpy()):
+        body += [r"\midrule"] if place == 0 or (marks and marks[place] != marks[place - 1]) else []
+        body.append(line(row))
+    alignment = "l" * table.text_columns + "r" * (table.cells.shape[1] - table.text_columns)
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        rf"\caption{{{_for_latex(table.caption)}}}",
+        rf"\label{{tab:{table.name.replace('_', '-')}}}",
+        r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        line(table.cells.columns),
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def document(tables: Sequence[Table]) -> str:
+    """The paper's tables keep their numbers, and the others follow from 9."""
+    parts = []
+    for place, table in enumerate(tables):
+        if table.number or (place and tables[place - 1].number):
+            parts.append(rf"\setcounter{{table}}{{{(table.number or 9) - 1}}}" + "\n")
+        parts.append(latex(table) + ("\\clearpage\n" if place % 12 == 11 else "\n"))  # LaTeX holds few floats
+    return _PREAMBLE + "".join(parts) + "\\end{document}\n"
+
+
+def write(folder: Path, tables: Sequence[Table]) -> None:
+    """`tables.md` and `tables.tex` have them all, and `tables/` has each alone."""
+    shutil.rmtree(folder / "tables", ignore_errors=True)
+    (folder / "tables").mkdir()
+    for table in tables:
+        (folder / "tables" / f"{table.name}.md").write_text(markdown(table), encoding="utf-8")
+        (folder / "tables" / f"{table.name}.tex").write_text(latex(table), encoding="utf-8")
+    (folder / "tables.md").write_text("\n".join(map(markdown, tables)), encoding="utf-8")
+    (folder / "tables.tex").write_text(document(tables), encoding="utf-8")

@@ -1,27 +1,20 @@
 """Every stage of one run: what it needs, which params it depends on, where it writes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from nclib import profiles, sources
+from nclib import candidates, profiles, sources
+from nclib.coders import FIRST_STAGE, SEARCHED, TFIDF, Coder, Search, grid_points
 from nclib.errors import UserError
 from nclib.params import Finetune, Params, Section
+from nclib.sources import archive
 from nclib.stages import Stage, digest
 
-TASK = "top50"
-
-
-@dataclass(frozen=True)
-class Coder:
-    """One model under one head and one seed."""
-
-    stage: Stage
-    base: Stage
-    schedule: Finetune
-    span_window: int | None = None
-    trained: bool = True
+TASKS = ("top50", "rare50", "full")
+_CODERS = "07_finetune"
+_RESULTS_LAYOUT = 2  # results that an earlier release wrote lack most tables, and are made again
 
 
 class Workbook:
@@ -29,13 +22,16 @@ class Workbook:
         self.params = params
         self.progress_log = params.out / "logs" / "progress.log"
         self.data = self._data_stage()
+        self.has_notes, self.has_codes = sources.has_notes(params.data), sources.has_codes(params.data)
+        if not (self.has_notes or self.has_codes):
+            raise UserError(f"data.path: {params.data.path} has neither a note nor a code")
+        self.tasks = [task for task in TASKS if task in params.tasks and self.has_notes and self.has_codes]
+        # No training stage names the audit as an input, or those that were done without one would run again.
+        # It is in 01_data, which every other job waits for.
+        self.audit = self._stage("audit", "01_data", {}, self.data)
         self.tokens = self._stage("tokens", "01_data", {"backbone": params.backbone.name}, self.data)
-        # Besides choosing the labels, this stage checks that their prompt can be built.
-        prompt = {
-            "max_length": params.note_lm.max_length,
-            "heads": [params.finetune.head, params.span_finetune.head],
-        }
-        self.labels = self._stage("labels", "01_data", params.task.settings() | prompt, self.tokens)
+        self._labels = {task: self._labels_stage(task) for task in TASKS}
+        self.first_stage = self._first_stage()
         self.code_encoder = self._pretraining(
             "code_encoder", "02_code_encoder", params.code_encoder, self.data
         )
@@ -55,8 +51,9 @@ class Workbook:
         self.notecontrast_8k_icd = self._pretraining(
             "notecontrast_8k_icd", "05_descriptions", params.descriptions, self.notecontrast_8k
         )
-        scorers = [stage for seed in params.seeds for stage in self.scorers(seed)]
-        self.results = self._stage("results", "08_results", {}, *scorers)
+        scorers = [stage for task in self.tasks for stage in self.scorers(task)]
+        shown = {"layout": _RESULTS_LAYOUT, "data": self.data_name, "parsing": params.task.parsing}
+        self.results = self._stage("results", "08_results", shown, self.audit, *scorers)
         self.embeddings = self._pretraining(
             "embeddings",
             "09_embeddings",
@@ -72,33 +69,84 @@ class Workbook:
     @property
     def data_name(self) -> str:
         """For titles, so that simulated data is called so wherever it shows."""
-        data = self.params.data
-        name = {"simulated": "simulated cohort", "codiesp": "CodiEsp", "mimic3": "MIMIC-III"}[data.format]
-        simulated_histories = data.histories is not None and data.histories.format == "simulated"
-        return name + (", simulated code histories" if simulated_histories else "")
+        return sources.title(self.params.data)
+
+    @property
+    def labels(self) -> dict[str, Stage]:
+        """For each task that something is trained on. rare50 can need top50, asked for or not."""
+        needs_top50 = "rare50" in self.tasks and self.params.rare_finetune.from_top50
+        tasks = {*self.tasks, *(["top50"] if needs_top50 else [])}
+        return {task: stage for task, stage in self._labels.items() if task in tasks}
+
+    @property
+    def left_out(self) -> str:
+        """Why some stages are not planned, in a sentence; empty if all are."""
+        if not self.has_notes:
+            return "The data has no notes, so only the code encoder is trained."
+        if not self.has_codes:
+            trained = "NoteLM and the code encoder are" if self.params.data.histories else "NoteLM is"
+            return f"The notes have no codes, so only {trained} trained."
+        return ""
+
+    def require_task(self, task: str | None = None) -> None:
+        """For a notebook that is run alone, under params that do not plan it."""
+        if self.left_out:
+            raise UserError(f"this notebook needs notes with codes. {self.left_out}")
+        if task and task not in self.tasks:
+            raise UserError(f"tasks: this notebook serves the task {task}, which is not among them")
 
     def coders(self, seed: int) -> list[Coder]:
+        """In an order in which they can run."""
         if not isinstance(seed, int) or not 0 <= seed < 2**32:
             raise UserError(f"seed: expected a whole number from 0, got {seed!r}")
-        plain, span = self.params.finetune, self.params.span_finetune
-        coders = [self._coder(model, seed, plain) for model in plain.models]
-        for model in span.models:
-            coders += [self._coder(model, seed, span, span.window, trained) for trained in (False, True)]
+        plain, span, rare = self.params.finetune, self.params.span_finetune, self.params.rare_finetune
+        coders = []
+        if "top50" in self.tasks:
+            coders += [self._coder("top50", model, seed, plain) for model in plain.models]
+            for model in span.models:
+                coders += [self._coder("top50", model, seed, span, trained) for trained in (False, True)]
+        if "rare50" in self.tasks:
+            for model in rare.from_top50:
+                if "top50" not in self.tasks or model not in plain.models:
+                    coders.append(replace(self._coder("top50", model, seed, plain), reported=False))
+            coders += [self._coder("rare50", model, seed, rare) for model in rare.models]
+            coders += [self._coder("rare50", model, seed, rare, from_top50=True) for model in rare.from_top50]
+        if "full" in self.tasks:
+            coders += [
+                self._coder("full", model, seed, self.params.rerank) for model in self.params.rerank.models
+            ]
         return coders
 
-    def tfidf(self, seed: int) -> Stage:
-        return self._scorer("tfidf", "08_results", seed, {})
+    def reported(self, task: str) -> list[Coder]:
+        """Of every seed."""
+        coders = (coder for seed in self.params.seeds for coder in self.coders(seed))
+        return [coder for coder in coders if coder.task == task and coder.reported]
 
-    def scorers(self, seed: int) -> list[Stage]:
-        """The stages that leave dev and test scores."""
-        return [*(coder.stage for coder in self.coders(seed)), self.tfidf(seed)]
+    def tfidf(self, task: str, seed: int) -> Stage:
+        return self._scorer(task, TFIDF, "08_results", seed, {})
+
+    def scorers(self, task: str) -> list[Stage]:
+        """The stages that leave dev and test scores. The task's baseline comes after its models."""
+        seeds = self.params.seeds
+        models = [coder.stage for coder in self.reported(task)]
+        return models + ([self.first_stage] if task == "full" else [self.tfidf(task, seed) for seed in seeds])
 
     def stages(self) -> Iterator[Stage]:
-        """In an order in which they can run."""
-        yield from (self.data, self.tokens, self.labels, self.code_encoder, self.notelm_4k)
-        yield from (self.notecontrast_4k, self.notecontrast_8k, self.notecontrast_8k_icd)
-        yield from sorted(self.results.needs, key=lambda stage: stage.notebook)
-        yield from (self.results, self.embeddings)
+        """Those that the data allows, in an order in which they can run."""
+        planned = [self.data, self.audit]
+        planned += [self.tokens, self.notelm_4k] if self.has_notes else []
+        planned += [self.code_encoder] if self.has_codes or self.params.data.histories else []
+        if self.tasks:
+            planned += self.labels.values()
+            planned += [self.first_stage] if "full" in self.tasks else []
+            planned += [self.notecontrast_4k, self.notecontrast_8k, self.notecontrast_8k_icd]
+            for coder in (coder for seed in self.params.seeds for coder in self.coders(seed)):
+                if coder.search and coder.searches:
+                    planned += [*(trial.stage for trial in coder.search.trials), coder.search.stage]
+                planned.append(coder.stage)
+            planned += [stage for stage in self.results.needs if stage.notebook == self.results.notebook]
+            planned += [self.results, self.embeddings]
+        return iter(sorted(planned, key=lambda stage: stage.notebook))
 
     def _stage(
         self,
@@ -116,33 +164,98 @@ class Workbook:
 
     def _data_stage(self) -> Stage:
         data = self.params.data
-        settings = data.settings("open", "path", "gem_path")  # files count by their contents
         files = [*sources.files(data), *([data.gem_path] if data.gem_path else [])]
-        if data.histories:
-            settings["histories"] = data.histories.settings("path")
-            files += sources.files(data.histories)
-        stage = self._stage("data", "01_data", settings)
+        files += sources.files(data.histories) if data.histories else []
+        stage = self._stage("data", "01_data", data.settings())
         stage.source_digest = digest(files)
+        return stage
+
+    def _labels_stage(self, task: str) -> Stage:
+        """Besides choosing the labels, it checks that their prompt can be built."""
+        params, rerank = self.params, self.params.rerank
+        if task == "full":
+            settings = params.task.settings("labels", "rare_labels", "rare_below")
+            is_short = any(model.endswith("4k") for model in rerank.models)
+            settings["max_length"] = (params.note_lm if is_short else params.contrastive_8k).max_length
+            settings |= {"heads": [rerank.head], "slots": rerank.slots, "name_words": rerank.name_words}
+            return self._stage("full/labels", "01_data", settings, self.data, self.tokens)
+        length = {"max_length": params.note_lm.max_length}
+        if task == "rare50":
+            settings = params.task.settings("min_count") | length | {"heads": [params.rare_finetune.head]}
+            return self._stage("rare50/labels", "01_data", settings, self.data, self.tokens)
+        settings = params.task.settings("min_count", "rare_labels", "rare_below") | length
+        settings["heads"] = [params.finetune.head, params.span_finetune.head]
+        return self._stage("labels", "01_data", settings, self.tokens)
+
+    def _first_stage(self) -> Stage:
+        """A file of candidates is read in 01_data, so that what is wrong with it shows before training."""
+        retriever, needs = self.params.retriever, (self.data, self.tokens, self._labels["full"])
+        name, seed = f"full/{FIRST_STAGE}", self.params.pretraining_seed
+        if retriever.candidates_path is None or "full" not in self.tasks:
+            return self._stage(name, "06_retriever", retriever.settings("candidates_path"), *needs, seed=seed)
+        stage = self._stage(name, "01_data", {"candidates": retriever.candidates}, *needs, seed=seed)
+        stage.source_digest = digest(set(map(archive.holder, candidates.find(retriever.candidates_path))))
         return stage
 
     def _pretraining(self, name: str, notebook: str, section: Section, *needs: Stage) -> Stage:
         return self._stage(name, notebook, section.settings(), *needs, seed=self.params.pretraining_seed)
 
-    def _scorer(self, name: str, notebook: str, seed: int, settings: dict, *needs: Stage) -> Stage:
-        folder = f"{TASK}/{name}/seed_{seed}"
-        return self._stage(name, notebook, settings, self.data, self.labels, *needs, seed=seed, folder=folder)
+    def _scorer(
+        self, task: str, model: str, notebook: str, seed: int, settings: dict, *needs: Stage
+    ) -> Stage:
+        name, folder = model if task == "top50" else f"{task}/{model}", f"{task}/{model}/seed_{seed}"
+        needs = (self.data, self._labels[task], *needs)
+        return self._stage(name, notebook, settings, *needs, seed=seed, folder=folder)
 
     def _coder(
-        self, model: str, seed: int, schedule: Finetune, span_window: int | None = None, trained: bool = True
+        self,
+        task: str,
+        model: str,
+        seed: int,
+        schedule: Finetune,
+        trained: bool = True,
+        from_top50: bool = False,
     ) -> Coder:
+        window = getattr(schedule, "window", None)
         suffixes = {
             "_verbaliser": schedule.head == "verbaliser",
-            "_span": span_window,
+            "_span": window,
             "_untrained": not trained,
+            "_from_top50": from_top50,
         }
         name = model + "".join(suffix for suffix, applies in suffixes.items() if applies)
-        settings = schedule.settings("models") if trained else {"window": span_window}
-        base = getattr(self, model)
-        return Coder(
-            self._scorer(name, "07_finetune", seed, settings, base), base, schedule, span_window, trained
-        )
+
+        def needs(seed: int) -> list[Stage]:
+            """The checkpoint to start from comes first."""
+            if from_top50:
+                return [self._coder("top50", model, seed, self.params.finetune).stage]
+            return [getattr(self, model), *([self.first_stage] if task == "full" else [])]
+
+        own = needs(seed)
+        search = self._search(task, name, schedule, needs(self.params.seeds[0])) if trained else None
+        settings = _training(schedule, *(SEARCHED if search else ())) if trained else {"window": window}
+        if search:
+            own.append(search.stage)
+            if seed == search.stage.seed:  # it trains nothing more
+                settings, own = {}, own + [trial.stage for trial in search.trials]
+        stage = self._scorer(task, name, _CODERS, seed, settings, *own)
+        return Coder(task, stage, own[0], schedule, window, trained, search)
+
+    def _search(self, task: str, model: str, schedule: Finetune, needs: list[Stage]) -> Search | None:
+        """Its stages have the first seed, and so belong to that seed's job alone."""
+        folder, seed, trials = f"{task}/{model}/grid", self.params.seeds[0], []
+        for point in grid_points(schedule):
+            name = f"{folder}/lr_{point.learning_rate}_wd_{point.weight_decay}"
+            stage = self._stage(
+                name, _CODERS, _training(point), self.data, self._labels[task], *needs, seed=seed
+            )
+            trials.append(Coder(task, stage, needs[0], point, getattr(point, "window", None)))
+        if not trials:
+            return None
+        choice = self._stage(f"{folder}/chosen", _CODERS, {}, *(trial.stage for trial in trials), seed=seed)
+        return Search(choice, tuple(trials))
+
+
+def _training(schedule: Finetune, *left_out: str) -> dict:
+    """Without the keys that only say which stages there are."""
+    return schedule.settings("models", "from_top50", "grid", *left_out)

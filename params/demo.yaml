@@ -15,8 +15,14 @@ note_lm:
 contrastive_4k: {steps: 160, batch_size: 32, accumulate: 1, learning_rate: 7e-4, warmup_steps: 15, evaluations: 4}
 contrastive_8k: {steps: 50, batch_size: 32, accumulate: 1, learning_rate: 3e-4, warmup_steps: 6, evaluations: 2}
 descriptions: {steps: 20, batch_size: 128, learning_rate: 1e-4, warmup_steps: 4, evaluations: 2}
-task: {labels: 12}
+tasks: [top50, rare50, full]
+task: {labels: 12, rare_labels: 12, rare_below: 25}
 finetune: {steps: 100, batch_size: 8, learning_rate: 4e-4, warmup_steps: 10, evaluations: 2}
 span_finetune:
   {models: [notecontrast_8k_icd], steps: 60, batch_size: 8, learning_rate: 2e-4, warmup_steps: 6, evaluations: 2}
+rare_finetune:
+  {models: [notelm_4k, notecontrast_8k_icd], from_top50: [notecontrast_8k_icd], steps: 40, batch_size: 8,
+   learning_rate: 4e-4, warmup_steps: 4, evaluations: 2}
+retriever: {candidates: 20}
+rerank: {slots: 10, name_words: 8, steps: 120, batch_size: 8, learning_rate: 4e-4, warmup_steps: 10, evaluations: 1}
 compute: {token_budget: 8192}

@@ -9,8 +9,14 @@ note_lm: {max_length: 1024, head_steps: 2, dev_notes: 8, steps: 4, batch_size: 4
 contrastive_4k: {steps: 4, batch_size: 4, accumulate: 2, warmup_steps: 1, evaluations: 2}
 contrastive_8k: {max_length: 2048, steps: 2, batch_size: 4, accumulate: 1, warmup_steps: 1, evaluations: 1}
 descriptions: {steps: 2, batch_size: 16, warmup_steps: 1, evaluations: 1}
-task: {labels: 8}
+tasks: [top50, rare50, full]
+task: {labels: 8, rare_labels: 12}
 finetune: {steps: 2, batch_size: 4, warmup_steps: 1, evaluations: 2}
 span_finetune: {models: [notecontrast_8k_icd], steps: 2, batch_size: 4, warmup_steps: 1, evaluations: 1}
+rare_finetune:
+  {models: [notecontrast_8k_icd], from_top50: [notecontrast_8k_icd], steps: 2, batch_size: 4, warmup_steps: 1,
+   evaluations: 1}
+retriever: {candidates: 10, folds: 3}
+rerank: {slots: 5, steps: 2, batch_size: 4, warmup_steps: 1, evaluations: 1}
 embeddings: {codes: 60}
 compute: {token_budget: 1024}

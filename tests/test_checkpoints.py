@@ -13,6 +13,7 @@ from nclib.dual_encoder import DualEncoder
 from nclib.encoders import CodeEncoder, NoteEncoder
 from nclib.errors import UserError
 from nclib.prompts import PromptCoder
+from nclib.reranking import Reranker
 
 
 @torch.no_grad()
@@ -25,6 +26,8 @@ def outputs(model):
     if isinstance(model, DualEncoder):
         notes = model.note_vectors([random_note(model.notes, 900)], 1000)
         return model.scale * notes @ model.code_vectors([model.codes.vocabulary.encounter(CODES[:2])], 1000).T
+    if isinstance(model, Reranker):
+        return model(model.encoder.tokenize("Cough, no fever."), ["Fever of any kind", "Cough", "Edema"])
     return model([model.encoder.tokenize("Cough, no fever.")])
 
 
@@ -40,6 +43,7 @@ def test_pitfall_24_every_kind_of_model_is_the_same_in_a_new_process(tmp_path):
         "dual": tiny_dual(max_length=1024, attention="dense"),
         "span": PromptCoder(tiny_notes(), ["Fever", "Cough"], "linear", 2),
         "verbaliser": PromptCoder(tiny_notes(), ["Fever", "Cough"], "verbaliser"),
+        "reranker": Reranker(tiny_notes(), "linear", slots=2, name_words=3),
     }
     for name, model in models.items():
         for parameter in model.parameters():

@@ -81,3 +81,42 @@ def test_pitfall_16_an_unanswered_note_scores_zero_and_an_unranked_code_is_a_mis
         {"map": (1 / 2 / 2 + 0) / 2, "micro_precision": 1 / 2, "micro_recall": 1 / 3, "micro_f1": 2 / 5}
     )
     assert set(metrics.score_ranking(gold, []).values()) == {0}
+
+
+@given(SEEDS)
+def test_ranks_are_those_of_a_stable_sort(seed):
+    gold, scores = case(seed)
+    hits = np.take_along_axis(gold, np.argsort(-scores, axis=1, kind="stable"), axis=1)
+    assert [list(own) for own in metrics.gold_ranks(gold, scores)] == [
+        list(np.flatnonzero(h) + 1) for h in hits
+    ]
+
+
+@given(SEEDS)
+def test_pitfall_16_a_code_that_is_no_candidate_is_a_miss_in_every_metric(seed):
+    gold, scores = case(seed, tied=False)
+    gold, scores = gold[gold.any(1)], scores[gold.any(1)]
+    proposed = np.random.default_rng(seed).random(gold.shape) < 0.3
+    proposed[0] = False
+    scores = np.where(proposed, scores, -np.inf)
+    threshold = metrics.best_threshold(gold, scores)
+    ours = metrics.evaluate(gold, scores, threshold, seen=np.ones(20, bool))
+    gold_rows = [(str(note), str(label)) for note, label in np.argwhere(gold)]
+    ranked = [
+        (str(n), str(label))
+        for n, row in enumerate(scores)
+        for label in np.argsort(-row)
+        if proposed[n, label]
+    ]
+    assert ours["map"] == pytest.approx(metrics.score_ranking(gold_rows, ranked)["map"]) == ours["map_seen"]
+    assert ours["r_at_300"] == pytest.approx(((gold & proposed).sum(1) / gold.sum(1)).mean())
+    assert ours["micro_auc"] == pytest.approx(sk.roc_auc_score(gold, scores.clip(-99), average="micro"))
+    assert np.isfinite(threshold) and "map_unseen" not in ours
+
+
+def test_seen_and_unseen_codes_are_ranked_apart_and_an_outside_code_is_only_a_wrong_call():
+    gold = np.array([[1, 0, 1, 0], [0, 1, 0, 0]], bool)
+    scores = np.array([[3, 1, 2, 4], [3, 2, -np.inf, -np.inf]])
+    values = metrics.evaluate(gold, scores, 2, seen=np.array([True, True, False]))
+    expected = {"map_seen": 3 / 4, "map_unseen": 1 / 2, "micro_f1": 6 / 8, "macro_f1": (2 / 3 + 1 + 1) / 3}
+    assert {name: values[name] for name in expected} == pytest.approx(expected)

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import run_in_process
+from test_protocol import CANARY, plant_canary, shown
 
-from nclib import checkpoints, cohort, jobs, profiles, prompts, shards
+from nclib import checkpoints, cohort, icd, jobs, profiles, prompts, shards
 from nclib.cli import main
+from nclib.sources import simulated
 from nclib.workbook import Workbook
 
 NOTEBOOKS = sorted((profiles.BUNDLE / "notebooks").glob("*.ipynb"))
@@ -22,10 +24,23 @@ MODELS = ["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_ic
 
 
 @pytest.fixture(scope="module")
-def smoke(tmp_path_factory):
+def source(tmp_path_factory):
+    """The smoke profile's cohort as files that are not marked open, with a canary in every note."""
+    folder = tmp_path_factory.mktemp("source")
+    simulated.write(folder, 90, seed=0)
+    plant_canary(folder / "NOTEEVENTS.csv.gz")
+    return folder
+
+
+def reading(source):
+    return ["--set", "data.format=mimic3", "--set", f"data.path={source}"]
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory, source):
     """The output folder, and each line printed with whether the run had finished by then."""
     out = tmp_path_factory.mktemp("smoke") / "it's a {folder} [1] $HOME"
-    command = [BIN / "notecontrast", "run", "smoke", "--set", "data.open=false", "--out", out]
+    command = [BIN / "notecontrast", "run", "smoke", *reading(source), "--out", out]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         lines = [(line, (out / "results" / "manifest.json").exists()) for line in process.stdout]
     assert process.returncode == 0
@@ -68,8 +83,13 @@ def test_metrics_have_one_row_for_each_combination(smoke):
     metrics = pd.read_csv(out / "results" / "metrics.csv")
     assert list(metrics.columns) == ["task", "model", "seed", "split", "metric", "value"]
     span = ["notecontrast_8k_icd_span_untrained", "notecontrast_8k_icd_span"]
-    assert list(metrics["model"].unique()) == [*MODELS, *span, "tfidf"]
-    assert len(metrics) == 7 * 2 * 2 * 12 and not metrics.duplicated(list(metrics.columns[:5])).any()
+    assert metrics.groupby("task")["model"].unique().map(list).to_dict() == {
+        "top50": [*MODELS, *span, "tfidf"],
+        "rare50": [MODELS[-1], f"{MODELS[-1]}_from_top50", "tfidf"],
+        "full": [MODELS[-1], "first_stage"],
+    }
+    assert len(metrics) == (7 + 3) * 2 * 2 * 12 + (2 + 1) * 2 * 15
+    assert not metrics.duplicated(list(metrics.columns[:5])).any()
     assert metrics["value"].between(0, 1).all()
     by_seed = metrics.query("model == 'notelm_4k' and metric == 'micro_auc' and split == 'dev'")
     assert by_seed["value"].nunique() == 2
@@ -79,7 +99,7 @@ def test_pitfall_14_the_table_says_how_many_labels_have_no_auc(smoke):
     workbook = Workbook.open(smoke[0] / "params.yaml")
     codes = cohort.read(workbook.data.folder, "codes").merge(cohort.read(workbook.data.folder, "splits"))
     in_test = {f"{row.system}:{row.code}" for row in codes[codes["split"] == "test"].itertuples()}
-    absent = len(set(pd.read_csv(workbook.labels.folder / "labels.csv")["label"]) - in_test)
+    absent = len(set(pd.read_csv(workbook.labels["top50"].folder / "labels.csv")["label"]) - in_test)
     assert (
         absent and f"left out of macro AUC: {absent}." in (workbook.results.folder / "table.md").read_text()
     )
@@ -101,6 +121,31 @@ def test_the_saved_scores_are_those_of_the_saved_checkpoint(smoke, name):
     assert checkpoints.read_record(folder, name)["labels"] == list(saved.columns)
 
 
+def test_the_saved_ranking_is_the_saved_rerankers_on_the_first_stages_candidates(smoke):
+    out, _ = smoke
+    folder = out / "full" / MODELS[-1] / "seed_7"
+    ours, first = (
+        pd.read_parquet(one / "ranking_test.parquet") for one in (folder, out / "full" / "first_stage")
+    )
+    assert set(zip(ours["note_id"], ours["label"], strict=True)) == set(
+        zip(first["note_id"], first["label"], strict=True)
+    )
+    assert set(first["label"]) <= set(checkpoints.read_record(folder, MODELS[-1])["labels"])
+    model, rows = checkpoints.load(folder, MODELS[-1]), ours[ours["note_id"] == ours["note_id"][0]]
+    note = model.encoder.tokenize(cohort.texts(out / "data", rows["note_id"][:1]).item())
+    logits = model(note, [icd.parse(*label.split(":")[::-1]).description for label in rows["label"]])
+    assert logits.shape == (10,) and rows["score"].is_monotonic_decreasing
+
+
+def test_rare50_from_top50_starts_with_that_checkpoints_head(smoke):
+    def head(task, name, seed):
+        return checkpoints.load(smoke[0] / task / name / f"seed_{seed}", name).linear.weight.detach()
+
+    moved = head("rare50", f"{MODELS[-1]}_from_top50", 7)
+    assert (moved - head("top50", MODELS[-1], 7)).abs().max() < 1e-3
+    assert not moved.equal(head("rare50", MODELS[-1], 7))
+
+
 def test_shards_hold_each_note_whole(smoke):
     out, _ = smoke
     encoder = checkpoints.load(out / "notelm_4k", "notelm_4k")
@@ -111,12 +156,10 @@ def test_shards_hold_each_note_whole(smoke):
     assert all(tokens.words(row).tolist() == encoder.word_ids(text) for row, text in enumerate(notes["text"]))
 
 
-def test_no_note_is_quoted_unless_the_data_is_open(smoke):
+def test_pitfall_12_the_canary_is_in_no_executed_notebook_log_or_result(smoke):
     out, lines = smoke
-    shown = "".join(path.read_text() for path in [*out.glob("notebooks/*"), *out.glob("logs/*")]) + str(lines)
-    assert not any(
-        text[10:60] in shown for text in cohort.read(out / "data", "notes")["text"] if len(text) > 60
-    )
+    assert cohort.read(out / "data", "notes")["text"].str.lower().str.contains(CANARY).all()
+    assert CANARY not in shown(out) + str(lines).lower() and "leakage audit" in shown(out / "notebooks")
 
 
 def test_figure_2_keeps_its_coordinates(smoke):
@@ -141,24 +184,24 @@ def test_a_notebook_runs_alone_and_does_not_train_a_finished_stage(smoke, tmp_pa
     assert manifests(out) == before and "image/png" in (tmp_path / "out.ipynb").read_text()
 
 
-def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, tmp_path):
+def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source, tmp_path):
     out = shutil.copytree(smoke[0], tmp_path / "moved")
     before = manifests(out)
-    assert (
-        main(["run", "smoke", "--out", str(out), "--set", "span_finetune.steps=3", "--set", "seeds=[7]"]) == 0
-    )
+    changes = ["--set", "span_finetune.steps=3", "--set", "seeds=[7]", "--set", "tasks=top50"]
+    assert main(["run", "smoke", "--out", str(out), *reading(source), *changes]) == 0
     changed = {name for name, manifest in manifests(out).items() if manifest != before[name]}
     assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
 
 
-def test_pitfall_15_other_test_labels_change_no_weights_and_no_threshold(smoke, tmp_path):
+def test_pitfall_15_other_test_labels_change_no_weights_and_no_threshold(smoke, source, tmp_path):
     """All of pretraining and fine-tuning again, on a source in which the test patients have swapped codes."""
     out, _ = smoke
-    source = shutil.copytree(out / "data" / "simulated", tmp_path / "source")
+    source = shutil.copytree(source, tmp_path / "source")
     splits = cohort.read(out / "data", "splits")
     diagnoses = pd.read_csv(source / "DIAGNOSES_ICD.csv.gz", dtype=str)
     in_test = diagnoses["SUBJECT_ID"].isin(splits.loc[splits["split"] == "test", "patient_id"])
     diagnoses.loc[in_test, "ICD9_CODE"] = diagnoses.loc[in_test, "ICD9_CODE"].to_numpy()[::-1]
+    diagnoses.loc[diagnoses.index[in_test][::5], "ICD9_CODE"] = "0010"  # and one that nobody had
     diagnoses.to_csv(source / "DIAGNOSES_ICD.csv.gz", index=False)
 
     other = tmp_path / "out"
@@ -167,9 +210,11 @@ def test_pitfall_15_other_test_labels_change_no_weights_and_no_threshold(smoke, 
     ours, theirs = ({name: json.loads(text) for name, text in manifests(one).items()} for one in (out, other))
     for name in ["code_encoder", *MODELS]:
         assert ours[name]["digest"] == theirs[name]["digest"], name
-    scorers = [name for name in theirs if name.startswith("top50/")]
-    assert len(scorers) == 7
+    scorers = [name for name in theirs if "/seed_" in name or name == "full/first_stage"]
+    assert len(scorers) == 7 + 3 + 2
     for name in scorers:
-        for fact in ("threshold", "kept_step"):
+        for fact in ("threshold", "kept_step", "penalty"):
             assert ours[name]["facts"].get(fact) == theirs[name]["facts"].get(fact), name
+        for path in (out / name).glob("model.safetensors"):
+            assert path.read_bytes() == (other / name / path.name).read_bytes(), name
     assert ours["results"]["digest"] != theirs["results"]["digest"]

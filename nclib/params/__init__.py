@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from nclib.params.coding import Finetune, SpanFinetune, Task
+from nclib.params.coding import Finetune, RareFinetune, Rerank, Retriever, SpanFinetune, Task, TaskName
 from nclib.params.compute import Compute, Speed
 from nclib.params.data import Data
 from nclib.params.data import Source as Source
@@ -31,9 +31,13 @@ class Params(Section):
     contrastive_4k: Contrastive4k = Contrastive4k()
     contrastive_8k: Contrastive8k = Contrastive8k()
     descriptions: Descriptions = Descriptions()
+    tasks: Annotated[Several[TaskName], Field(min_length=1)] = ["top50"]
     task: Task = Task()
     finetune: Finetune = Finetune()
     span_finetune: SpanFinetune = SpanFinetune()
+    rare_finetune: RareFinetune = RareFinetune()
+    retriever: Retriever = Retriever()
+    rerank: Rerank = Rerank()
     embeddings: Embeddings = Embeddings()
     compute: Compute = Compute()
     speed: Speed = Speed()

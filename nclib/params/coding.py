@@ -2,19 +2,31 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-)
+from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nclib.params.kinds import ModelName, Rate, Section, Several, System
+from nclib.params.kinds import ADDED, ExistingPath, ModelName, Rate, Section, Several, System
 from nclib.params.pretraining import Schedule
+
+TaskName = Literal["top50", "rare50", "full"]
+Decay = Annotated[float, Field(ge=0)]
+LabelCount = Annotated[int, Field(ge=2, le=50)]
 
 
 class Task(Section):
-    labels: Annotated[int, Field(ge=2, le=50)] = 50
+    labels: LabelCount = 50  # of top50
     systems: Annotated[Several[System], Field(min_length=1)] = ["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
+    # The literature read ICD-9 procedures as numbers, so that 03.31 became 33.1.
+    parsing: Annotated[Literal["correct", "literature"], ADDED] = "correct"
+    rare_labels: Annotated[LabelCount, ADDED] = 50
+    rare_below: Annotated[int, Field(ge=2), ADDED] = 10  # a rare code has fewer training notes
+    min_count: Annotated[PositiveInt, ADDED] = 1  # notes, in all splits together, of a label of full
+
+
+class Grid(Section):
+    """Values to try on dev, with the first seed. An empty list keeps the schedule's own value."""
+
+    learning_rate: Several[Rate] = []
+    weight_decay: Several[Decay] = []
 
 
 class Finetune(Schedule):
@@ -29,8 +41,35 @@ class Finetune(Schedule):
         "notecontrast_8k",
         "notecontrast_8k_icd",
     ]
+    grid: Annotated[Grid, ADDED] = Grid()
 
 
 class SpanFinetune(Finetune):
     models: Several[ModelName] = []
     window: Annotated[int, Field(ge=1, le=16)] = 3  # tokens in a span
+
+
+class RareFinetune(Finetune):
+    steps: PositiveInt = 500
+    batch_size: PositiveInt = 48
+    weight_decay: Decay = 0.1
+    from_top50: Several[ModelName] = ["notecontrast_8k", "notecontrast_8k_icd"]
+
+
+class Rerank(Finetune):
+    steps: PositiveInt = 10_000
+    batch_size: PositiveInt = 192  # prompts, of which a note has several
+    learning_rate: Rate = 5e-5
+    warmup_steps: NonNegativeInt = 2000
+    models: Annotated[Several[ModelName], Field(min_length=1)] = ["notecontrast_8k_icd"]
+    slots: PositiveInt = 50  # candidates in one prompt
+    name_words: PositiveInt = 15  # of a candidate's description
+
+
+class Retriever(Section):
+    """The first stage of the task full."""
+
+    candidates: PositiveInt = 300  # for each note
+    candidates_path: ExistingPath | None = None  # another system's, in place of the built-in first stage
+    terms: Annotated[int, Field(ge=1, le=32_768)] = 8192  # memory grows with their square
+    folds: Annotated[int, Field(ge=2)] = 5

@@ -1,0 +1,58 @@
+"""A label is `system:code`. Its spelling in the literature, its description and its chapter."""
+
+from nclib import icd
+
+# CAML's, commonest first. Its ranking counted a code twice where one admission had it twice, so a recount
+# can give other codes.
+_TOP_50 = """
+401.9 38.93 428.0 427.31 414.01 96.04 96.6 584.9 250.00 96.71 272.4 518.81 99.04 39.61 599.0 530.81 96.72
+272.0 285.9 88.56 244.9 486 38.91 285.1 36.15 276.2 496 99.15 995.92 V58.61 507.0 038.9 88.72 585.9 403.90
+311 305.1 37.22 412 33.24 39.95 287.5 410.71 276.1 V45.81 424.0 45.13 V15.82 511.9 37.23
+"""
+# For each of ICD-9's chapters in turn, ICD-10's on the same subject. Its sixth became three.
+_ICD10_CHAPTERS = "I II IV III V - IX X XI XIV XV XII XIII XVII XVI XVIII XIX XXI XX"
+_AS_ICD10 = dict(zip(icd.CHAPTERS, _ICD10_CHAPTERS.split(), strict=False))
+
+
+def of_dotted_icd9(code: str) -> str:
+    """With its dot, no procedure reads as a diagnosis."""
+    return f"icd9pcs:{code}" if len(code.partition(".")[0]) <= 2 else f"icd9cm:{code}"
+
+
+MIMIC_III_50 = [of_dotted_icd9(code) for code in _TOP_50.split()]
+
+
+def of(system: str, code: str, parsing: str) -> str:
+    """The literature read a procedure as a number and then put the dot back: 03.31 is 33.1, 00.66 is `66.`"""
+    if parsing == "literature" and system == "icd9pcs":
+        digits = str(int(code.replace(".", "")))
+        code = f"{digits[:2]}.{digits[2:]}"
+    return f"{system}:{code}"
+
+
+def as_number(label: str) -> str:
+    """What is left of a label that was read as a float, as some of rare50's were: 77.70 equals 77.7."""
+    return label.rstrip("0").rstrip(".") if "." in label else label
+
+
+def describe(label: str, billed: str | None = None) -> str:
+    """A misread procedure that is another real code has that code's description, as in the literature.
+
+    One that is no code has the description of the code that was `billed`.
+    """
+    system, _, code = label.partition(":")
+    if system == "icd9pcs" and code.endswith("."):
+        return icd.parse(billed or code[:-1].zfill(4), system).description
+    own = icd.parse(code, system)
+    return (own if own.origin == "catalogue" or not billed else icd.parse(billed, system)).description
+
+
+def chapter(label: str) -> str:
+    """By its title, since the numerals of ICD-9 and ICD-10 mean different things."""
+    system, _, code = label.partition(":")
+    if system.endswith("pcs"):
+        return "Procedures"
+    numeral = icd.parse(code, system).chapter
+    return icd.CHAPTERS.get(
+        _AS_ICD10[numeral] if system == "icd9cm" else numeral, "Nervous system and senses"
+    )

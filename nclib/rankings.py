@@ -1,0 +1,90 @@
+"""Each note's best few hundred labels out of thousands: a first stage's candidates, or their new scores.
+
+On disk a ranking is a table of `note_id`, `label` and `score`, with each note's rows together, best first.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from nclib import labels
+from nclib.tasks import Task
+
+NOTHING = -1
+
+
+@dataclass(frozen=True)
+class Ranking:
+    labels: pd.Index  # the task's, and then any code that is ranked but that no note of the task has
+    places: np.ndarray  # [notes, depth] in `labels`; a short row ends in NOTHING
+    scores: np.ndarray  # [notes, depth]; minus infinity beside NOTHING
+
+    @classmethod
+    def from_rows(
+        cls, names: pd.Index, note_count: int, notes: np.ndarray, places: np.ndarray, scores: np.ndarray
+    ) -> Self:
+        """From a row for each note and label, in the order of the notes."""
+        counts = np.bincount(notes, minlength=note_count)
+        cells = np.arange(max(1, counts.max())) < counts[:, None]
+        ranking = cls(
+            names, np.full(cells.shape, NOTHING, np.int32), np.full(cells.shape, -np.inf, np.float32)
+        )
+        ranking.places[cells], ranking.scores[cells] = places, scores
+        return ranking
+
+    @classmethod
+    def read(cls, folder: Path, task: Task, split: str) -> Self:
+        rows = pd.read_parquet(path(folder, split))
+        note_ids, own = rows["note_id"].astype("category").cat, rows["label"].astype("category").cat
+        names = task.labels.index.append(own.categories.difference(task.labels.index))
+        notes = pd.Index(task.notes[split]["note_id"]).get_indexer(note_ids.categories)[note_ids.codes]
+        places = names.get_indexer(own.categories)[own.codes]
+        return cls.from_rows(names, len(task.notes[split]), notes, places, rows["score"].to_numpy())
+
+    def write(self, folder: Path, task: Task, split: str) -> None:
+        order = np.argsort(-self.scores, axis=1, kind="stable")
+        places, scores = (np.take_along_axis(each, order, axis=1) for each in (self.places, self.scores))
+        kept = places != NOTHING
+        notes = np.arange(len(places), dtype=np.int32).repeat(kept.sum(1))
+        table = {
+            "note_id": pd.Categorical.from_codes(notes, task.notes[split]["note_id"]),
+            "label": pd.Categorical.from_codes(places[kept], self.labels).remove_unused_categories(),
+            "score": scores[kept],
+        }
+        pd.DataFrame(table).to_parquet(path(folder, split), index=False)
+
+    def descriptions(self, task: Task) -> list[str]:
+        return [*task.labels["description"], *map(labels.describe, self.labels[len(task.labels) :])]
+
+    def hits(self, positives: csr_array) -> np.ndarray:
+        """[notes, depth]: whether each is a gold label of its note."""
+        hits = np.zeros(self.places.shape, bool)
+        for note, gold in enumerate(np.split(positives.indices, positives.indptr[1:-1])):
+            hits[note] = (self.places[note, :, None] == gold).any(1)
+        return hits
+
+    def recalls(self, positives: csr_array) -> np.ndarray:
+        """[depth]: the mean share of a note's gold labels among its first 1, 2, ... candidates."""
+        return (1 / np.maximum(1, positives.sum(1)) @ self.hits(positives)).cumsum() / len(self.places)
+
+    def matrices(self, positives: csr_array) -> tuple[np.ndarray, np.ndarray]:
+        """Gold and scores as `metrics.evaluate` takes them. Each note's codes from outside the task fill
+        further columns from the left, so that there are never more of these than `depth`.
+        """
+        label_count = positives.shape[1]
+        outside = self.places >= label_count
+        columns = np.where(outside, label_count - 1 + outside.cumsum(1), self.places)
+        scores = np.full((len(columns), label_count + outside.sum(1).max()), -np.inf, np.float32)
+        kept = columns != NOTHING
+        scores[kept.nonzero()[0], columns[kept]] = self.scores[kept]
+        gold = np.zeros(scores.shape, bool)
+        gold[positives.nonzero()] = True
+        return gold, scores
+
+
+def path(folder: Path, split: str) -> Path:
+    return folder / f"ranking_{split}.parquet"

@@ -1,0 +1,85 @@
+"""The plots of the first stage and of the results."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from nclib.coders import title_of
+from nclib.figures import panels
+
+_MARKERS = "osD^vP*X<>p"
+
+
+def recall(curves: Mapping[str, np.ndarray], title: str) -> Figure:
+    figure, (panel,) = panels(1, title, width=6, height=3.6)
+    for split, curve in curves.items():
+        panel.plot(np.arange(1, len(curve) + 1), curve, label=split)
+    panel.set(xscale="log", ylim=(0, 1), xlabel="candidates for each note", ylabel="recall")
+    panel.legend(frameon=False, loc="lower right")
+    return figure
+
+
+def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
+    """Each model's mean as a bar and its seeds as dots."""
+    rows = metrics.assign(row=metrics["task"] + ": " + metrics["model"].map(title_of))
+    tasks = rows.drop_duplicates("row").set_index("row")["task"][::-1]
+    colours = [f"C{list(rows['task'].unique()).index(task)}" for task in tasks]
+    figure, each = panels(len(names), title, width=3.8, height=1.2 + 0.3 * len(tasks))
+    for name, panel in zip(names, each, strict=True):
+        own = rows[rows["metric"] == name]
+        panel.barh(tasks.index, own.groupby("row")["value"].mean()[tasks.index], color=colours, alpha=0.45)
+        panel.plot(own["value"], tasks.index.get_indexer(own["row"]), "k.", clip_on=False)
+        panel.set(xlim=(0, 1), xlabel=name)
+        panel.tick_params(axis="y", labelleft=panel is each[0])
+    return figure
+
+
+def differences(rows: pd.DataFrame, title: str) -> Figure:
+    """Intervals that leave out zero are coloured."""
+    names = list(rows["metric"].unique())
+    figure, each = panels(len(names), title, width=4.2, height=1.2 + 0.26 * len(rows) / len(names))
+    for name, panel in zip(names, each, strict=True):
+        own = rows[rows["metric"] == name][::-1]
+        pairs = own["task"] + ": " + own["model"].map(title_of) + " − " + own["against"].map(title_of)
+        colours = np.where(own["low"] > 0, "C0", np.where(own["high"] < 0, "C3", "grey")).tolist()
+        panel.axvline(0, color="black", linewidth=0.6)
+        panel.hlines(range(len(own)), own["low"], own["high"], colors=colours)
+        panel.scatter(own["difference"], range(len(own)), s=14, color=colours)
+        panel.set_yticks(range(len(own)), pairs if panel is each[0] else [""] * len(own), fontsize=8)
+        panel.set(xlabel=f"difference in {name}", ylim=(-0.7, len(own) - 0.3))
+    return figure
+
+
+def by_group(rows: pd.DataFrame, y_label: str, title: str) -> Figure:
+    """A panel for each task, a line for each group of labels, and a mark for each model's mean."""
+    tasks, models = list(rows["task"].unique()), list(rows["model"].unique())
+    styles: dict[str, dict[str, Any]] = {
+        model: {
+            "color": f"C{place}",
+            "marker": _MARKERS[place % len(_MARKERS)],
+            "linestyle": "",
+            "markersize": 5,
+        }
+        for place, model in enumerate(models)
+    }
+    height = 2.6 + 0.3 * rows.groupby("task")["group"].nunique().max()
+    figure, each = panels(len(tasks), title, width=max(4.6, 8 / len(tasks)), height=height)
+    for task, panel in zip(tasks, each, strict=True):
+        own = rows[rows["task"] == task]
+        groups, here = own.drop_duplicates("group").set_index("group")["gold"][::-1], own["model"].unique()
+        for model, shift in zip(here, np.linspace(0.25, -0.25, len(here)), strict=True):
+            means = own[own["model"] == model].groupby("group")["micro_f1"].mean()[groups.index]
+            panel.plot(means.to_numpy(), np.arange(len(groups)) + shift, clip_on=False, **styles[model])
+        panel.set_yticks(
+            range(len(groups)), [f"{name} ({gold:,})" for name, gold in groups.items()], fontsize=8
+        )
+        panel.hlines(np.arange(len(groups) - 1) + 0.5, 0, 1, colors="0.9", linewidth=0.6)
+        panel.set(title=task, xlabel="micro_f1", xlim=(0, 1), ylim=(-0.5, len(groups) - 0.5))
+    each[0].set_ylabel(f"{y_label} (test codes)")
+    handles = [Line2D([], [], label=title_of(model), **style) for model, style in styles.items()]
+    figure.legend(handles=handles, loc="outside lower center", ncols=3, fontsize=9, frameon=False)
+    return figure
