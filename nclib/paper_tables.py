@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from nclib import audit, comparisons, metrics, published, schedule_tables, tables
+from nclib import audit, comparisons, metrics, published, schedule_tables, sources, tables
 from nclib.coders import title_of
 from nclib.sources.lists import COUNTS, SPLITS
 from nclib.tables import Table
@@ -82,6 +82,9 @@ class Results:
             f"{_PARSING[params.task.parsing]} (task.parsing: {params.task.parsing}); "
             f"{len(task.notes['test']):,} test notes; seeds {', '.join(map(str, params.seeds))}. "
         )
+        is_altered = params.data.lists and not self.workbook.data.facts["lists_are_published"]
+        if is_altered and not sources.is_simulated(params.data):
+            line += "The list files are not the literature's, so its scores do not compare. "
         if name != "full":
             return line + f"Labels left out of macro AUC: {(~metrics.has_auc(task.gold('test'))).sum()}."
         origin = "a file" if params.retriever.candidates_path else "the built-in first stage"
@@ -168,6 +171,7 @@ class Results:
         cells = sizes.rename(columns={"labels": "Labels", "gold": "Test codes"})
         cells = cells.join(f1s[rows["model"].unique()].rename(columns=title_of))
         caption = f"Task {name}: micro-F1 by {GROUPS[by].lower()}, in percent ({self.workbook.data_name})."
+        caption += " A group with no test code is left out."
         return Table(f"{name}_by_{by}", caption, cells.reset_index(names=GROUPS[by]))
 
     def _verdict(self) -> str:

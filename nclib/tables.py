@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,13 +80,15 @@ def markdown(table: Table) -> str:
 def latex(table: Table) -> str:
     """A float that needs booktabs and graphicx. It shrinks if it is wider than the text."""
 
-    def line(cells: Sequence[object]) -> str:
-        return " & ".join(map(_for_latex, cells)) + r" \\"
+    def heading(text: object, side: str) -> str:
+        """A long one takes several lines, so that a column of numbers stays narrow."""
+        first, *rest = map(_for_latex, textwrap.wrap(str(text), 15, break_long_words=False) or [""])
+        return rf"\shortstack[{side}]{{" + r"\\ ".join([first, *rest]) + "}" if rest else first
 
     body, marks = [], list(table.cells[table.rule_at]) if table.rule_at else []
     for place, row in enumerate(table.cells.to_numpy()):
         body += [r"\midrule"] if place == 0 or (marks and marks[place] != marks[place - 1]) else []
-        body.append(line(row))
+        body.append(" & ".join(map(_for_latex, row)) + r" \\")
     alignment = "l" * table.text_columns + "r" * (table.cells.shape[1] - table.text_columns)
     lines = [
         r"\begin{table}[htbp]",
@@ -96,7 +99,7 @@ def latex(table: Table) -> str:
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        line(table.cells.columns),
+        " & ".join(map(heading, table.cells.columns, alignment)) + r" \\",
         *body,
         r"\bottomrule",
         r"\end{tabular}}",

@@ -83,3 +83,10 @@ def test_a_batch_in_chunks_has_the_gradients_of_the_whole(head, window):
     targets, batch = np.eye(3, 4, dtype=bool), Batch([2, 0, 1], seed=0)
     whole, chunked = (gradients(PromptCoding(model, notes, targets, budget), batch) for budget in (1000, 1))
     torch.testing.assert_close(whole, chunked, atol=1e-5, rtol=1e-3)
+
+
+def test_a_head_carries_over_to_other_labels():
+    first, second = (PromptCoder(ENCODER, names, "linear") for names in (DESCRIPTIONS, ["Rash"]))
+    assert not first.linear.weight.equal(second.linear.weight)
+    second.take_head(first)
+    assert first.linear.weight.equal(second.linear.weight)

@@ -136,7 +136,7 @@ def test_published_rows_need_real_files_the_published_lists_and_all_the_labels(p
     book, _ = paper
     results, facts = report(book), book.data.facts
     monkeypatch.setattr(simulated, "MARKER", "absent")
-    assert not published.applies(book)
+    assert not published.applies(book) and "not the literature's" in results.headline()
     monkeypatch.undo()
     manifest = type(book.data).manifest.fget
     claimed = book.data.manifest | {"facts": facts | {"lists_are_published": 1}}
