@@ -24,5 +24,5 @@ rare_finetune:
   {models: [notelm_4k, notecontrast_8k_icd], from_top50: [notecontrast_8k_icd], steps: 40, batch_size: 8,
    learning_rate: 4e-4, warmup_steps: 4, evaluations: 2}
 retriever: {candidates: 20}
-rerank: {slots: 10, name_words: 8, steps: 120, batch_size: 8, learning_rate: 4e-4, warmup_steps: 10, evaluations: 1}
+rerank: {slots: 10, name_words: 8, steps: 400, batch_size: 8, learning_rate: 4e-4, warmup_steps: 30, evaluations: 1}
 compute: {token_budget: 8192}
