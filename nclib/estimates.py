@@ -78,8 +78,10 @@ def _rates(workbook: Workbook) -> dict[str, float]:
         workload: on_notes[0] for workload in _WORKLOADS.values() if on_notes and workload != "code_encoder"
     }
     if (path := summary.folder(params) / "speed.csv").exists():
-        config, codes = backbones.load_config(params.backbone), params.code_encoder
-        notes = f"{config.num_hidden_layers}x{config.hidden_size}", params.backbone.attention
+        codes, notes = params.code_encoder, None
+        if workbook.has_notes:
+            config = backbones.load_config(params.backbone)
+            notes = f"{config.num_hidden_layers}x{config.hidden_size}", params.backbone.attention
         rows = pd.read_csv(path).query("system.str.startswith('ours')")
         if params.compute.executor == "local":
             rows = rows[rows["device"] == devices.name(devices.pick_device(params.compute))]

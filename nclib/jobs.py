@@ -16,7 +16,7 @@ from nclib.profiles import BUNDLE
 from nclib.stages import Stage
 from nclib.workbook import Workbook
 
-OVERVIEW = "00_overview"
+OVERVIEW, DATA = "00_overview", "01_data"
 PER_SEED = "07_finetune"
 WATCH_STDIN = "NOTECONTRAST_WATCH_STDIN"
 
@@ -64,8 +64,9 @@ def plan(workbook: Workbook) -> dict[str, Job]:
 
 
 def needs(job: Job) -> list[str]:
-    """Names of the jobs to run first."""
-    return sorted({_job_name(need) for stage in job.stages for need in stage.needs} - {job.name})
+    """Names of the jobs to run first. Every stage waits for the data's job, which has the audit."""
+    names = {name for stage in job.stages for name in (DATA, *map(_job_name, stage.needs))}
+    return sorted(names - {job.name})
 
 
 def _literal(path: Path) -> str:

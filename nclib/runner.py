@@ -28,17 +28,19 @@ def _up_to(plan: list[Job], until: str | None) -> list[Job]:
     raise UserError(f"--until {until}: no such stage ({names})")
 
 
-def _check_machine(params: Params, dry_run: bool) -> None:
+def _check_machine(workbook: Workbook, dry_run: bool) -> None:
     from nclib import backbones, devices  # torch takes seconds to import
 
+    params = workbook.params
     if params.compute.executor == "local":  # a login node need not have the GPU
         devices.pick_device(params.compute, params.compute.processes)
     elif not dry_run and not shutil.which("sbatch"):
         raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
-    backbones.load_config(params.backbone)
+    if workbook.has_notes:
+        backbones.load_config(params.backbone)
 
 
-def snakemake_command(params: Params, pending: list[Job]) -> list[str]:
+def _command(params: Params, pending: list[Job]) -> list[str]:
     targets = [str(job.executed.relative_to(params.out)) for job in pending]
     # The manifests have decided what is to run, so snakemake keeps no records or locks of its own.
     command = [sys.executable, "-m", "snakemake", *targets, "--force", "--rerun-triggers", "mtime"]
@@ -65,7 +67,7 @@ def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
     ):
         progress.seek(0, os.SEEK_END)
         process = subprocess.Popen(
-            snakemake_command(workbook.params, pending),
+            _command(workbook.params, pending),
             cwd=out,
             env=os.environ | ({jobs.WATCH_STDIN: "1"} if is_local else {}),
             stdin=subprocess.PIPE,
@@ -94,7 +96,9 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
     plan = _up_to(list(jobs.plan(workbook).values()), until)
     pending = [job for job in plan if not job.done]
     if pending:
-        _check_machine(params, dry_run)
+        _check_machine(workbook, dry_run)
+    if workbook.left_out:
+        print(workbook.left_out)
     for job in plan:
         names = list(dict.fromkeys(stage.name for stage in job.stages if not stage.done))
         left = ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
