@@ -69,7 +69,7 @@ def run(params: Params, report: preparation.Report | None = None) -> dict[str, A
 
 
 def _beside(out: Path) -> Path | None:
-    """The notes pass through a scratch folder. It goes where a run's folder would, and not in /tmp."""
+    """The notes pass through a scratch folder. It goes where a run's folder would, not in the system's."""
     parent = next(folder for folder in out.parents if folder.exists())
     return parent if os.access(parent, os.W_OK) else None
 

@@ -137,7 +137,7 @@ def _main(params_path: Path, name: str) -> None:
     job, stopped = plan(workbook)[name], threading.Event()
 
     def stop_kernel(*_: object) -> None:
-        """It has a session of its own, so no signal reaches it unasked. If it is training, it saves first."""
+        """It is in a process group of its own, which signals miss. If it is training, it saves first."""
         stopped.set()
         if not (kernels := psutil.Process().children()):
             sys.exit(1)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from nclib import backbones, jobs, params, profiles
 from nclib.dual_encoder import DualEncoder
@@ -81,4 +82,5 @@ def run_in_process(profile, out, *settings, until="99"):
 def one_thread():
     """Tiny models are faster on one thread. Kernels get one too, so that their weights equal ours."""
     torch.set_num_threads(1)
+    threadpool_limits(1)
     os.environ["OMP_NUM_THREADS"] = "1"
