@@ -102,6 +102,13 @@ def test_a_baseline_gets_its_best_batch_and_pattern(monkeypatch):
     ]
 
 
+def test_a_system_that_never_fits_has_an_empty_row_and_costs_the_others_nothing(monkeypatch):
+    rates = dict.fromkeys(["items_per_s", "tokens_per_s", "peak_gib", "tflops"], 1)
+    monkeypatch.setattr(trials, "apart", lambda _, trial: None if trial.system == "paper" else rates)
+    rows = benchmark.Benchmark(profiles.load("smoke")).rows(WORKLOADS["contrastive_8k"])
+    assert summary.ratios(rows).fillna(0).values.tolist() == [[0, 1]]
+
+
 def test_the_projection_is_table_4_over_the_rates():
     rates = [("ours", 100, 250_000), ("paper", 10, 25_000)]
     columns = ["workload", "system", "items_per_s", "tokens_per_s"]

@@ -1,5 +1,6 @@
 """Every system at its best on every workload, as the rows of `speed.csv` and `lengths.csv`."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
@@ -9,7 +10,6 @@ import pandas as pd
 import torch
 
 from nclib import devices
-from nclib.errors import UserError
 from nclib.params import Compute, Params
 from nclib.speed import trials
 from nclib.speed.ours import Shape
@@ -28,6 +28,13 @@ PEAK_TFLOPS = {
     "A100": 312,
     "L40S": 362,
 }
+
+
+Timing = dict[str, Any] | None  # what `trials.run` gives, and its "trial"; None if that did not fit in memory
+
+
+def _fastest(timings: Iterable[Timing]) -> Timing:
+    return max(filter(None, timings), key=lambda timed: timed["items_per_s"], default=None)
 
 
 class Benchmark:
@@ -51,11 +58,12 @@ class Benchmark:
                 self._time(replace(probe, compute=self.compute.model_copy(update={"precision": precision})))
                 for precision in (["fp32", "bf16"] if has_bf16 else ["fp32"])
             ]
-            self.compute = self._fastest(timings)["trial"].compute
+            if best := _fastest(timings):
+                self.compute = best["trial"].compute
         return self.compute.precision
 
     def rows(self, workload: Workload) -> pd.DataFrame:
-        """A row for each system."""
+        """A row for each system, with no rates if not even one example fits in memory."""
         patterns = ("dense",) if workload.reads_codes else PATTERNS  # at 512 tokens BigBird is dense
         ours = {pattern: self._ours(workload, pattern) for pattern in patterns}
         [other] = set(PATTERNS) - {self.pattern}
@@ -65,7 +73,10 @@ class Benchmark:
             "paper": self._baseline(workload, "paper", patterns[:1]),
             "stock": self._baseline(workload, "stock", patterns),
         }
-        return pd.DataFrame([self._row(system, timed) for system, timed in best.items()])
+        common = {"device": self.device_name, "workload": workload.name}
+        return pd.DataFrame(
+            [common | {"system": system} | self._figures(timed) for system, timed in best.items()]
+        )
 
     def reading_times(self) -> pd.DataFrame:
         rows, lengths = [], sorted(self.speed.lengths)
@@ -80,41 +91,36 @@ class Benchmark:
         items = self.histories if workload.reads_codes else self.notes
         return Trial(workload, system, pattern, batch, items, self.shape, self.compute, self.speed.seconds)
 
-    def _time(self, trial: Trial) -> dict[str, Any] | None:
+    def _time(self, trial: Trial) -> Timing:
         timed = trials.apart(trials.run, trial)
         outcome = f"{timed['tokens_per_s']:,.0f} tokens/s" if timed else "does not fit"
         setting = f"{trial.pattern}, {trial.compute.precision}, batch {trial.batch}"
         self.report(f"{trial.workload.name}, {trial.system} ({setting}): {outcome}")
         return timed and timed | {"trial": trial}
 
-    def _fastest(self, timings: Iterable[dict[str, Any] | None]) -> dict[str, Any]:
-        if not (fitting := [timed for timed in timings if timed]):
-            raise UserError("speed.size: a system does not fit in memory with even one example")
-        return max(fitting, key=lambda timed: timed["items_per_s"])
-
-    def _ours(self, workload: Workload, pattern: str) -> dict[str, Any]:
+    def _ours(self, workload: Workload, pattern: str) -> Timing:
         """At the largest token budget that fits."""
         budget = Compute().token_budget
         if self.device.type == "cuda":  # a token takes under half a MiB at base size
             budget = torch.cuda.get_device_properties(self.device).total_memory // 2**19
-        return self._fastest([self._fitting(self._trial(workload, "ours", pattern, budget), least=1024)])
+        return self._fitting(self._trial(workload, "ours", pattern, budget), least=1024)
 
-    def _baseline(self, workload: Workload, system: str, patterns: tuple[str, ...]) -> dict[str, Any]:
+    def _baseline(self, workload: Workload, system: str, patterns: tuple[str, ...]) -> Timing:
         """At its best pattern and batch. A CPU searches once for all workloads on notes: it takes minutes."""
         if found := self._found.get((system, workload.reads_codes)):
-            return self._fastest([self._fitting(replace(found, workload=workload))])
+            return self._fitting(replace(found, workload=workload))
         first = self._trial(workload, system, patterns[0], 1)
         batch = max(1, first.items // (STRATA if self.device.type == "cpu" else 32))
-        best = self._fastest(
+        best = _fastest(
             timed
             for pattern in patterns
             for timed in self._doubling(replace(first, pattern=pattern, batch=batch))
         )
-        if self.device.type == "cpu":
+        if best and self.device.type == "cpu":
             self._found[system, workload.reads_codes] = best["trial"]
         return best
 
-    def _fitting(self, trial: Trial, least: int = 1) -> dict[str, Any] | None:
+    def _fitting(self, trial: Trial, least: int = 1) -> Timing:
         """Halves the batch until it fits."""
         while not (timed := self._time(trial)) and trial.batch > least:
             trial = replace(trial, batch=trial.batch // 2)
@@ -130,14 +136,13 @@ class Benchmark:
                 return
             rate, timed = timed["items_per_s"], self._time(trial)
 
-    def _row(self, system: str, timed: dict[str, Any]) -> dict[str, Any]:
+    def _figures(self, timed: Timing) -> dict[str, Any]:
+        if not timed:
+            return {"items_per_s": math.nan, "tokens_per_s": math.nan}
         trial = timed["trial"]
         known = (peak for name, peak in PEAK_TFLOPS.items() if name in self.device_name)
         peak = self.speed.peak_tflops or next(known, None)
         return {
-            "device": self.device_name,
-            "workload": trial.workload.name,
-            "system": system,
             **{name: timed[name] for name in ("items_per_s", "tokens_per_s", "peak_gib", "tflops")},
             "share_of_peak": timed["tflops"] / peak if peak else None,
             "model": self.shape.size.shape,

@@ -53,7 +53,7 @@ def projected_hours(rows: pd.DataFrame) -> pd.DataFrame:
             else:
                 seconds = real / row["tokens_per_s"]
             hours.loc[stage, row["system"]] = examples * seconds / 3600
-    hours.loc["in all"] = hours.sum()
+    hours.loc["in all"] = hours.sum(skipna=False)
     return hours
 
 
