@@ -22,7 +22,10 @@ transformers_logging.disable_progress_bar()
 
 def load_tokenizer(backbone: Backbone) -> Any:
     if backbone.name != TINY:
-        return AutoTokenizer.from_pretrained(backbone.name)
+        tokenizer = AutoTokenizer.from_pretrained(backbone.name)
+        if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of missing files
+            raise UserError(f"backbone.name: {backbone.name} has no tokenizer files")
+        return tokenizer
     letters = string.ascii_lowercase
     pieces = [*letters, *string.digits, *(first + second for first in letters for second in letters)]
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "yes", *string.punctuation, *pieces]

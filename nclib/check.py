@@ -125,10 +125,11 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
 def _look_ahead(intake: Intake, params: Params) -> None:
     """What the data allows, and what a later stage would trip over."""
     counts, least = intake.counts, params.code_encoder.min_encounters
+    hint = "; if their file has another name, set data.files.{}" * (params.data.format == "tables")
     if not counts["notes"]:
-        intake.warn("the data has no notes, so only the code encoder can be trained")
+        intake.warn("the data has no notes, so only the code encoder can be trained" + hint.format("notes"))
     if not counts["code_rows"]:
-        intake.warn("the data has no codes, so there are no pairs to learn from and no coding task")
+        intake.warn("the data has no codes, so there is no coding task to learn" + hint.format("codes"))
     if counts["notes"] and counts["code_rows"]:
         coded = "notes SEMI JOIN codes USING (patient_id, encounter_id) JOIN splits USING (patient_id)"
         for split in [s for s in lists.SPLITS if not intake.count(coded, f"summary AND split = '{s}'")][:1]:
@@ -146,7 +147,8 @@ def _look_ahead(intake: Intake, params: Params) -> None:
         and params.data.format != "codiesp"
         and not intake.count("codes", "date IS NOT NULL")
     ):
-        intake.warn("the codes have no dates, so each patient's encounters are put on one day")
+        column = "; data.columns.date names their column" * (params.data.format == "tables")
+        intake.warn(f"the codes have no dates, so each patient's encounters are put on one day{column}")
     if counts["code_rows"] or params.data.histories:
         frequent = f"""(SELECT split FROM histories GROUP BY patient_id, split
                         HAVING count(DISTINCT encounter_id) >= {least})"""

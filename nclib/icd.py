@@ -121,7 +121,8 @@ def _split(text: str, system: str) -> tuple[str, str]:
 
 
 def refuse(text: str, kind: str = "ICD") -> NoReturn:
-    raise UserError(f"{shown(text)} is not an {kind} code")
+    several = "; give one code in a cell" * bool(re.search(r"\d\s*[;,| ]\s*[A-Za-z]?\d", text))
+    raise UserError(f"{shown(text)} is not an {kind} code{several}")
 
 
 def shown(text: str) -> str:

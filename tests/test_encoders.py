@@ -62,6 +62,10 @@ def test_unusable_backbones_are_refused_by_name(tmp_path):
     stock = saved_backbone(tmp_path, "Bert")
     with pytest.raises(UserError, match=r"backbone\.layers.*only 2"):
         backbones.load(params.Backbone(name=str(tmp_path), layers=3))
+    for path in tmp_path.glob("tokenizer*"):
+        path.unlink()
+    with pytest.raises(UserError, match="no tokenizer files"):
+        backbones.load(params.Backbone(name=str(tmp_path)))
     (tmp_path / "model.safetensors").unlink()
     torch.save(stock.state_dict(), tmp_path / "pytorch_model.bin")
     with pytest.raises(UserError, match="pickles"):

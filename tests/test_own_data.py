@@ -366,3 +366,32 @@ def test_omop_without_its_vocabulary_says_what_it_leaves_out(tmp_path):
     assert "Z79.4" not in [code[4] for code in prepared.codes]
     assert {"I10", "038.9", "37.22"} <= {code[4] for code in prepared.codes}
     assert prepared.warns("observation.csv is not read")
+
+
+def test_a_text_that_says_null_is_empty_and_a_note_that_meets_no_code_is_warned_of(tmp_path):
+    notes = NOTES + "7,b,NULL\n007,a, n/a \n7,B,Sepsis again.\n"
+    prepared = Prepared(tmp_path, {"notes.csv": notes, "codes.csv": CODES, "splits.csv": SPLITS})
+    assert [note for note in prepared.notes if note[2]] == WRITTEN and prepared.counts[
+        "dropped_notes_empty"
+    ] == 2
+    assert any("row 6" in line and "no code has this note's encounter" in line for line in prepared.lines)
+
+
+def test_linked_folders_are_read_and_a_loop_is_not(tmp_path):
+    elsewhere = export(tmp_path / "elsewhere", {"part.csv": NOTES})
+    folder = export(tmp_path, {"codes.csv": CODES, "splits.csv": SPLITS})
+    for link, target in [
+        (folder / "notes", elsewhere),
+        (elsewhere / "back", folder),
+        (folder / "up", tmp_path),
+    ]:
+        link.symlink_to(target)
+    assert Prepared(tmp_path, {}).notes == WRITTEN
+
+
+def test_utf16_and_a_cell_of_several_codes_are_named_as_the_cause(tmp_path):
+    with pytest.raises(UserError, match=r"codes\.csv, row 1 .* one code in a cell"):
+        Prepared(tmp_path, {"codes.csv": CODES.replace("I21.4", "I10; E11.9; J18.9")})
+    (tmp_path / "in" / "codes.csv").write_text(CODES, encoding="utf-16")
+    with pytest.raises(UserError, match="save the file as UTF-8"):
+        Prepared(tmp_path, {})

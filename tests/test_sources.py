@@ -72,7 +72,7 @@ LONG_FILE = b"id,text\n" + b"".join(b"%d,CANARY\n" % number for number in range(
         ("t.csv", "Title\nid,text\n1,a\nCANARY\n", "row 2 below the header: the row has more or fewer"),
         ("t.csv", 'id,text\n1,a\n2,"CANARY\n3,b\n', "row 2 below the header: a quote is left open"),
         ("t.csv", "id,text\n1,CANARY é\n".encode("cp1252"), "row 1 below the header: the text is not UTF-8"),
-        ("t.csv", "id,text\n1,CANARY\n".encode("utf-16"), "is not UTF-8 text with a header"),
+        ("t.csv", "id,text\n1,CANARY\n".encode("utf-16"), "save the file as UTF-8"),
         ("t.csv", "\n", "is empty"),
         ("t.csv", "id,note\n1,CANARY\n", "row 1: the header has no column TEXT"),
         ("t.csv", "id,text,TEXT\n1,CANARY,b\n", "names TEXT twice"),

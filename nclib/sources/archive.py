@@ -20,7 +20,7 @@ def members(path: Path) -> dict[str, Member]:
     """
     found: dict[str, Member]
     if path.is_dir():
-        found = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
+        found = {file.relative_to(path).as_posix(): file for file in _files_below(path)}
     elif zipfile.is_zipfile(path):
         with readable(path):
             root = zipfile.Path(path)
@@ -32,6 +32,16 @@ def members(path: Path) -> dict[str, Member]:
     return {
         name: found[name] for name in sorted(found) if "/." not in f"/{name}" and not name.startswith(ours)
     }
+
+
+def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Through links too, which `rglob` does not follow, but never back into a folder on the way here."""
+    above = (*above, folder.resolve())
+    for path in folder.glob("*"):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not any(seen.is_relative_to(path.resolve()) for seen in above):
+            yield from _files_below(path, above)
 
 
 def nearest(path: Path, names: list[str]) -> str:

@@ -120,6 +120,8 @@ def _delimited(file: Member, fit: Callable[[list[str]], int]) -> Scan:
     """The header is the line that names the most columns, under the separator that makes it so."""
     with archive.opened(file) as stream:
         head = re.split(r"\r\n|\r|\n", stream.read(HEAD_BYTES).decode("utf-8-sig", errors="replace"))
+    if "\0" in head[0]:  # UTF-16, as Excel's "Unicode text" is
+        raise UserError(f"{file}: {_NOT_UTF8}")
     if not "".join(head).strip():
         raise UserError(f"{file} is empty")
     candidates = [

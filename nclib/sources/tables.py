@@ -167,6 +167,9 @@ def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
     _tidy_ids(intake, "note_rows", by_day)
     intake.counts["note_rows_read"] += intake.count("note_rows")
     intake.counts["notes_without_encounter"] += intake.count("note_rows", "encounter_id IS NULL")
+    db.execute(
+        f"UPDATE note_rows SET text = '' WHERE strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
+    )
     # An export that joins notes to codes repeats each note for every code.
     intake.counts["dropped_notes_repeated"] += intake.number("""
         DELETE FROM note_rows WHERE rowid IN (
@@ -200,6 +203,10 @@ def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
     cause = "the codes give this note's encounter to another patient"
     others = "encounter_id NOT LIKE 'day %' AND encounter_id IN (SELECT name FROM coded)"
     intake.remark("notes_of_another_patients_encounter", elsewhere, others, cause)
+    if intake.count("coded"):
+        uncoded = f"encounter_id NOT LIKE 'day %' AND {described} AND NOT ({others})"
+        cause = "no code has this note's encounter, so only NoteLM reads it"
+        intake.remark("notes_of_uncoded_encounters", elsewhere, uncoded, cause)
 
 
 def like(value: str, patterns: Sequence[str]) -> str:
