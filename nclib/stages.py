@@ -21,6 +21,7 @@ from nclib.params import Compute
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
 LOCK, SAVES = ".lock", ".resume"  # in a stage's folder; nothing hidden there is part of its result
+LEFTOVERS = (".rank_*", ".scratch-*", ".*.draft", ".tmp??????")  # the last are safetensors' own drafts
 LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
 
@@ -123,7 +124,7 @@ class Stage:
             except Timeout:
                 raise UserError(f"another run is writing to {self.folder}") from None
             (self.folder / "manifest.json").unlink(missing_ok=True)
-            self._delete_hidden(LOCK, SAVES)
+            self._delete(*LEFTOVERS)
             self.report("started")
         parallel.wait_for_all()
         folder = self.folder / f".rank_{parallel.rank()}" if parallel.rank() else self.folder
@@ -142,7 +143,7 @@ class Stage:
                 history.to_csv(self.folder / "history.csv", index=False)
             seconds = time.monotonic() - self._began
             self._write_manifest(seconds, facts)
-            self._delete_hidden(LOCK)
+            self._delete(*LEFTOVERS, SAVES)
             _lock(self.folder).release(force=True)
             self.report(f"done in {seconds / 60:.1f} min")
         parallel.wait_for_all()
@@ -183,7 +184,7 @@ class Stage:
         with files.replacing(self.folder / "manifest.json") as draft:
             draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
-    def _delete_hidden(self, *but: str) -> None:
-        for path in self.folder.glob(".*"):
-            if path.name not in but:
+    def _delete(self, *patterns: str) -> None:
+        for pattern in patterns:
+            for path in self.folder.glob(pattern):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()

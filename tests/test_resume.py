@@ -187,16 +187,25 @@ def test_a_stage_with_two_fits_resumes_in_either(tmp_path, call):
 def test_a_stage_that_one_process_is_writing_turns_another_away(tmp_path, monkeypatch):
     monkeypatch.setattr(stages, "LOCK_SECONDS", 0)
     stage = Stage("data", "", tmp_path, {})
-    (stage.start() / ".scratch").touch()
+    (stage.start() / ".scratch-1").touch()
 
     def second():
         stages._lock.cache_clear()  # as in a process of its own
         with pytest.raises(UserError, match="another run is writing"):
             stage.start()
 
-    assert in_a_child(second) == 0 and (tmp_path / ".scratch").exists()
+    assert in_a_child(second) == 0 and (tmp_path / ".scratch-1").exists()
     stage.finish()
     assert in_a_child(lambda: (stages._lock.cache_clear(), stage.start())) == 0
+
+
+def test_a_stage_clears_its_own_leftovers_and_no_hidden_file_of_the_users(tmp_path):
+    for name in (".git", ".rank_1", ".scratch-1", ".model.safetensors.draft"):
+        (tmp_path / name).mkdir()
+    stage = Stage("speed", "", tmp_path, {})
+    stage.start()
+    stage.finish()
+    assert {path.name for path in tmp_path.glob(".*")} - {stages.LOCK} == {".git"}
 
 
 def test_a_stage_whose_input_was_replaced_meanwhile_is_not_done(tmp_path):
