@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from nclib import metrics, preparation
+from nclib import metrics, parallel
 
 INVERSE_PENALTIES = (1.0, 10.0, 100.0)
 _THREADS = 4  # each holds a copy of the training notes' terms
@@ -37,7 +37,7 @@ def tfidf_scores(
         terms |= {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
         terms["train"].sort_indices()  # now, and not in place by several threads
         for inverse_penalty in INVERSE_PENALTIES:
-            with ThreadPoolExecutor(min(_THREADS, preparation.cores())) as pool:
+            with ThreadPoolExecutor(min(_THREADS, parallel.cores())) as pool:
                 columns = list(pool.map(partial(_one_label, terms, inverse_penalty), train_gold.T))
             dev, test = map(np.column_stack, zip(*columns, strict=True))
             f1 = metrics.micro_f1(dev_gold, dev >= metrics.best_threshold(dev_gold, dev))

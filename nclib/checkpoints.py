@@ -72,10 +72,6 @@ def load(folder: Path, stage: str) -> Any:
     return model.eval()
 
 
-def load_note_encoder(folder: Path, stage: str) -> NoteEncoder:
-    return note_encoder(load(folder, stage))
-
-
 def note_encoder(model: Any) -> NoteEncoder:
     if isinstance(model, SlotReader):
         return model.encoder

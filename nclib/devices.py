@@ -7,7 +7,6 @@ from functools import cache
 from typing import TypeVar
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor, nn
 
@@ -74,7 +73,7 @@ def workers(compute: Compute, device: torch.device) -> int:
         return compute.workers
     if device.type == "cpu" or os.name != "posix":
         return 0
-    cores = len(psutil.Process().cpu_affinity()) // parallel.local_ranks()
+    cores = parallel.cores() // parallel.local_ranks()
     return max(0, min(MOST_WORKERS, cores - 1))
 
 

@@ -100,7 +100,8 @@ def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
     """A row for each of `stages` that trains. Evaluations are left out."""
     lengths, rates, rows = _lengths(workbook), _rates(workbook), []
     for stage in stages:
-        if steps := stage.settings.get("steps"):
+        if stage.trains:
+            steps = stage.settings["steps"]
             examples = steps * stage.settings["accumulate"] * stage.settings["batch_size"]
             tokens = examples * _tokens_each(workbook, stage, lengths)
             rows.append(
@@ -110,7 +111,7 @@ def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
 
 
 def in_words(workbook: Workbook, stages: list[Stage]) -> str:
-    if not any("steps" in stage.settings for stage in stages):
+    if not any(stage.trains for stage in stages):
         return ""
     rows = table(workbook, stages)
     rows.loc["in all"] = rows.sum(skipna=False)

@@ -40,7 +40,7 @@ class Job:
 
     @property
     def trains(self) -> bool:
-        return any("steps" in stage.settings for stage in self.stages)
+        return any(stage.trains for stage in self.stages)
 
     @property
     def done(self) -> bool:

@@ -34,6 +34,11 @@ def local_ranks() -> int:
     return _from_torchrun("LOCAL_WORLD_SIZE", 1)
 
 
+def cores() -> int:
+    """Those that this process may use, which under Slurm are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _group() -> Any:
     import torch
     import torch.distributed as group

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nclib import cohort, preparation
+from nclib import cohort, parallel, preparation
 from nclib.encoders import NoteEncoder
 from nclib.packing import Tokens
 from nclib.tokenizing import BatchTokenizer
@@ -89,7 +89,7 @@ def _tokenized(tables: Path, tokenizer: BatchTokenizer) -> Iterator[pa.RecordBat
         columns = [made[name] if name in made else notes[name] for name in FEATURES]
         return pa.record_batch(columns, schema=FEATURES.arrow_schema)
 
-    at_once = min(preparation.cores() + 1, _BATCHES_AT_ONCE)
+    at_once = min(parallel.cores() + 1, _BATCHES_AT_ONCE)
     running: deque[Future] = deque()
     with ThreadPoolExecutor(at_once) as pool:
         for notes in _batches(tables):

@@ -64,6 +64,10 @@ class Stage:
         return f"{self.name}, seed {self.seed}" if self.folder.name.startswith("seed_") else self.name
 
     @property
+    def trains(self) -> bool:
+        return "steps" in self.settings
+
+    @property
     def manifest(self) -> dict[str, Any]:
         """Empty until the stage has finished."""
         path = self.folder / "manifest.json"

@@ -12,8 +12,8 @@ from nclib import cohort, labels, params
 from nclib.errors import UserError
 from nclib.packing import Tokens
 from nclib.sequences import Vocabulary
+from nclib.sources.lists import SPLITS
 
-SPLITS = ("train", "dev", "test")
 _NO_NOTE = {  # what to change if a split has no note of the task
     "top50": "task.labels: no {} note has one of the commonest codes",
     "rare50": "task.rare_below: no {} note has one of the rare codes; raise it, or leave rare50 out of tasks",

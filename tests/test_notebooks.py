@@ -106,7 +106,9 @@ def test_pitfall_14_the_table_says_how_many_labels_have_no_auc(smoke):
 
 
 def test_the_8k_model_is_the_stretched_one(smoke):
-    lengths = [checkpoints.load_note_encoder(smoke[0] / name, name).max_length for name in MODELS]
+    lengths = [
+        checkpoints.note_encoder(checkpoints.load(smoke[0] / name, name)).max_length for name in MODELS
+    ]
     assert lengths == [1024, 1024, 2048, 2048]
 
 

@@ -1,6 +1,5 @@
 """The steps from any source to the prepared tables. DuckDB works on disk, so they may exceed memory."""
 
-import os
 import tempfile
 import threading
 from collections import Counter
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import duckdb
 
-from nclib import params, sources
+from nclib import parallel, params, sources
 from nclib.preparation import codes, listed, notes, splits
 from nclib.sources.intake import Intake
 from nclib.sources.lists import Lists
@@ -23,15 +22,10 @@ _THREADS = 8  # each needs memory that cannot be spilled
 _QUIET_SECONDS = 15
 
 
-def cores() -> int:
-    """Those that this process may use, which under Slurm are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def workspace(folder: Path, report: Report | None = None) -> Iterator[Intake]:
     """A database in a hidden folder inside `folder`, gone afterwards. Long steps report as they go."""
-    config: dict = {"memory_limit": f"{_MEGABYTES}MB", "threads": min(cores(), _THREADS)}
+    config: dict = {"memory_limit": f"{_MEGABYTES}MB", "threads": min(parallel.cores(), _THREADS)}
     with (
         tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder) as scratch,
         duckdb.connect(Path(scratch).absolute() / "cohort.duckdb", config=config) as db,

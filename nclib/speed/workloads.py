@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import lognorm
 
+from nclib.attention import BLOCK, FULL_ATTENTION_UP_TO, RANDOM_BLOCKS
+
 MASK_RATE = 0.2
 LABELS, LABEL_TOKENS = 50, 8  # a prompt: each label's name, mask and comma
 CODES, CODES_IN_AN_ENCOUNTER = 20_000, 14
@@ -14,6 +16,7 @@ ALL_NOTES_TOKENS = 500  # the mean over NoteLM's two million notes, most of whic
 SUMMARIES = lognorm(0.55, scale=2200)
 HISTORIES = lognorm(0.63, scale=70)  # a mean of 85
 STRATA = 8
+SPARSE_KEYS = (5 + RANDOM_BLOCKS + 2) * BLOCK  # a token's own blocks, and its share of the two global rows
 
 
 class Size(NamedTuple):
@@ -73,7 +76,8 @@ WORKLOADS = {
 
 def useful_flops(workload: Workload, size: Size, lengths: np.ndarray, pattern: str) -> float:
     """Of the matrix products that a plain model needs for the real tokens: no padding, nothing read twice."""
-    keys = np.where(lengths > 704, 512 + 128, lengths) if pattern == "bigbird" else lengths  # for each token
+    is_sparse = (lengths > FULL_ATTENTION_UP_TO) & (pattern == "bigbird")
+    keys = np.where(is_sparse, SPARSE_KEYS, lengths)  # for each token
     vocabulary = (CODES if workload.reads_codes else size.vocabulary) * MASK_RATE * workload.masked
     per_token = size.layers * (24 * size.width + 4 * keys) * size.width + 2 * size.width * vocabulary
     return float((lengths * per_token).sum()) * (3 if workload.trains else 1)
