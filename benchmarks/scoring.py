@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from nclib import comparisons, metrics, params, retrieval
+from nclib import comparisons, metrics, params, ridge
 from nclib.sources.lists import COUNTS, SPLITS
 from nclib.tasks import Task
 
@@ -62,7 +62,7 @@ def first_stage(task: Task) -> None:
     settings = params.Retriever()
     notes = {split: (zipf(TOKENS, (1, TOKENS_A_NOTE)) for _ in range(n)) for split, n in NOTES.items()}
     with timed(f"the first stage, on {NOTES['train']:,} training notes by {LABELS:,} labels"):
-        retrieval.candidates(retrieval.features(notes, settings.terms), task, settings, seed=0)
+        ridge.candidates(ridge.features(notes, settings.terms), task, settings, seed=0)
 
 
 if __name__ == "__main__":

@@ -13,8 +13,10 @@ from nclib import files
 from nclib.dual_encoder import DualEncoder
 from nclib.encoders import CodeEncoder, NoteEncoder
 from nclib.errors import UserError
+from nclib.label_attention import LabelAttender
 from nclib.prompts import PromptCoder, SlotReader
 from nclib.reranking import Reranker
+from nclib.retriever.matcher import Matcher
 from nclib.sequences import Vocabulary
 
 FORMAT = 1
@@ -73,7 +75,7 @@ def load(folder: Path, stage: str) -> Any:
 
 
 def note_encoder(model: Any) -> NoteEncoder:
-    if isinstance(model, SlotReader):
+    if isinstance(model, SlotReader | Matcher | LabelAttender):
         return model.encoder
     return model.notes if isinstance(model, DualEncoder) else model
 
@@ -100,6 +102,11 @@ def _describe(model: nn.Module) -> dict[str, Any]:
         case Reranker():
             options = {"head": model.head, "slots": model.slots, "name_words": model.name_words}
             return {"kind": "reranker", "notes": _describe(model.encoder), "options": options}
+        case Matcher():
+            return {"kind": "matcher", "notes": _describe(model.encoder)}
+        case LabelAttender():
+            options = {"labels": model.labels, "segment": model.segment}
+            return {"kind": "label_attention", "notes": _describe(model.encoder), "options": options}
     raise TypeError(type(model).__name__)
 
 
@@ -120,5 +127,9 @@ def _build(description: dict[str, Any], folder: Path) -> Any:
             return DualEncoder(_build(description["notes"], folder), _build(description["codes"], folder))
         case "reranker":
             return Reranker(_build(description["notes"], folder), **description["options"])
+        case "matcher":
+            return Matcher(_build(description["notes"], folder))
+        case "label_attention":
+            return LabelAttender(_build(description["notes"], folder), **description["options"])
         case _:
             return PromptCoder(_build(description["notes"], folder), **description["options"])

@@ -9,7 +9,8 @@ import pandas as pd
 from nclib.params import Finetune
 from nclib.stages import Stage
 
-FIRST_STAGE, TFIDF = "first_stage", "tfidf"
+BASELINES = TFIDF, LABEL_ATTENTION, FIRST_STAGE = "tfidf", "label_attention", "first_stage"
+MATCHER, MIXED = "matcher", "_mixed"
 SEARCHED = ("learning_rate", "weight_decay")
 _TITLES = {  # of each part of a model's name, replaced in this order
     "code_encoder": "ICD-10 encoder",
@@ -20,6 +21,8 @@ _TITLES = {  # of each part of a model's name, replaced in this order
     "_span": ", span",
     "_untrained": ", untrained",
     "_from_top50": ", from top50",
+    MIXED: ", with the first stage",
+    LABEL_ATTENTION: "Label attention",
     TFIDF: "TF-IDF",
     FIRST_STAGE: "First stage",
 }

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from nclib import labels, metrics, results
-from nclib.coders import FIRST_STAGE, TFIDF, model_of
+from nclib.coders import BASELINES, model_of
 from nclib.stages import Stage
 from nclib.tasks import Task
 
@@ -78,7 +78,7 @@ def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int 
     """
     weights = resampled_notes(task.notes["test"]["patient_id"], resamples, seed)
     by_model: dict[str, list[np.ndarray]] = {}
-    for one in sorted(found, key=lambda one: one.model not in (TFIDF, FIRST_STAGE)):
+    for one in sorted(found, key=lambda one: one.model not in BASELINES):
         by_model.setdefault(one.model, []).append(weighted_metrics(one, task.positives["test"], weights))
     rows = []
     for against, model in combinations(by_model, 2):
@@ -90,8 +90,8 @@ def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int 
 
 
 def telling(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of all the differences: each model against the baseline, and against the one that it adds a step to."""
-    keep = rows["against"].isin([TFIDF, FIRST_STAGE])
+    """Each model against the baselines, and against the one that it adds a step to."""
+    keep = rows["against"].isin(BASELINES)
     for (task, model), own in rows[~keep].groupby(["task", "model"]):
         earlier = list(own["against"].unique())
         plain = [name for name in earlier if model.startswith(name + "_") and model != name + "_icd"]
@@ -100,9 +100,13 @@ def telling(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[keep]
 
 
+def band_numbers(training_notes: np.ndarray) -> np.ndarray:
+    return np.searchsorted(list(BANDS.values()), training_notes, "right") - 1
+
+
 def by_group(task: Task, found: Sequence[Outcome]) -> pd.DataFrame:
     """Micro-F1 within each band of training frequency, and within each chapter, that has a test code."""
-    bands = np.searchsorted(list(BANDS.values()), task.labels["training_notes"], "right") - 1
+    bands = band_numbers(task.labels["training_notes"].to_numpy())
     gold, width = task.positives["test"].sum(0), len(task.labels)
     chapters = np.array([labels.chapter(label) for label in task.labels.index])
     commonest = pd.Series(gold).groupby(chapters).sum().sort_values(ascending=False, kind="stable").index

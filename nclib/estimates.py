@@ -11,6 +11,7 @@ _WORKLOADS = {
     "03_note_lm": "note_lm_4k",
     "04_contrastive": "contrastive_8k",
     "05_descriptions": "contrastive_8k",
+    "06_retriever": "finetune_8k",
     "07_finetune": "finetune_8k",
 }
 
@@ -54,6 +55,11 @@ def _tokens_each(workbook: Workbook, stage: Stage, lengths: dict[str, np.ndarray
             each = lengths["summaries"].clip(max=limit) + workloads.CODES_IN_AN_ENCOUNTER
         case "05_descriptions":
             each = np.array([workloads.DESCRIPTION_TOKENS])
+        case "06_retriever":
+            names = 1.5 * workloads.CODES_IN_AN_ENCOUNTER + stage.settings["hard_negatives"]
+            each = lengths["summaries"] + names * workloads.DESCRIPTION_TOKENS
+        case _ if "segment" in stage.settings:  # label attention
+            each = lengths["summaries"]
         case _:
             slots = stage.settings.get("slots", params.task.labels)
             each = (lengths["summaries"] + slots * workloads.LABEL_TOKENS).clip(max=limit)
@@ -102,7 +108,7 @@ def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
     for stage in stages:
         if stage.trains:
             steps = stage.settings["steps"]
-            examples = steps * stage.settings["accumulate"] * stage.settings["batch_size"]
+            examples = steps * stage.settings.get("accumulate", 1) * stage.settings["batch_size"]
             tokens = examples * _tokens_each(workbook, stage, lengths)
             rows.append(
                 (stage.title, steps, tokens, tokens / rates.get(_WORKLOADS[stage.notebook], np.nan) / 3600)

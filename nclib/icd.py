@@ -111,6 +111,26 @@ def is_listed(text: str, system: str) -> bool:
     return bisect_left(codes, bare) < bisect_left(codes, bare + "~") or bare in _main_catalogue(system)
 
 
+def titles(system: str) -> dict[str, str]:
+    """Every code of any edition that we have, dotted. ICD-10-CM's include categories and other branches."""
+    known = _cms_titles(system) | _main_catalogue(system)
+    if system == "icd10cm":
+        import simple_icd_10_cm
+
+        newest = filter(_SHAPES[system].fullmatch, simple_icd_10_cm.get_all_codes(with_dots=False))
+        known |= {bare: _other_edition(bare) for bare in newest if bare not in known}
+    return {dotted(bare, system): known[bare] for bare in sorted(known)}
+
+
+def inclusion_terms(code: str) -> list[str]:
+    """What else the ICD-10-CM tabular list says that a code stands for."""
+    import simple_icd_10_cm
+
+    if not simple_icd_10_cm.is_valid_item(code):
+        return []
+    return [*simple_icd_10_cm.get_inclusion_term(code), *simple_icd_10_cm.get_includes(code)]
+
+
 def _split(text: str, system: str) -> tuple[str, str]:
     if system not in _SHAPES:
         raise UserError(f"unknown code system {system!r}: use one of {', '.join(_SHAPES)}")

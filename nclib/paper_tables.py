@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nclib import audit, comparisons, metrics, published, schedule_tables, sources, tables
-from nclib.coders import title_of
+from nclib.coders import BASELINES, title_of
 from nclib.sources.lists import COUNTS, SPLITS
 from nclib.tables import Table
 from nclib.tasks import Task
@@ -21,6 +22,7 @@ METRICS = {
 }
 _MACRO_F1S = ["macro_f1", "macro_f1_present", "macro_f1_harmonic"]
 _FULL_HEADLINE = ["macro_f1", "micro_f1", "p_at_8", "r_at_300", "map", "map_seen", "map_unseen"]
+_OPEN_SET = ["map", "map_seen", "map_unseen", "r_at_300"]
 _PARSING = {"literature": "as the literature parsed them", "correct": "parsed correctly"}
 GROUPS = {"frequency": "Training notes", "chapter": "Chapter"}
 _OURS = "this run"
@@ -28,6 +30,8 @@ _OURS = "this run"
 
 def _heading(metric: str) -> str:
     kind, _, rest = metric.partition("_")
+    if kind == "map" and rest:
+        return f"MAP, {rest}"
     return (
         metric.upper().replace("_AT_", "@") if kind in ("p", "r", "map") else f"{kind.title()} {rest.upper()}"
     )
@@ -60,6 +64,7 @@ class Results:
             self._sizes(),
             self._macro_f1s(),
             self._differences(),
+            *(self._open_set() if "full" in names else []),
             *(self._groups(name, by) for name in names for by in GROUPS),
             *schedule_tables.grids(self.workbook),
             self._audit(),
@@ -88,7 +93,8 @@ class Results:
         if name != "full":
             return line + f"Labels left out of macro AUC: {(~metrics.has_auc(task.gold('test'))).sum()}."
         origin = "a file" if params.retriever.candidates_path else "the built-in first stage"
-        line += f"The top {params.retriever.candidates} candidates of {origin} are re-ranked"
+        line += f"Each note has {params.retriever.candidates} candidates from {origin}"
+        line += f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
         cut = f" Codes of fewer than {params.task.min_count} notes are no labels."
         return (
             f"{line}; a gold code that is not among them is a miss.{cut if params.task.min_count > 1 else ''}"
@@ -99,8 +105,8 @@ class Results:
         cells = ours.rename(columns=_heading).reset_index(drop=True)
         cells.insert(0, "Model", [title_of(model.removesuffix("_from_top50")) for model in ours.index])
         if name == "rare50":
-            starts = ["top50" if m.endswith("_from_top50") else "pretrained" for m in ours.index[:-1]]
-            cells.insert(1, "Initialization", [*starts, "-"])  # the baseline has none
+            starts = ["top50" if m.endswith("_from_top50") else "pretrained" for m in ours.index]
+            cells.insert(1, "Initialization", np.where(ours.index.isin(BASELINES), "-", starts))
         caption = f"{self._about(name)} In percent, mean ± sd over the seeds."
         caption += f" Backbone: {schedule_tables.backbone(self.workbook)}."
         if published.applies(self.workbook, name):
@@ -147,6 +153,27 @@ class Results:
             "al. do; macro_f1_harmonic is the harmonic mean of macro precision and macro recall, as in CAML."
         )
         return Table("macro_f1s", caption, cells, text_columns=2, rule_at="Task")
+
+    def _open_set(self) -> list[Table]:
+        workbook, task = self.workbook, self.tasks["full"]
+        cells = tables.summary(self.read("metrics", "full"), "test", _OPEN_SET, percent=True)
+        cells = cells.rename(index=title_of, columns=_heading).reset_index(names="Model")
+        gold = task.positives["test"].sum(0)
+        caption = (
+            f"Task full: codes that training notes have, and the others, in percent ({workbook.data_name}). "
+            f"Of {gold.sum():,} test codes, {gold[~task.seen].sum():,} are unseen. Each kind is ranked alone."
+        )
+        found = [Table("seen_and_unseen", caption, cells)]
+        if workbook.retriever.matches_spans:
+            cells = workbook.retriever.ablation().map(lambda value: tables.spread(pd.Series([value]), True))
+            caption = (
+                f"The first stage on dev with one thing changed, in percent ({workbook.data_name}). Each row "
+                "is one run. A change to matching trains another matcher; the others share one."
+            )
+            found.append(
+                Table("ablation", caption, cells.rename(columns=_heading).reset_index(names="Change"))
+            )
+        return found
 
     def _differences(self) -> Table:
         pairs = comparisons.telling(self.read("differences")).groupby(

@@ -1,7 +1,9 @@
 """From a profile's name or file, and `--set` values, to validated params."""
 
 import difflib
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
@@ -116,12 +118,23 @@ def outputs() -> Path:
     return (Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()) / "outputs"
 
 
+def _stored_ridge(out: Path) -> dict:
+    """A folder whose first stage is ridge, as all of release 0.2's are, keeps it unless the params name a
+    method: another would overwrite the re-rankers that were trained on its candidates.
+    """
+    with suppress(OSError, ValueError, KeyError):  # the stage itself reports a damaged manifest
+        stored = json.loads((out / "full" / "first_stage" / "manifest.json").read_bytes())["params"]
+        return {"retriever": {"terms": stored["terms"], "folds": stored["folds"]}}
+    return {}
+
+
 def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = None) -> Params:
     path = _find(str(profile), Path.cwd())
     values = _merged(_read(path), _changes(settings))
     folder = out or values.get("out") or outputs() / path.stem
+    folder = Path(str(folder)).expanduser().resolve()
     try:
-        return Params.model_validate(values | {"out": Path(str(folder)).expanduser().resolve()})
+        return Params.model_validate(_merged(_stored_ridge(folder), values) | {"out": folder})
     except ValidationError as error:
         raise UserError(_one_line(error)) from None
 

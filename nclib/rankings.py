@@ -3,7 +3,7 @@
 On disk a ranking is a table of `note_id`, `label` and `score`, with each note's rows together, best first.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -37,6 +37,14 @@ class Ranking:
         return ranking
 
     @classmethod
+    def of_best(cls, names: pd.Index, scores: np.ndarray, depth: int) -> Self:
+        """From [notes, the first of `names`], best first. A tie goes to the earlier label."""
+        depth = min(depth, scores.shape[1])
+        top = np.sort(np.argpartition(scores, -depth, axis=1)[:, -depth:], axis=1)
+        top, best = cls(names, top, np.take_along_axis(scores, top, 1))._in_order()
+        return cls(names, np.where(best > -np.inf, top, NOTHING).astype(np.int32), best)
+
+    @classmethod
     def read(cls, folder: Path, task: Task, split: str) -> Self:
         rows = pd.read_parquet(path(folder, split))
         note_ids, own = rows["note_id"].astype("category").cat, rows["label"].astype("category").cat
@@ -46,8 +54,7 @@ class Ranking:
         return cls.from_rows(names, len(task.notes[split]), notes, places, rows["score"].to_numpy())
 
     def write(self, folder: Path, task: Task, split: str) -> None:
-        order = np.argsort(-self.scores, axis=1, kind="stable")
-        places, scores = (np.take_along_axis(each, order, axis=1) for each in (self.places, self.scores))
+        places, scores = self._in_order()
         kept = places != NOTHING
         notes = np.arange(len(places), dtype=np.int32).repeat(kept.sum(1))
         table = {
@@ -56,6 +63,43 @@ class Ranking:
             "score": scores[kept],
         }
         pd.DataFrame(table).to_parquet(path(folder, split), index=False)
+
+    def _in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(-self.scores, axis=1, kind="stable")
+        return np.take_along_axis(self.places, order, axis=1), np.take_along_axis(self.scores, order, axis=1)
+
+    def untied(self) -> Self:
+        """Best first, each score below the one before. A tie would go to the task's own labels, and so
+        to codes that are gold in some note.
+        """
+        places, scores = self._in_order()
+        for column in range(1, scores.shape[1]):
+            scores[:, column] = np.minimum(scores[:, column], np.nextafter(scores[:, column - 1], -np.inf))
+        return replace(self, places=places, scores=scores)
+
+    def head(self, depth: int | None) -> Self:
+        return replace(self, places=self.places[:, :depth], scores=self.scores[:, :depth])
+
+    def with_head(self, head: Self) -> Self:
+        """With new scores for its first candidates. The others follow those, in their old order."""
+        if head.places.shape == self.places.shape:
+            return head
+        scores = np.where(self.places == NOTHING, -np.inf, head.scores.min(1, keepdims=True))
+        scores[:, : head.scores.shape[1]] = head.scores
+        return replace(self, scores=scores).untied()
+
+    def scores_of(self, other: Self) -> np.ndarray:
+        """Its scores in the cells of another ranking of the same candidates."""
+        ours, theirs = np.argsort(self.places, axis=1), np.argsort(other.places, axis=1)
+        scores = np.empty_like(self.scores)
+        np.put_along_axis(scores, theirs, np.take_along_axis(self.scores, ours, axis=1), axis=1)
+        return scores
+
+    def average_precisions(self, positives: csr_array) -> np.ndarray:
+        """[notes], of a ranking that is in order."""
+        hits = self.hits(positives)
+        precisions = hits.cumsum(1) / np.arange(1, hits.shape[1] + 1)
+        return (precisions * hits).sum(1) / np.maximum(1, positives.sum(1))
 
     def descriptions(self, task: Task) -> list[str]:
         return [*task.labels["description"], *map(labels.describe, self.labels[len(task.labels) :])]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nclib import metrics
+from nclib import metrics, rankings
 from nclib.coders import model_of
 from nclib.rankings import Ranking
 from nclib.stages import Stage
@@ -43,3 +43,19 @@ def collect(task: Task, scorers: Iterable[Stage]) -> pd.DataFrame:
             values = metrics.evaluate(gold, scores, stage.facts["threshold"], seen)
             rows += [(task.name, model_of(stage), stage.seed, split, *item) for item in values.items()]
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def export(folder: Path, task: Task, scorers: Iterable[Stage]) -> None:
+    """`gold.tsv`, and `<model>.tsv` for each model's first seed: test notes and their codes, best first."""
+    for earlier in folder.glob("*.tsv"):
+        earlier.unlink()
+    notes, places = task.positives["test"].nonzero()
+    gold = {"note_id": task.notes["test"]["note_id"].to_numpy()[notes], "label": task.labels.index[places]}
+    _write_pairs(pd.DataFrame(gold), folder / "gold.tsv")
+    for model, stage in {model_of(stage): stage for stage in reversed(list(scorers))}.items():
+        _write_pairs(pd.read_parquet(rankings.path(stage.folder, "test")), folder / f"{model}.tsv")
+
+
+def _write_pairs(rows: pd.DataFrame, path: Path) -> None:
+    pairs = rows[["note_id"]].assign(code=rows["label"].map(lambda label: label.partition(":")[2]))
+    pairs.to_csv(path, sep="\t", header=False, index=False)

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -125,6 +126,20 @@ class Shards:
 
     def rows(self, split: str) -> np.ndarray:
         return self.index.index[(self.index["split"] == split) & (self.index["length"] > 0)].to_numpy()
+
+
+@dataclass(frozen=True)
+class Words(Sequence[np.ndarray]):
+    """Some rows of the shards, whole, fetched on demand."""
+
+    shards: Shards
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> np.ndarray:  # type: ignore[override]
+        return self.shards.words(self.rows[index])
 
 
 class Notes(Sequence[Tokens]):

@@ -57,6 +57,11 @@ class Task:
     def rows(self, split: str) -> np.ndarray:
         return self.notes[split].index.to_numpy()
 
+    def folds(self, split: str, count: int, seed: int) -> np.ndarray:
+        """[notes]: a patient's notes share a fold."""
+        patients, distinct = pd.factorize(self.notes[split]["patient_id"])
+        return np.random.default_rng(seed).permutation(len(distinct))[patients] % count
+
     def gold(self, split: str) -> np.ndarray:
         return self.positives[split].toarray()
 

@@ -1,8 +1,9 @@
 """The one training loop, for every objective: steps, evaluations, saves and progress."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from itertools import accumulate
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -92,6 +93,20 @@ def fit(
         "processes": parallel.ranks(),
     }
     return Fit(progress.history(), facts)
+
+
+def in_a_row(fits: Sequence[Fit]) -> Fit:
+    """The phases of one stage as if they were one fit. The last gives the facts that do not add up."""
+    if not fits:
+        return Fit(Progress(0).history(), {})
+    before = accumulate((fit.facts["last_step"] for fit in fits), initial=0)
+    history = pd.concat(fit.history.assign(step=fit.history["step"] + next(before)) for fit in fits)
+    seconds = sum(fit.facts["tokens"] / max(1, fit.facts["tokens_per_second"]) for fit in fits)
+    facts = {name: sum(fit.facts[name] for fit in fits) for name in ("last_step", "kept_step", "tokens")}
+    facts["epochs"] = sum(
+        f.facts["epochs"] for f in fits if f.facts["examples"] == fits[-1].facts["examples"]
+    )
+    return Fit(history, fits[-1].facts | facts | {"tokens_per_second": round(facts["tokens"] / seconds)})
 
 
 class _Run:

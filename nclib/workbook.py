@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
-from nclib import candidates, profiles, sources
-from nclib.coders import FIRST_STAGE, SEARCHED, TFIDF, Coder, Search, grid_points
+from nclib import profiles, sources
+from nclib.coders import LABEL_ATTENTION, MIXED, SEARCHED, TFIDF, Coder, Search, grid_points
 from nclib.errors import UserError
+from nclib.first_stages import FirstStages
 from nclib.params import Finetune, Params, Section
-from nclib.sources import archive
+from nclib.params.kinds import ModelName
 from nclib.stages import Stage, digest
 
 TASKS = ("top50", "rare50", "full")
 _CODERS = "07_finetune"
-_RESULTS_LAYOUT = 2  # results that an earlier release wrote lack most tables, and are made again
+_RESULTS_LAYOUT = 3  # results that an earlier release wrote lack some tables, and are made again
 
 
 class Workbook:
@@ -31,7 +32,6 @@ class Workbook:
         self.audit = self._stage("audit", "01_data", {}, self.data)
         self.tokens = self._stage("tokens", "01_data", {"backbone": params.backbone.name}, self.data)
         self._labels = {task: self._labels_stage(task) for task in TASKS}
-        self.first_stage = self._first_stage()
         self.code_encoder = self._pretraining(
             "code_encoder", "02_code_encoder", params.code_encoder, self.data
         )
@@ -51,9 +51,18 @@ class Workbook:
         self.notecontrast_8k_icd = self._pretraining(
             "notecontrast_8k_icd", "05_descriptions", params.descriptions, self.notecontrast_8k
         )
+        inputs = (self.data, self.tokens, self._labels["full"])
+        starts = {model: getattr(self, model) for model in get_args(ModelName)}
+        self.retriever = FirstStages(params, self._stage, inputs, starts, is_planned="full" in self.tasks)
+        self.first_stage = self.retriever.first_stage
         scorers = [stage for task in self.tasks for stage in self.scorers(task)]
         shown = {"layout": _RESULTS_LAYOUT, "data": self.data_name, "parsing": params.task.parsing}
-        self.results = self._stage("results", "08_results", shown, self.audit, *scorers)
+        self.results = self._stage(
+            "results", "08_results", shown, self.audit, *scorers, *self.retriever.ablations.values()
+        )
+        on_full = self.scorers("full") if "full" in self.tasks else []
+        self.rankings = self._stage("full/rankings", "08_results", {}, *on_full)
+        self.coder = self._stage("coder", "10_code_notes", {}, self.retriever.matcher, self.results)
         self.embeddings = self._pretraining(
             "embeddings",
             "09_embeddings",
@@ -122,14 +131,37 @@ class Workbook:
         coders = (coder for seed in self.params.seeds for coder in self.coders(seed))
         return [coder for coder in coders if coder.task == task and coder.reported]
 
-    def tfidf(self, task: str, seed: int) -> Stage:
-        return self._scorer(task, TFIDF, "08_results", seed, {})
+    def mixes(self, seed: int) -> dict[Stage, Coder]:
+        """For each re-ranker, the stage that adds its scores to the first stage's."""
+        return {
+            self._scorer("full", coder.model + MIXED, _CODERS, seed, {}, self.first_stage, coder.stage): coder
+            for coder in self.coders(seed)
+            if coder.task == "full"
+        }
+
+    def label_attention(self, seed: int) -> dict[str, Stage]:
+        """By task."""
+        params, stages = self.params, {}
+        for task in (task for task in self.tasks if task in params.label_attention.tasks):
+            settings = params.label_attention.settings("tasks") | {"backbone": params.backbone.settings()}
+            settings |= {"candidates": params.retriever.candidates} if task == "full" else {}
+            stages[task] = self._scorer(task, LABEL_ATTENTION, _CODERS, seed, settings, self.tokens)
+        return stages
+
+    def tfidf(self, task: str) -> list[Stage]:
+        """For each seed. On full there is none unless the first stage is span matching."""
+        if task == "full" and not self.retriever.matches_spans:
+            return []
+        settings = self.params.retriever.model_dump(include={"candidates", "terms"}) if task == "full" else {}
+        return [self._scorer(task, TFIDF, "08_results", seed, settings) for seed in self.params.seeds]
 
     def scorers(self, task: str) -> list[Stage]:
-        """The stages that leave dev and test scores. The task's baseline comes after its models."""
-        seeds = self.params.seeds
-        models = [coder.stage for coder in self.reported(task)]
-        return models + ([self.first_stage] if task == "full" else [self.tfidf(task, seed) for seed in seeds])
+        """The stages that leave dev and test scores. The task's baselines come after its models."""
+        seeds, is_full = self.params.seeds, task == "full"
+        stages = [coder.stage for coder in self.reported(task)]
+        stages += [stage for seed in seeds for stage in self.mixes(seed) if is_full]
+        stages += [stage for seed in seeds if (stage := self.label_attention(seed).get(task))]
+        return stages + self.tfidf(task) + ([self.first_stage] if is_full else [])
 
     def stages(self) -> Iterator[Stage]:
         """Those that the data allows, in an order in which they can run."""
@@ -138,14 +170,18 @@ class Workbook:
         planned += [self.code_encoder] if self.has_codes or self.params.data.histories else []
         if self.tasks:
             planned += self.labels.values()
-            planned += [self.first_stage] if "full" in self.tasks else []
+            planned += self.retriever.stages()
             planned += [self.notecontrast_4k, self.notecontrast_8k, self.notecontrast_8k_icd]
             for coder in (coder for seed in self.params.seeds for coder in self.coders(seed)):
                 if coder.search and coder.searches:
                     planned += [*(trial.stage for trial in coder.search.trials), coder.search.stage]
                 planned.append(coder.stage)
-            planned += [stage for stage in self.results.needs if stage.notebook == self.results.notebook]
+            for seed in self.params.seeds:
+                planned += [*self.mixes(seed), *self.label_attention(seed).values()]
+            planned += [stage for task in self.tasks for stage in self.tfidf(task)]
             planned += [self.results, self.embeddings]
+            planned += [self.rankings] if "full" in self.tasks else []
+            planned += [self.coder] if self.retriever.matches_spans else []
         return iter(sorted(planned, key=lambda stage: stage.notebook))
 
     def _stage(
@@ -186,16 +222,6 @@ class Workbook:
         settings = params.task.settings("min_count", "rare_labels", "rare_below") | length
         settings["heads"] = [params.finetune.head, params.span_finetune.head]
         return self._stage("labels", "01_data", settings, self.tokens)
-
-    def _first_stage(self) -> Stage:
-        """A file of candidates is read in 01_data, so that what is wrong with it shows before training."""
-        retriever, needs = self.params.retriever, (self.data, self.tokens, self._labels["full"])
-        name, seed = f"full/{FIRST_STAGE}", self.params.pretraining_seed
-        if retriever.candidates_path is None or "full" not in self.tasks:
-            return self._stage(name, "06_retriever", retriever.settings("candidates_path"), *needs, seed=seed)
-        stage = self._stage(name, "01_data", {"candidates": retriever.candidates}, *needs, seed=seed)
-        stage.source_digest = digest(set(map(archive.holder, candidates.find(retriever.candidates_path))))
-        return stage
 
     def _pretraining(self, name: str, notebook: str, section: Section, *needs: Stage) -> Stage:
         return self._stage(name, notebook, section.settings(), *needs, seed=self.params.pretraining_seed)

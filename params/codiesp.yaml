@@ -15,8 +15,14 @@ contrastive_4k: {steps: 62, batch_size: 16, accumulate: 1, learning_rate: 1e-4, 
 contrastive_8k: {steps: 31, batch_size: 16, accumulate: 1, learning_rate: 7.5e-5, warmup_steps: 3, evaluations: 1}
 descriptions:  # most codes are still untrained here, so they move towards the text and not the reverse
   {steps: 104, batch_size: 128, learning_rate: 1e-5, code_rate_factor: 200, warmup_steps: 6, evaluations: 1}
+tasks: [top50, full]
 task: {labels: 50, systems: [icd10cm]}
 finetune: {steps: 120, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
 span_finetune:
   {models: [notecontrast_8k_icd], steps: 180, batch_size: 4, learning_rate: 7e-5, warmup_steps: 15, evaluations: 2}
+matching: {start: backbone, steps: 750, batch_size: 4, learning_rate: 1e-4, warmup_steps: 15, rounds: 3}
+rerank: {depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
+label_attention:
+  {tasks: [full], steps: 375, batch_size: 4, learning_rate: 1e-4, head_rate_factor: 50, warmup_steps: 15,
+   evaluations: 1}
 compute: {token_budget: 12288}

@@ -13,6 +13,7 @@ task: {labels: 10, rare_labels: 10}
 finetune: {steps: 2, batch_size: 2, evaluations: 1}
 rare_finetune: {steps: 2, batch_size: 2, evaluations: 1}
 retriever: {candidates: 12}
+matching: {catalogue: near_training, steps: 2, batch_size: 2, rounds: 1}
 rerank: {steps: 2, batch_size: 4, evaluations: 1, slots: 4}
 embeddings: {codes: 60}
 compute: {token_budget: 4096}

@@ -1,11 +1,22 @@
 """Every param, with its type and range. Defaults are the paper's values wherever it gives one."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from nclib.params.coding import Finetune, RareFinetune, Rerank, Retriever, SpanFinetune, Task, TaskName
+from nclib.params.coding import (
+    Finetune,
+    LabelAttention,
+    Matching,
+    MatchingPhase,
+    RareFinetune,
+    Rerank,
+    Retriever,
+    SpanFinetune,
+    Task,
+    TaskName,
+)
 from nclib.params.compute import Compute, Speed
 from nclib.params.data import Data
 from nclib.params.data import Source as Source
@@ -13,6 +24,8 @@ from nclib.params.kinds import TINY as TINY
 from nclib.params.kinds import Section, Seed, Several
 from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contrastive8k, Descriptions, NoteLM
 from nclib.params.pretraining import Schedule as Schedule
+
+AblationName = Annotated[str, Field(pattern="^[a-z0-9_]+$")]  # it names a folder
 
 
 class Embeddings(Section):
@@ -37,7 +50,10 @@ class Params(Section):
     span_finetune: SpanFinetune = SpanFinetune()
     rare_finetune: RareFinetune = RareFinetune()
     retriever: Retriever = Retriever()
+    matching: Matching = Matching()
+    ablations: dict[AblationName, dict[str, Any]] = {}  # further matchers, for dev: each changes `matching`
     rerank: Rerank = Rerank()
+    label_attention: LabelAttention = LabelAttention()
     embeddings: Embeddings = Embeddings()
     compute: Compute = Compute()
     speed: Speed = Speed()
@@ -48,8 +64,22 @@ class Params(Section):
             raise ValueError("contrastive_8k.max_length is below note_lm.max_length")
         return self
 
+    @model_validator(mode="after")
+    def _ablations_are_matchings(self) -> Self:
+        for name in self.ablations:
+            try:
+                self.ablation(name)
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise ValueError(f"ablations.{name}.{first['loc'][0]}: {first['msg']}") from None
+        return self
+
+    def ablation(self, name: str) -> Matching:
+        return Matching.model_validate(self.matching.model_dump() | self.ablations[name])
+
 
 def key_of(section: Section, name: str) -> str:
     """A key as `--set` takes it, for messages."""
-    owners = [key for key, field in Params.model_fields.items() if field.annotation is type(section)]
+    kind = Matching if isinstance(section, MatchingPhase) else type(section)
+    owners = [key for key, field in Params.model_fields.items() if field.annotation is kind]
     return ".".join([*owners[:1], name])

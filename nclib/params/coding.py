@@ -1,10 +1,10 @@
 """The coding tasks, and fine-tuning on them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from nclib.params.kinds import ADDED, ExistingPath, ModelName, Rate, Section, Several, System
+from nclib.params.kinds import ADDED, ExistingPath, Length, ModelName, Rate, Section, Several, System
 from nclib.params.pretraining import Schedule
 
 TaskName = Literal["top50", "rare50", "full"]
@@ -64,12 +64,66 @@ class Rerank(Finetune):
     models: Annotated[Several[ModelName], Field(min_length=1)] = ["notecontrast_8k_icd"]
     slots: PositiveInt = 50  # candidates in one prompt
     name_words: PositiveInt = 15  # of a candidate's description
+    depth: Annotated[PositiveInt | None, ADDED] = None  # re-rank only so many of a note's best candidates
 
 
 class Retriever(Section):
     """The first stage of the task full."""
 
+    method: Literal["spans", "ridge"] = "spans"
     candidates: PositiveInt = 300  # for each note
     candidates_path: ExistingPath | None = None  # another system's, in place of the built-in first stage
-    terms: Annotated[int, Field(ge=1, le=32_768)] = 8192  # memory grows with their square
-    folds: Annotated[int, Field(ge=2)] = 5
+    denied: Literal["demote", "learn"] = "demote"  # a denied finding: rank it low, or as the data has it
+    terms: Annotated[int, Field(ge=1, le=32_768)] = 8192  # of ridge; memory grows with their square
+    folds: Annotated[int, Field(ge=2)] = 5  # of ridge
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ridge_if_its_keys_are_set(cls, values: Any) -> Any:
+        """As in the params.yaml of every run of release 0.2, which had no other method."""
+        if isinstance(values, dict) and {"terms", "folds"} & values.keys():
+            return {"method": "ridge"} | values
+        return values
+
+
+class MatchingPhase(Schedule):
+    """One of the fits that `Matching` is made of."""
+
+
+class Matching(Section):
+    """The span retriever's encoder."""
+
+    start: Literal["backbone"] | ModelName = "notecontrast_8k_icd"
+    catalogue: Literal["whole", "near_training"] = "whole"  # or only the training codes and their siblings
+    further_names: bool = True  # inclusion terms, beside a code's title
+    name_steps: NonNegativeInt = 0  # on the catalogue alone, before any note
+    name_batch_size: PositiveInt = 64
+    steps: NonNegativeInt = 15_000
+    batch_size: PositiveInt = 16
+    learning_rate: Rate = 5e-5
+    warmup_steps: NonNegativeInt = 200  # of each round
+    weight_decay: Decay = 0.01
+    rounds: PositiveInt = 3  # share the steps; each begins by mining hard negatives
+    hard_negatives: NonNegativeInt = 16  # for each note of a batch
+    random_negatives: NonNegativeInt = 2
+
+    def phase(self, steps: int, batch_size: int) -> MatchingPhase:
+        rates = self.model_dump(include={"learning_rate", "warmup_steps", "weight_decay"})
+        return MatchingPhase(steps=steps, batch_size=batch_size, evaluations=1, **rates)
+
+    def schedules(self) -> list[MatchingPhase]:
+        """Of the rounds that have a step."""
+        shares = (len(range(first, self.steps, self.rounds)) for first in range(self.rounds))
+        return [self.phase(steps, self.batch_size) for steps in shares if steps]
+
+
+class LabelAttention(Schedule):
+    """A baseline, trained from the plain backbone."""
+
+    tasks: Several[TaskName] = []
+    steps: PositiveInt = 40_000
+    batch_size: PositiveInt = 16
+    learning_rate: Rate = 5e-5
+    warmup_steps: NonNegativeInt = 2000
+    head_rate_factor: Rate = 1.0  # the head's learning rate, over the encoder's
+    segment: Length = 128  # tokens that the encoder reads at a time

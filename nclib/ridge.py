@@ -1,4 +1,4 @@
-"""The built-in first stage: ridge regression from a note's TF-IDF to all the training codes at once.
+"""TF-IDF for the task full: ridge regression to all the training codes at once, as baseline or first stage.
 
 One matrix factorisation serves every label, and a fold is left out by subtracting its sums.
 """
@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from nclib.params import Retriever
-from nclib.rankings import NOTHING, Ranking
+from nclib.rankings import Ranking
 from nclib.tasks import Task
 
 PENALTIES = (0.3, 1.0, 3.0)
@@ -82,31 +82,23 @@ class Sums:
 
 
 def best(x: csr_array, weights: np.ndarray, labels: pd.Index, depth: int) -> Ranking:
-    depth = min(depth, weights.shape[1])
-    places, scores = [], []
-    for _, block in _blocks(x):
-        every = block[:, :-1] @ weights[:-1] + weights[-1]
-        top = np.sort(np.argpartition(every, -depth, axis=1)[:, -depth:], axis=1)
-        top = np.take_along_axis(top, np.argsort(-np.take_along_axis(every, top, 1), 1, kind="stable"), 1)
-        scores.append(np.take_along_axis(every, top, 1))
-        places.append(np.where(scores[-1] > -np.inf, top, NOTHING).astype(np.int32))
-    return Ranking(labels, np.concatenate(places), np.concatenate(scores))
+    parts = [
+        Ranking.of_best(labels, block[:, :-1] @ weights[:-1] + weights[-1], depth) for _, block in _blocks(x)
+    ]
+    return Ranking(
+        labels, np.vstack([part.places for part in parts]), np.vstack([part.scores for part in parts])
+    )
 
 
-def candidates(
-    x: Mapping[str, csr_array],
-    task: Task,
-    settings: Retriever,
-    seed: int,
-    report: Callable[[str], None] = lambda line: None,
-) -> tuple[dict[str, Ranking], float]:
-    """Each split's candidates, and the penalty, which dev's recall chose. Only training codes are ranked.
+def _targets(task: Task) -> csr_array:
+    return task.positives["train"][:, : task.seen.sum()].astype(np.float32)  # seen labels come first
 
-    A training note's candidates come from a fit without its patient, so they are no better than a test
-    note's: the re-ranker would otherwise learn from lists that always hold the answer.
-    """
-    y = task.positives["train"][:, : task.seen.sum()].astype(np.float32)  # seen labels come first
-    sums, names, depth = Sums.of(x["train"], y), task.labels.index, settings.candidates
+
+def held_out(
+    x: Mapping[str, csr_array], task: Task, depth: int, report: Callable[[str], None] = lambda line: None
+) -> tuple[dict[str, Ranking], float, Sums]:
+    """Dev's and test's best training codes, the penalty, which dev's recall chose, and the sums."""
+    sums, names = Sums.of(x["train"], _targets(task)), task.labels.index
     rankings, best_recall, chosen = {}, -1.0, PENALTIES[0]
     for penalty in PENALTIES:
         weights = sums.weights(penalty)
@@ -116,16 +108,30 @@ def candidates(
         if recall > best_recall:
             best_recall, chosen = recall, penalty
             rankings = {"dev": dev, "test": best(x["test"], weights, names, depth)}
-    del weights
+    return rankings, chosen, sums
 
-    patients, distinct = pd.factorize(task.notes["train"]["patient_id"])
-    folds = np.random.default_rng(seed).permutation(len(distinct))[patients] % settings.folds
+
+def candidates(
+    x: Mapping[str, csr_array],
+    task: Task,
+    settings: Retriever,
+    seed: int,
+    report: Callable[[str], None] = lambda line: None,
+) -> tuple[dict[str, Ranking], float]:
+    """Each split's candidates, and the penalty.
+
+    A training note's candidates come from a fit without its patient, so they are no better than a test
+    note's: the re-ranker would otherwise learn from lists that always hold the answer.
+    """
+    y, names, depth = _targets(task), task.labels.index, settings.candidates
+    rankings, chosen, sums = held_out(x, task, depth, report)
+    folds = task.folds("train", settings.folds, seed)
     shape = len(folds), rankings["dev"].places.shape[1]
     train = Ranking(names, np.empty(shape, np.int32), np.empty(shape, np.float32))
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
-        held_out = x["train"][rows]
-        own = best(held_out, (sums - Sums.of(held_out, y[rows])).weights(chosen), names, depth)
+        left_out = x["train"][rows]
+        own = best(left_out, (sums - Sums.of(left_out, y[rows])).weights(chosen), names, depth)
         train.places[rows], train.scores[rows] = own.places, own.scores
         report(f"fold {fold + 1}/{settings.folds}")
     return {"train": train, **rankings}, chosen
