@@ -4,6 +4,7 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python>=3.11,<3.14
   - pip
+  - anywidget
   - datasets>=4
   - filelock
   - ipykernel
@@ -12,6 +13,7 @@ dependencies:
   - matplotlib-base
   - pandas
   - papermill>=2.6
+  - plotly>=6
   - pooch
   - psutil
   - pyarrow>=19

@@ -2,17 +2,32 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.spatial import procrustes
 
-from nclib import icd
+from nclib import checkpoints, devices, icd
 from nclib.contrastive import ranks
 from nclib.dual_encoder import DualEncoder
 from nclib.packing import Tokens
+from nclib.workbook import Workbook
 
 SHUFFLES = 5
+
+
+def model_at(workbook: Workbook, stage: str) -> DualEncoder:
+    """A contrastive stage's, or for "before" the two encoders under untrained projection heads."""
+
+    def load(name: str) -> Any:
+        return checkpoints.load(getattr(workbook, name).require(), name)
+
+    if stage != "before":
+        return devices.place(load(stage), workbook.params.compute)
+    encoders = load("notelm_4k"), load("code_encoder")
+    torch.manual_seed(workbook.params.pretraining_seed)
+    return devices.place(DualEncoder(*encoders).eval(), workbook.params.compute)
 
 
 def description_pairs(

@@ -46,15 +46,15 @@ def save(
     (folder / "checkpoint.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
-def read_record(folder: Path, stage: str) -> dict[str, Any]:
+def read_record(folder: Path, stage: str | None) -> dict[str, Any]:
     """The checkpoint's stage, labels, threshold and shape. One from another stage is refused."""
     try:
         record = json.loads((folder / "checkpoint.json").read_bytes())
     except (OSError, ValueError):
-        raise UserError(f"{folder} holds no readable checkpoint of {stage}") from None
+        raise UserError(f"{folder} holds no readable checkpoint{f' of {stage}' if stage else ''}") from None
     if record["format"] > FORMAT:
         raise UserError(f"{folder} is in checkpoint format {record['format']}: upgrade notecontrast-workbook")
-    if record["stage"] != stage:
+    if stage and record["stage"] != stage:
         raise UserError(f"{folder} holds a checkpoint of {record['stage']}, not of {stage}")
     return record
 

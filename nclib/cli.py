@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,25 @@ def _score(arguments: argparse.Namespace) -> None:
 
     scores = scoring.score_files(arguments.gold, arguments.ranked)
     print(json.dumps(scores) if arguments.json else "\n".join(f"{k:<16}{v:.4f}" for k, v in scores.items()))
+
+
+def _code(arguments: argparse.Namespace) -> None:
+    from nclib import note_files
+
+    note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from nclib import export
+
+    print(export.write(arguments.checkpoint, arguments.folder))
+
+
+def _init(arguments: argparse.Namespace) -> None:
+    from nclib import profiles
+
+    profiles.copy_bundle(arguments.folder)
+    print(f"Copied notebooks/ and params/ to {arguments.folder}. A run that starts in that folder uses them.")
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
@@ -76,6 +96,26 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--json", action="store_true", help="print one JSON object")
     score.set_defaults(command=_score)
 
+    code = commands.add_parser("code", help="give notes their codes, with evidence")
+    code.add_argument(
+        "model", type=Path, metavar="MODEL", help="a coder's folder, such as outputs/demo/coder"
+    )
+    code.add_argument("notes", type=Path, nargs="+", metavar="NOTE_FILE", help="UTF-8 text, a note a file")
+    code.add_argument("--top", type=int, metavar="K", help="the best K codes, whatever the threshold")
+    code.add_argument("--json", action="store_true", help="print JSON Lines, a note a line")
+    code.set_defaults(command=_code)
+
+    export = commands.add_parser("export", help="write a note encoder for stock (sentence-)transformers")
+    export.add_argument(
+        "checkpoint", type=Path, metavar="STAGE_DIR", help="such as outputs/demo/notecontrast_8k"
+    )
+    export.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    export.set_defaults(command=_export)
+
+    init = commands.add_parser("init", help="copy the notebooks and params, to edit them")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.set_defaults(command=_init)
+
     simulate = commands.add_parser("simulate", help="write simulated files in MIMIC's layout, with lists")
     simulate.add_argument("layout", choices=["mimic3", "mimic4"])
     simulate.add_argument("folder", type=Path, metavar="DIR")
@@ -89,6 +129,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         arguments.command(arguments)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (UserError, OSError) as error:
         print(f"notecontrast: {error}", file=sys.stderr)
         return 1

@@ -88,7 +88,7 @@ def _rates(workbook: Workbook) -> dict[str, float]:
         if workbook.has_notes:
             config = backbones.load_config(params.backbone)
             notes = f"{config.num_hidden_layers}x{config.hidden_size}", params.backbone.attention
-        rows = pd.read_csv(path).query("system.str.startswith('ours')")
+        rows = pd.read_csv(path).query("system.str.startswith('ours') and workload != 'coder'")
         if params.compute.executor == "local":
             rows = rows[rows["device"] == devices.name(devices.pick_device(params.compute))]
         else:  # a login node cannot tell which card a job will get

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,42 @@ from matplotlib.ticker import MaxNLocator
 
 from nclib import icd
 
-_COLOURS = [*colormaps["tab20"](range(0, 20, 2)), *colormaps["tab20"](range(1, 20, 2)), "black", "gold"]
-_MARKERS = "os^D"
-_STYLES: dict[str, dict[str, Any]] = {
-    chapter: {"color": _COLOURS[place], "marker": _MARKERS[place % len(_MARKERS)]}
+DPI = 160
+_COLOURS = [*colormaps["tab10"](range(10)), "black"]
+_SHAPES = {  # by plotly's name, with matplotlib's
+    "circle": "o",
+    "square": "s",
+    "triangle-up": "^",
+    "diamond": "D",
+    "triangle-down": "v",
+    "cross": "P",
+    "star": "*",
+    "x": "X",
+    "triangle-left": "<",
+    "pentagon": "p",
+    "triangle-right": ">",
+}
+_FIGURE_2 = {
+    "before": "Before contrastive training",
+    "notecontrast_8k": "After: NoteContrast 8k",
+    "notecontrast_8k_icd": "8k ICD, trained on these pairs",
+}
+
+
+class Style(NamedTuple):
+    colour: Any
+    shape: str
+    is_filled: bool
+
+    @property
+    def marks(self) -> dict[str, Any]:
+        face = self.colour if self.is_filled else "none"
+        return {"marker": _SHAPES[self.shape], "mec": self.colour, "mfc": face, "mew": 0.6, "linestyle": ""}
+
+
+# No two chapters have the same mark, so they can be told apart in grey.
+CHAPTER_STYLES = {
+    chapter: Style(_COLOURS[(place + place // 11 * 4) % 11], list(_SHAPES)[place % 11], place < 11)
     for place, chapter in enumerate(icd.CHAPTERS)
 }
 
@@ -36,7 +68,7 @@ def panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> t
 def save(figure: Figure, stem: Path) -> None:
     """As PNG and as PDF. The PDF has no date, so that equal figures are equal files, and journals' fonts."""
     stem.parent.mkdir(exist_ok=True)
-    figure.savefig(stem.with_suffix(".png"), dpi=130)
+    figure.savefig(stem.with_suffix(".png"), dpi=DPI)
     figure.set_layout_engine("none")  # it is laid out now, which was half the work
     with rc_context({"pdf.fonttype": 42}):
         figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
@@ -66,7 +98,7 @@ def _codes(by_rank: Axes, by_chapter: Axes, codes: pd.DataFrame) -> None:
     diagnoses = codes["icd10"].explode().dropna()
     chapters = diagnoses.map(lambda code: icd.parse(code, "icd10cm").chapter).value_counts()
     present = [chapter for chapter in icd.CHAPTERS if chapter in chapters][::-1]
-    colours = [_STYLES[chapter]["color"] for chapter in present]
+    colours = [CHAPTER_STYLES[chapter].colour for chapter in present]
     by_chapter.barh([icd.CHAPTERS[chapter] for chapter in present], chapters[present], color=colours)
     by_chapter.set(xlabel="ICD-10-CM diagnoses")
     by_chapter.tick_params(axis="y", labelsize=8)
@@ -103,28 +135,34 @@ def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     return figure
 
 
-def embeddings(coordinates: pd.DataFrame, headings: Mapping[str, str], title: str) -> Figure:
-    """Figure 2: a column for each model in `headings`, the codes above and their descriptions below."""
-    figure = Figure(figsize=(3.9 * len(headings), 8.6), layout="constrained")
-    figure.suptitle(title)
-    grid = figure.subplots(2, len(headings), sharex="col", sharey="col", squeeze=False)
-    size = np.clip(8000 / coordinates["code"].nunique(), 2, 24)
-    for column, (model, heading) in zip(grid.T, headings.items(), strict=True):
-        column[0].set_title(heading, fontsize=10)
+def figure_2(folder: Path, data_name: str) -> Figure:
+    """From the stored coordinates: a column for each model, the codes above and their descriptions below.
+
+    It is as wide as a page's text, so its type keeps its size in print.
+    """
+    coordinates = pd.read_parquet(folder / "coordinates.parquet")
+    numbers, count = pd.read_csv(folder / "alignment.csv", index_col="model"), coordinates["code"].nunique()
+    figure = Figure(figsize=(7.2, 6.6), layout="constrained")
+    figure.suptitle(f"{count:,} ICD-10 codes and their descriptions ({data_name})", fontsize=10)
+    grid = figure.subplots(2, len(numbers), sharex="col", sharey="col", squeeze=False)
+    size = np.clip(90 / np.sqrt(count), 1.5, 4.5)
+    for column, (model, row) in zip(grid.T, numbers.iterrows(), strict=True):
+        measures = f"disparity {row.disparity_map:.2f}, recall@10 {row.recall_at_10:.2f}"
+        column[0].set_title(f"{_FIGURE_2[model]}\n{measures}", fontsize=8)
+        column[1].set_xlabel("UMAP 1", fontsize=8)
         for panel, side in zip(column, ("code", "text"), strict=True):
             points = coordinates[(coordinates["model"] == model) & (coordinates["side"] == side)]
             for chapter, group in points.groupby("chapter"):
-                panel.scatter(group["x"], group["y"], s=size, linewidths=0, alpha=0.85, **_STYLES[chapter])
+                panel.plot(group["x"], group["y"], ms=size, alpha=0.85, **CHAPTER_STYLES[chapter].marks)
             panel.set(xticks=[], yticks=[])
-    grid[0, 0].set_ylabel("codes, by the code encoder")
-    grid[1, 0].set_ylabel("descriptions, by the note encoder")
+    grid[0, 0].set_ylabel("Codes, by the code encoder\nUMAP 2", fontsize=8)
+    grid[1, 0].set_ylabel("Descriptions, by the note encoder\nUMAP 2", fontsize=8)
     present = set(coordinates["chapter"])
     handles = [
-        Line2D([], [], linestyle="", label=f"{chapter} {name}", **_STYLES[chapter])
+        Line2D([], [], label=f"{chapter} {name}", ms=5, **CHAPTER_STYLES[chapter].marks)
         for chapter, name in icd.CHAPTERS.items()
         if chapter in present
     ]
-    figure.legend(
-        handles=handles, loc="outside lower center", ncols=len(headings) + 1, fontsize=9, frameon=False
-    )
+    legend = {"ncols": 4, "fontsize": 7.5, "frameon": False, "columnspacing": 0.8, "handletextpad": 0.2}
+    figure.legend(handles=handles, loc="outside lower center", **legend)
     return figure

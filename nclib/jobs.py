@@ -12,12 +12,12 @@ import psutil
 
 from nclib import parallel, stops
 from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
-from nclib.profiles import BUNDLE
 from nclib.stages import Stage
 from nclib.workbook import Workbook
 
 OVERVIEW, DATA = "00_overview", "01_data"
 PER_SEED = "07_finetune"
+NOTEBOOKS = "NOTECONTRAST_NOTEBOOKS"  # their folder, from the runner to the Snakefile
 WATCH_STDIN = "NOTECONTRAST_WATCH_STDIN"
 
 
@@ -85,7 +85,7 @@ def _cause(name: str, message: str) -> str | None:
     return None
 
 
-def execute(job: Job, params_path: Path, notebooks: Path = BUNDLE / "notebooks") -> None:
+def execute(job: Job, params_path: Path, notebooks: Path) -> None:
     import papermill
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
@@ -132,7 +132,7 @@ def _stop_with_the_runner() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _main(params_path: Path, name: str) -> None:
+def _main(params_path: Path, name: str, notebooks: Path) -> None:
     workbook = Workbook.open(params_path)
     job, stopped = plan(workbook)[name], threading.Event()
 
@@ -148,7 +148,7 @@ def _main(params_path: Path, name: str) -> None:
         with stops.on_stop(stop_kernel):
             if os.getenv(WATCH_STDIN):
                 threading.Thread(target=_stop_with_the_runner, daemon=True).start()
-            execute(job, params_path.resolve())
+            execute(job, params_path.resolve(), notebooks)
     except UserError as error:
         message = f"{job.name} was stopped; the same command resumes" if stopped.is_set() else str(error)
         if not job.error_file.exists():  # the first rank to fail knows why
@@ -157,4 +157,4 @@ def _main(params_path: Path, name: str) -> None:
 
 
 if __name__ == "__main__":  # as the Snakefile calls it
-    _main(Path(sys.argv[1]), sys.argv[2])
+    _main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

@@ -1,9 +1,11 @@
 """How snakemake starts a job: its command, and what it asks of this machine or of Slurm."""
 
+import os
 import sys
 
-from nclib.jobs import Job
+from nclib.jobs import NOTEBOOKS, Job
 from nclib.params import Compute
+from nclib.profiles import BUNDLE
 
 
 def command(job: Job, compute: Compute) -> list[str]:
@@ -11,7 +13,8 @@ def command(job: Job, compute: Compute) -> list[str]:
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     torchrun += ["--nproc-per-node", str(compute.processes)]
     is_parallel = job.trains and compute.processes > 1
-    return [sys.executable, *(torchrun if is_parallel else []), "-m", "nclib.jobs", "params.yaml", job.name]
+    arguments = ["params.yaml", job.name, os.getenv(NOTEBOOKS, str(BUNDLE / "notebooks"))]
+    return [sys.executable, *(torchrun if is_parallel else []), "-m", "nclib.jobs", *arguments]
 
 
 def threads(compute: Compute, cores: int) -> int:

@@ -45,11 +45,48 @@ def _parse(text: bytes | str, origin: str) -> Any:
         raise UserError(f"{origin} is not UTF-8 text") from None
 
 
-def _find(profile: str, beside: Path) -> Path:
-    for path in (beside / Path(profile).expanduser(), BUNDLE / "params" / f"{profile}.yaml"):
-        if path.is_file():
-            return path.resolve()
-    names = ", ".join(sorted(path.stem for path in (BUNDLE / "params").glob("*.yaml")))
+def home() -> Path:
+    """JupyterLab starts a kernel in notebooks/, and must find what a run from the folder above does."""
+    return Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
+
+
+def outputs() -> Path:
+    return home() / "outputs"
+
+
+def notebooks() -> Path:
+    """The user's own copies, if the run starts in a folder that `notecontrast init` filled."""
+    return (
+        home() / "notebooks"
+        if (home() / "notebooks" / "00_overview.ipynb").is_file()
+        else BUNDLE / "notebooks"
+    )
+
+
+def copy_bundle(folder: Path) -> None:
+    sources = [*BUNDLE.glob("notebooks/*.ipynb"), *BUNDLE.glob("params/*.yaml")]
+    copies = {source: folder / source.relative_to(BUNDLE) for source in sorted(sources)}
+    for source, copy in copies.items():
+        if copy.exists() and copy.read_bytes() != source.read_bytes():
+            raise UserError(
+                f"{copy} differs from the installed one; nothing was copied. Choose another folder"
+            )
+    for source, copy in copies.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(source.read_bytes())
+
+
+def _find(profile: str, beside: Path, passed_over: tuple[Path, ...] = ()) -> Path:
+    """A name is looked for in the user's params/ and then among the installed ones. So a `demo.yaml` of the
+    user's can extend `demo`.
+    """
+    if (path := beside / Path(profile).expanduser()).is_file():
+        return path.resolve()
+    folders = [home() / "params", BUNDLE / "params"]
+    named = [path.resolve() for folder in folders if (path := folder / f"{profile}.yaml").is_file()]
+    if named:
+        return next((path for path in named if path not in passed_over), named[0])
+    names = ", ".join(sorted({path.stem for folder in folders for path in folder.glob("*.yaml")}))
     raise UserError(f"{profile} is neither a file nor a profile ({names})")
 
 
@@ -70,7 +107,7 @@ def _read(path: Path, extending: tuple[Path, ...] = ()) -> dict:
     if not isinstance(values, dict):
         raise UserError(f"{path} does not hold keys and values")
     if parent := values.pop("extends", None):
-        return _merged(_read(_find(str(parent), path.parent), (*extending, path)), values)
+        return _merged(_read(_find(str(parent), path.parent, (path,)), (*extending, path)), values)
     return values
 
 
@@ -111,11 +148,6 @@ def _one_line(error: ValidationError) -> str:
     if first["type"] == "model_type":
         return f"{key}: expected a section of keys and values, got {first['input']!r}"
     return f"{key}: {first['msg']}, got {first['input']!r}"
-
-
-def outputs() -> Path:
-    """JupyterLab starts a kernel in notebooks/, and must find what a run from the folder above wrote."""
-    return (Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()) / "outputs"
 
 
 def _stored_ridge(out: Path) -> dict:

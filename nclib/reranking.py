@@ -55,6 +55,17 @@ class Reranker(prompts.SlotReader):
         built = [self.prompt(names[at : at + self.slots], note) for at in range(0, len(names), self.slots)]
         return self.answer(*_packed(built))
 
+    @torch.no_grad()
+    def read_to_the_end(self, words: Sequence[int], descriptions: Sequence[str]) -> np.ndarray:
+        """[descriptions]: each one's highest logit in any stretch of the note that fits behind a prompt."""
+        names = self.names(descriptions)
+        prompts = (names[at : at + self.slots] for at in range(0, len(names), self.slots))
+        room = self.encoder.max_length - max(
+            len(self.prompt(own, self.encoder.frame([]))[0]) for own in prompts
+        )
+        stretches = (self.encoder.frame(words[at : at + room]) for at in range(0, len(words), room))
+        return torch.stack([self(each, descriptions) for each in stretches]).amax(0).float().cpu().numpy()
+
 
 def _packed(built: Sequence[tuple[Tokens, np.ndarray]]) -> tuple[Pack, np.ndarray]:
     batch = pack([tokens for tokens, _ in built])

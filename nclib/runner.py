@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from nclib import estimates, jobs, profiles, stops
+from nclib import estimates, jobs, profiles, report, stops
 from nclib.errors import DISK_FULL, UserError
 from nclib.jobs import Job
 from nclib.params import Params
@@ -69,7 +69,9 @@ def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
         process = subprocess.Popen(
             _command(workbook.params, pending),
             cwd=out,
-            env=os.environ | ({jobs.WATCH_STDIN: "1"} if is_local else {}),
+            env=os.environ
+            | {jobs.NOTEBOOKS: str(profiles.notebooks())}
+            | ({jobs.WATCH_STDIN: "1"} if is_local else {}),
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -115,11 +117,15 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
             profiles.save(params, params.out / "params.yaml")
             if pending:
                 _snakemake(workbook, pending)
+            report_path = report.write(workbook)
     except Timeout:
         raise UserError(f"another run is writing to {params.out}") from None
     if workbook.results.done:
         print("\n" + (workbook.results.folder / "table.md").read_text(encoding="utf-8"))
         print(f"Results: {workbook.results.folder / 'metrics.csv'}")
-    if workbook.embeddings.done:
-        print(f"Figure 2: {workbook.embeddings.folder / 'figure2.png'}")
+    if workbook.coder.done:
+        print(f"Coder: {workbook.coder.folder}")
+    elif "full" in workbook.tasks and not workbook.retriever.matches_spans:
+        print("No coder: that needs retriever.method=spans, and no retriever.candidates_path.")
     print(f"Executed notebooks: {params.out / 'notebooks'}")
+    print(f"Report: {report_path}")

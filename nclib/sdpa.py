@@ -11,6 +11,10 @@ from nclib.attention import BLOCK, Plan, attended_blocks
 from nclib.devices import upload
 from nclib.packing import take
 
+# Keys. In bf16 on a CPU the fused kernel's backward pass is two to four times as slow as plain products,
+# which however keep the square of the length in memory.
+UNFUSED_UP_TO = 1024
+
 
 def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dropout: float) -> Tensor:
     """`query` and the result are [queries, heads, size]; `key` and `value` are [tokens, heads, size]."""
@@ -38,6 +42,10 @@ def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dr
 def _dense(query: Tensor, key: Tensor, value: Tensor, dropout: float, mask: Tensor | None = None) -> Tensor:
     """[sequences, length, heads, size] in, [sequences * queries, heads, size] out."""
     query, key, value = (states.transpose(1, 2) for states in (query, key, value))
+    is_cpu_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16
+    if is_cpu_bf16 and query.requires_grad and mask is None and key.shape[2] <= UNFUSED_UP_TO:
+        shares = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).softmax(-1)
+        return (F.dropout(shares, dropout) @ value).transpose(1, 2).flatten(0, 1)
     return F.scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(0, 1)
 
 

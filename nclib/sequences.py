@@ -37,10 +37,10 @@ class Vocabulary:
     def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
         """One encounter alone, as the contrastive stages see it. Unknown codes are left out."""
         ids = np.array(sorted({self.ids[code] for code in codes if code in self.ids})[: max_length - 2], int)
-        return _framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
+        return framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
 
 
-def _framed(ids: np.ndarray, days: np.ndarray, current: np.ndarray) -> Tokens:
+def framed(ids: np.ndarray, days: np.ndarray, current: np.ndarray) -> Tokens:
     return Tokens(np.r_[CLS, ids, SEP], np.pad(days, 1), np.pad(current.astype(int), 1))
 
 
@@ -81,4 +81,4 @@ class Histories(Sequence[Tokens]):
         current = self.encounters[start:end] == encounter
         days = self.days[start:end] - self.days[start:end][current][0]
         nearest = np.sort(np.lexsort((~current, np.abs(days)))[: self.room])
-        return _framed(self.ids[start:end][nearest], days[nearest], current[nearest])
+        return framed(self.ids[start:end][nearest], days[nearest], current[nearest])

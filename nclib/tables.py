@@ -1,10 +1,11 @@
-"""Tables of mean ± sd over seeds, as Markdown and as booktabs LaTeX. Every cell and caption is plain text."""
+"""Tables of mean ± sd over seeds, as Markdown, HTML and booktabs LaTeX. Cells and captions are plain text."""
 
 import re
 import shutil
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 
 import pandas as pd
@@ -77,6 +78,11 @@ def markdown(table: Table) -> str:
     return f"{caption}\n\n{cells.to_markdown(index=False, disable_numparse=True)}\n"
 
 
+def html(table: Table) -> str:
+    caption = (f"Table {table.number}. " if table.number else "") + table.caption
+    return f"<p>{escape(caption)}</p>\n{table.cells.to_html(index=False, border=0)}\n"
+
+
 def latex(table: Table) -> str:
     """A float that needs booktabs and graphicx. It shrinks if it is wider than the text."""
 
@@ -119,7 +125,7 @@ def document(tables: Sequence[Table]) -> str:
 
 
 def write(folder: Path, tables: Sequence[Table]) -> None:
-    """`tables.md` and `tables.tex` have them all, and `tables/` has each alone."""
+    """`tables.md`, `tables.tex` and `tables.html` have them all, and `tables/` has each alone."""
     shutil.rmtree(folder / "tables", ignore_errors=True)
     (folder / "tables").mkdir()
     for table in tables:
@@ -127,3 +133,4 @@ def write(folder: Path, tables: Sequence[Table]) -> None:
         (folder / "tables" / f"{table.name}.tex").write_text(latex(table), encoding="utf-8")
     (folder / "tables.md").write_text("\n".join(map(markdown, tables)), encoding="utf-8")
     (folder / "tables.tex").write_text(document(tables), encoding="utf-8")
+    (folder / "tables.html").write_text("".join(map(html, tables)), encoding="utf-8")

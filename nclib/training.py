@@ -102,10 +102,8 @@ def in_a_row(fits: Sequence[Fit]) -> Fit:
     before = accumulate((fit.facts["last_step"] for fit in fits), initial=0)
     history = pd.concat(fit.history.assign(step=fit.history["step"] + next(before)) for fit in fits)
     seconds = sum(fit.facts["tokens"] / max(1, fit.facts["tokens_per_second"]) for fit in fits)
-    facts = {name: sum(fit.facts[name] for fit in fits) for name in ("last_step", "kept_step", "tokens")}
-    facts["epochs"] = sum(
-        f.facts["epochs"] for f in fits if f.facts["examples"] == fits[-1].facts["examples"]
-    )
+    added = ("epochs", "last_step", "kept_step", "tokens")
+    facts = {name: sum(fit.facts[name] for fit in fits) for name in added}
     return Fit(history, fits[-1].facts | facts | {"tokens_per_second": round(facts["tokens"] / seconds)})
 
 

@@ -69,6 +69,7 @@ class Workbook:
             params.embeddings,
             *(self.code_encoder, self.notelm_4k, self.notecontrast_8k, self.notecontrast_8k_icd),
         )
+        self.explorer = self._stage("explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k)
 
     @classmethod
     def open(cls, params_path: str | Path) -> Self:
@@ -179,7 +180,7 @@ class Workbook:
             for seed in self.params.seeds:
                 planned += [*self.mixes(seed), *self.label_attention(seed).values()]
             planned += [stage for task in self.tasks for stage in self.tfidf(task)]
-            planned += [self.results, self.embeddings]
+            planned += [self.results, self.embeddings, self.explorer]
             planned += [self.rankings] if "full" in self.tasks else []
             planned += [self.coder] if self.retriever.matches_spans else []
         return iter(sorted(planned, key=lambda stage: stage.notebook))

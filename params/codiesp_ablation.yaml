@@ -5,7 +5,6 @@ tasks: [full]
 matching: {start: backbone, catalogue: near_training, steps: 125, rounds: 1}
 ablations:
   pretrained: {start: notecontrast_8k_icd}
-  names_first: {name_steps: 100}
   no_hard_negatives: {hard_negatives: 0, random_negatives: 18}
   titles_only: {further_names: false}
   untrained: {steps: 0}

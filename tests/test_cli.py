@@ -1,8 +1,11 @@
 import json
+from pathlib import Path
 
+import nbformat
 import pytest
 from filelock import FileLock
 
+from nclib import profiles
 from nclib.cli import main
 
 GOLD = "n1\te11.9\nn1\ti10\nn2\tr05\n"
@@ -71,3 +74,18 @@ def test_a_second_run_on_one_folder_is_turned_away(tmp_path, capsys):
     with FileLock(tmp_path / "logs" / "run.lock"):
         assert main(["run", "smoke", "--out", str(tmp_path)]) == 1
     assert "another run" in capsys.readouterr().err and not (tmp_path / "params.yaml").exists()
+
+
+def test_a_run_uses_the_notebooks_and_params_that_init_copied(tmp_path, monkeypatch, capsys):
+    assert main(["init", str(tmp_path / "my work")]) == 0
+    monkeypatch.chdir(tmp_path / "my work")
+    notebook = nbformat.read("notebooks/00_overview.ipynb", 4)
+    notebook.cells[2:] = [nbformat.v4.new_code_cell("print('mine', 6 * 7)")]
+    nbformat.write(notebook, "notebooks/00_overview.ipynb")
+    Path("params/smoke.yaml").write_text("extends: smoke\nseeds: [3]\n")
+    assert main(["run", "smoke", "--until", "00"]) == 0
+    assert "mine 42" in Path("outputs/smoke/notebooks/00_overview.ipynb").read_text()
+    assert profiles.load("outputs/smoke/params.yaml").seeds == [3]
+
+    assert main(["init", "."]) == 1 and "00_overview.ipynb differs" in capsys.readouterr().err
+    assert "seeds: [3]" in Path("params/smoke.yaml").read_text()

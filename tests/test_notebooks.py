@@ -6,15 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import browser
 import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import run_in_process
+from scipy.special import expit
 from test_protocol import CANARY, plant_canary, shown
 
-from nclib import checkpoints, cohort, icd, jobs, profiles, prompts, shards
+from nclib import checkpoints, cohort, icd, jobs, profiles, prompts, scoring, shards
 from nclib.cli import main
+from nclib.note_coder import NoteCoder
 from nclib.sources import simulated
 from nclib.workbook import Workbook
 
@@ -85,10 +88,10 @@ def test_metrics_have_one_row_for_each_combination(smoke):
     span = ["notecontrast_8k_icd_span_untrained", "notecontrast_8k_icd_span"]
     assert metrics.groupby("task")["model"].unique().map(list).to_dict() == {
         "top50": [*MODELS, *span, "tfidf"],
-        "rare50": [MODELS[-1], f"{MODELS[-1]}_from_top50", "tfidf"],
-        "full": [MODELS[-1], "first_stage"],
+        "rare50": [MODELS[-1], f"{MODELS[-1]}_from_top50", "label_attention", "tfidf"],
+        "full": [MODELS[-1], f"{MODELS[-1]}_mixed", "label_attention", "tfidf", "first_stage"],
     }
-    assert len(metrics) == (7 + 3) * 2 * 2 * 12 + (2 + 1) * 2 * 15
+    assert len(metrics) == (7 + 4) * 2 * 2 * 12 + (4 * 2 + 1) * 2 * 15
     assert not metrics.duplicated(list(metrics.columns[:5])).any()
     assert metrics["value"].between(0, 1).all()
     by_seed = metrics.query("model == 'notelm_4k' and metric == 'micro_auc' and split == 'dev'")
@@ -132,11 +135,49 @@ def test_the_saved_ranking_is_the_saved_rerankers_on_the_first_stages_candidates
     assert set(zip(ours["note_id"], ours["label"], strict=True)) == set(
         zip(first["note_id"], first["label"], strict=True)
     )
-    assert set(first["label"]) <= set(checkpoints.read_record(folder, MODELS[-1])["labels"])
     model, rows = checkpoints.load(folder, MODELS[-1]), ours[ours["note_id"] == ours["note_id"][0]]
     note = model.encoder.tokenize(cohort.texts(out / "data", rows["note_id"][:1]).item())
     logits = model(note, [icd.parse(*label.split(":")[::-1]).description for label in rows["label"]])
     assert logits.shape == (10,) and rows["score"].is_monotonic_decreasing
+
+
+def test_map_equals_what_score_gives_for_the_exported_rankings(smoke):
+    out, _ = smoke
+    rows = pd.read_csv(out / "results" / "metrics.csv").query("task == 'full' and split == 'test'")
+    maps = rows[rows["metric"] == "map"].groupby("model")["value"].first()
+    folder = out / "full" / "rankings"
+    scored = {
+        model: scoring.score_files(folder / "gold.tsv", folder / f"{model}.tsv")["map"]
+        for model in maps.index
+    }
+    assert scored == pytest.approx(maps.to_dict(), abs=1e-12) and len(scored) == 5
+
+
+def test_the_coder_gives_the_ranking_that_the_results_scored(smoke, tmp_path):
+    out, _ = smoke
+    coder = NoteCoder.load(shutil.copytree(out / "coder", tmp_path / "moved"))
+    stored = pd.read_parquet(out / "full" / "first_stage" / "ranking_test.parquet")
+    assert not coder.reranker  # two steps of training cannot have earned its place
+    for note_id, rows in list(stored.groupby("note_id"))[:5]:
+        codes = coder.code(cohort.texts(out / "data", [note_id]).item(), top=10)
+        assert [f"{code.system}:{code.code}" for code in codes] == rows["label"].tolist()
+        np.testing.assert_allclose([code.score for code in codes], expit(rows["score"]), atol=1e-5)
+    card = (out / "coder" / "README.md").read_text()
+    assert all(words in card for words in ("simulated", "research tool", "restrictions", "map_unseen"))
+
+
+def test_the_run_ends_with_a_report_that_has_no_path_and_works_offline(smoke, source):
+    out, lines = smoke
+    assert lines[-1][0] == f"Report: {out / 'report.html'}\n"
+    html = (out / "report.html").read_text()
+    assert str(source) not in html and str(out.parent) not in html
+    with browser.opened((out / "report.html").as_uri()) as page:
+        browser.settled(page)
+        assert page.locator("h2").count() == 7 and "simulated" in page.inner_text("h1")
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 14
+        assert all(
+            words in page.inner_text("body") for words in ("Table 3.", "No leak", "notecontrast-workbook")
+        )
 
 
 def test_rare50_from_top50_starts_with_that_checkpoints_head(smoke):
@@ -210,13 +251,13 @@ def test_pitfall_15_other_test_labels_change_no_weights_and_no_threshold(smoke, 
     run_in_process("smoke", other, "data.format=mimic3", f"data.path={source}", "seeds=[7]", until="08")
 
     ours, theirs = ({name: json.loads(text) for name, text in manifests(one).items()} for one in (out, other))
-    for name in ["code_encoder", *MODELS]:
+    for name in ["code_encoder", *MODELS, "full/matcher"]:
         assert ours[name]["digest"] == theirs[name]["digest"], name
     scorers = [name for name in theirs if "/seed_" in name or name == "full/first_stage"]
-    assert len(scorers) == 7 + 3 + 2
+    assert len(scorers) == 7 + 4 + 5
     for name in scorers:
-        for fact in ("threshold", "kept_step", "penalty"):
+        for fact in ("threshold", "kept_step", "mix"):
             assert ours[name]["facts"].get(fact) == theirs[name]["facts"].get(fact), name
-        for path in (out / name).glob("model.safetensors"):
+        for path in (out / name).glob("*.safetensors"):
             assert path.read_bytes() == (other / name / path.name).read_bytes(), name
     assert ours["results"]["digest"] != theirs["results"]["digest"]

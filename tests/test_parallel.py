@@ -11,6 +11,8 @@ import pytest
 import torch
 from conftest import CODES, random_note, run_in_process, schedule, tiny_dual, tiny_notes
 from safetensors.torch import load_file, save_file
+from test_label_attention import objective as attending
+from test_retriever import matching
 
 from nclib import jobs, launch, parallel, profiles, steps
 from nclib.cli import main
@@ -40,6 +42,8 @@ def step_results():
         "pairs": Contrastive(dual, notes, code_sets, 7, BUDGET, 0.2),
         "descriptions": Contrastive(tiny_dual(), notes, code_sets, 7, BUDGET),
         "prompts": PromptCoding(coder, notes, np.eye(7, 2, dtype=bool), BUDGET),
+        "spans": matching(7, BUDGET),
+        "labels": attending(BUDGET, 7),
     }
     results, plan = {}, schedule(1, 7, accumulate=2)
     for kind, objective in objectives.items():

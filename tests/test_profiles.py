@@ -43,6 +43,7 @@ def test_pitfall_27_numbers_stay_numbers_and_text_stays_text(tmp_path, monkeypat
         ("data.format=mimic3", "needs a path"),
         ("data.format=csv", r"data\.format: .*codiesp"),
         ("code_encoder.heads=5", "code_encoder: .*heads 5"),
+        ("ablations={short: {step: 1}}", r"ablations\.short\.step"),
         ("note_lm.max_length=4096", r"contrastive_8k\.max_length"),
     ],
 )

@@ -1,7 +1,7 @@
 """What an earlier release stored still opens, and is still done.
 
 Each zip in released/ is part of that release's `smoke` run, on simulated data: its params and manifests, its
-tables and shards, and one coder with its scores.
+tables and shards, and one coder with its scores. From 0.2 it also has the first stage and a re-ranker.
 """
 
 import shutil
@@ -11,19 +11,41 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nclib import checkpoints, cohort, profiles, prompts, shards
+from nclib import checkpoints, cohort, profiles, prompts, shards, tasks
+from nclib.rankings import Ranking
+from nclib.reranking import Reranking
 from nclib.workbook import Workbook
 
+RELEASED = Path(__file__).with_name("released")
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("released").glob("*.zip")), ids=lambda path: path.stem)
+
+@pytest.fixture(params=sorted(RELEASED.glob("*.zip")), ids=lambda path: path.stem)
 def workbook(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path)
     return Workbook(profiles.load(tmp_path / "params.yaml", out=tmp_path))
 
 
 def test_nothing_that_was_trained_is_trained_again(workbook):
-    trained = [stage for stage in workbook.stages() if "steps" in stage.settings]
-    assert len(trained) == 15 and all(stage.done for stage in trained)
+    trained = [stage for stage in workbook.stages() if stage.trains]
+    assert len(trained) == (13 if "full" in workbook.tasks else 15) and all(stage.done for stage in trained)
+
+
+def test_a_stored_ridge_first_stage_stays_under_its_profiles_name_until_a_method_is_named(tmp_path):
+    shutil.unpack_archive(RELEASED / "0.2.zip", tmp_path)
+    kept, changed = (
+        Workbook(profiles.load("smoke", ["seeds=7", *more], tmp_path))
+        for more in ([], ["retriever.method=spans"])
+    )
+    [reranker] = kept.reported("full")
+    assert reranker.stage.done and not changed.first_stage.done
+    task = tasks.read(kept.data.folder, shards.Shards.open(kept.tokens.folder).index, kept.params, ["full"])[
+        "full"
+    ]
+    first, stored = (Ranking.read(stage.folder, task, "dev") for stage in (kept.first_stage, reranker.stage))
+    model = checkpoints.load(reranker.stage.folder, reranker.model)
+    notes = shards.Notes(shards.Shards.open(kept.tokens.folder), task.rows("dev"), model.encoder)
+    again = Reranking(model, notes, first, first.descriptions(task), task.positives["dev"], 500, 7).predict()
+    np.testing.assert_allclose(again.scores, stored.scores_of(first), atol=1e-5)
 
 
 def test_a_stored_coder_gives_its_stored_scores_on_the_stored_notes(workbook):

@@ -136,9 +136,14 @@ def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_p
     expected = [
         ["cpu", name, system] for name in WORKLOADS for system in ("ours", "ours_dense", "paper", "stock")
     ]
-    assert rows.iloc[:, :3].values.tolist() == [["A100", "inference", "ours"], *expected]
+    assert rows.iloc[:, :3].values.tolist() == [
+        ["A100", "inference", "ours"],
+        *expected,
+        ["cpu", "coder", "ours"],
+    ]
+    assert (rows[["items_per_s", "first_item_s"]][-1:] > 0).all(axis=None)
     assert rows.columns[3] == "items_per_s" and (
-        rows[["items_per_s", "tokens_per_s", "peak_gib"]][1:] > 0
+        rows[["items_per_s", "tokens_per_s", "peak_gib"]][1:-1] > 0
     ).all(axis=None)
     assert len(pd.read_csv(tmp_path / "lengths.csv")) == 8 and (tmp_path / "lengths.png").exists()
 

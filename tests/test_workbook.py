@@ -40,14 +40,14 @@ def for_seed(names, seed=7):
         ("compute.token_budget=99", set()),
         ("data.open=false", set()),
         ("finetune.models=[notelm_4k]", {"results"}),
-        ("embeddings.codes=30", {"embeddings"}),
+        ("embeddings.codes=30", {"embeddings", "explorer"}),
         ("finetune.steps=9", for_seed(MODELS) | {"results"}),
         ("span_finetune.steps=9", for_seed([SPAN]) | {"results"}),
         ("seeds=[7, 8]", for_seed([*MODELS, SPAN, SPAN + "_untrained", "tfidf"], 8) | {"results"}),
         (
             "descriptions.steps=9",
             for_seed(["notecontrast_8k_icd", SPAN, SPAN + "_untrained"])
-            | {"notecontrast_8k_icd", "results", "embeddings"},
+            | {"notecontrast_8k_icd", "results", "embeddings", "explorer"},
         ),
     ],
 )
@@ -104,31 +104,39 @@ def test_a_newer_manifest_is_refused_and_not_overwritten(tmp_path):
 
 ALL = "tasks=top50,rare50,full"
 ICD = "notecontrast_8k_icd"
+RERANKED = for_seed([f"full/{ICD}", f"full/{ICD}_mixed"]) | {"full/rankings"}
 GRID = "rerank.grid.learning_rate=1e-5,1e-4"
 
 
 @pytest.mark.parametrize(
     ("setting", "expected"),
     [
-        ("rerank.steps=9", for_seed([f"full/{ICD}"])),
-        ("retriever.candidates=9", for_seed([f"full/{ICD}"]) | {"full/first_stage"}),
+        ("rerank.steps=9", RERANKED),
+        ("retriever.denied=learn", RERANKED | {"full/first_stage"}),
+        ("matching.rounds=1", RERANKED | {"full/first_stage", "full/matcher"}),
+        ("ablations={plain: {start: backbone}}", {"full/ablations/plain"}),
+        (
+            "retriever.candidates=9",
+            RERANKED | {"full/first_stage"} | for_seed(["full/tfidf", "full/label_attention"]),
+        ),
         ("rare_finetune.from_top50=[]", set()),
         ("finetune.steps=9", for_seed([*MODELS, f"rare50/{ICD}_from_top50"])),
         (
             "task.rare_below=5",
-            for_seed([f"rare50/{ICD}", f"rare50/{ICD}_from_top50", "rare50/tfidf"]) | {"rare50/labels"},
+            for_seed(f"rare50/{name}" for name in (ICD, f"{ICD}_from_top50", "label_attention", "tfidf"))
+            | {"rare50/labels"},
         ),
     ],
 )
 def test_a_task_reopens_no_other(tmp_path, setting, expected):
     finish_all(workbook(tmp_path, ALL))
-    assert left(workbook(tmp_path, ALL, setting)) == expected | {"results"}
+    assert left(workbook(tmp_path, ALL, setting)) == expected | {"results", "coder"}
 
 
 def test_more_tasks_leave_top50_done_and_no_stage_shares_a_title_or_a_folder(tmp_path):
     finish_all(workbook(tmp_path))
     book = workbook(tmp_path, ALL, GRID)
-    assert all(title.startswith(("rare50/", "full/", "results")) for title in left(book))
+    assert all(title.startswith(("rare50/", "full/", "results", "coder")) for title in left(book))
     stages = list(workbook(tmp_path, ALL, GRID, "seeds=[7, 8]").stages())
     assert len({stage.title for stage in stages}) == len(stages)
     assert not any(a is not b and a.folder.is_relative_to(b.folder) for a in stages for b in stages)
@@ -147,7 +155,7 @@ def test_the_grid_runs_with_the_first_seed_alone_and_the_others_wait(tmp_path):
         workbook(tmp_path, "tasks=full", "seeds=[3, 1, 2]", GRID, "rerank.grid.weight_decay=0,0.1")
     )
     trained = {name: sum("steps" in stage.settings for stage in job.stages) for name, job in plan.items()}
-    assert [trained[f"07_finetune_seed_{seed}"] for seed in (3, 1, 2)] == [4, 1, 1]
+    assert [trained[f"07_finetune_seed_{seed}"] for seed in (3, 1, 2)] == [5, 2, 2]  # with label attention
     assert "07_finetune_seed_3" in jobs.needs(plan["07_finetune_seed_1"])
 
 
@@ -175,7 +183,7 @@ def test_a_candidates_file_is_hashed_and_is_read_before_any_training(tmp_path):
     finish_all(book := workbook(tmp_path, *settings))
     assert book.first_stage in jobs.plan(book)["01_data"].stages and "06_retriever" not in jobs.plan(book)
     path.write_text("hadm_id,code\n1,486\n")
-    assert left(workbook(tmp_path, *settings)) == {"full/first_stage", f"full/{ICD}, seed 7", "results"}
+    assert left(workbook(tmp_path, *settings)) == RERANKED | {"full/first_stage", "results"}
     path.write_text("hadm_id,text\n1,486\n")
     with pytest.raises(UserError, match="has no column CODE"):
         workbook(tmp_path, *settings)

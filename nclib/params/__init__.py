@@ -9,7 +9,7 @@ from nclib.params.coding import (
     Finetune,
     LabelAttention,
     Matching,
-    MatchingPhase,
+    MatchingRound,
     RareFinetune,
     Rerank,
     Retriever,
@@ -80,6 +80,6 @@ class Params(Section):
 
 def key_of(section: Section, name: str) -> str:
     """A key as `--set` takes it, for messages."""
-    kind = Matching if isinstance(section, MatchingPhase) else type(section)
+    kind = Matching if isinstance(section, MatchingRound) else type(section)
     owners = [key for key, field in Params.model_fields.items() if field.annotation is kind]
     return ".".join([*owners[:1], name])

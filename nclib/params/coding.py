@@ -86,7 +86,7 @@ class Retriever(Section):
         return values
 
 
-class MatchingPhase(Schedule):
+class MatchingRound(Schedule):
     """One of the fits that `Matching` is made of."""
 
 
@@ -96,8 +96,6 @@ class Matching(Section):
     start: Literal["backbone"] | ModelName = "notecontrast_8k_icd"
     catalogue: Literal["whole", "near_training"] = "whole"  # or only the training codes and their siblings
     further_names: bool = True  # inclusion terms, beside a code's title
-    name_steps: NonNegativeInt = 0  # on the catalogue alone, before any note
-    name_batch_size: PositiveInt = 64
     steps: NonNegativeInt = 15_000
     batch_size: PositiveInt = 16
     learning_rate: Rate = 5e-5
@@ -107,14 +105,11 @@ class Matching(Section):
     hard_negatives: NonNegativeInt = 16  # for each note of a batch
     random_negatives: NonNegativeInt = 2
 
-    def phase(self, steps: int, batch_size: int) -> MatchingPhase:
-        rates = self.model_dump(include={"learning_rate", "warmup_steps", "weight_decay"})
-        return MatchingPhase(steps=steps, batch_size=batch_size, evaluations=1, **rates)
-
-    def schedules(self) -> list[MatchingPhase]:
+    def schedules(self) -> list[MatchingRound]:
         """Of the rounds that have a step."""
+        shared = self.model_dump(include={"batch_size", "learning_rate", "warmup_steps", "weight_decay"})
         shares = (len(range(first, self.steps, self.rounds)) for first in range(self.rounds))
-        return [self.phase(steps, self.batch_size) for steps in shares if steps]
+        return [MatchingRound(steps=steps, evaluations=1, **shared) for steps in shares if steps]
 
 
 class LabelAttention(Schedule):

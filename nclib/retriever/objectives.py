@@ -1,4 +1,4 @@
-"""What the matcher learns from: the catalogue's own names, and then notes with their codes."""
+"""What the matcher learns from: notes with their codes, and the wrong codes that it likes best."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,46 +19,7 @@ from nclib.retriever.matcher import Matcher, Packed, Phrases, priors
 from nclib.steps import Batch, Loss
 
 RATE_FACTORS = {"odds": 50.0}  # a few numbers that have far to go
-NAME_SCALE = 20.0
 MINED = 64  # wrong codes kept for each note, from which its hard negatives are drawn
-
-
-class NamePairs:
-    """An inclusion term should find its code's title, among the batch's titles and a sibling of each."""
-
-    def __init__(self, model: Matcher, catalogue: Catalogue, token_budget: int) -> None:
-        self.model, self.catalogue, self.token_budget = model, catalogue, token_budget
-        codes = np.arange(len(catalogue)).repeat(np.diff(catalogue.name_starts))
-        terms = np.flatnonzero(~np.isin(catalogue.name_places, catalogue.titles))
-        terms = terms[np.unique(catalogue.name_places[terms], return_index=True)[1]]
-        self.terms, self.codes = catalogue.name_places[terms], codes[terms]
-
-    def __len__(self) -> int:
-        return len(self.terms)
-
-    def prepare(self, batch: Batch) -> tuple[Packed, np.ndarray, int]:
-        catalogue, categories = self.catalogue, self.catalogue.categories
-        siblings = [
-            batch.rng(i).choice(np.flatnonzero(categories == categories[self.codes[i]]))
-            for i in batch.indices
-        ]
-        codes = np.r_[self.codes[batch.indices], siblings]
-        terms, titles = self.terms[batch.share], np.unique(catalogue.titles[codes])
-        is_right = np.zeros((len(terms), len(titles)), bool)
-        for code in codes:  # several codes can have one term
-            is_right[
-                np.isin(terms, catalogue.names_of(code)), titles.searchsorted(catalogue.titles[code])
-            ] = True
-        names = [catalogue.names[place] for place in np.r_[terms, titles]]
-        packed = Phrases.of_names(names, self.model.encoder).packed(self.token_budget)
-        return packed, is_right, len(batch.indices)
-
-    def losses(self, prepared: tuple[Packed, np.ndarray, int]) -> Iterator[Loss]:
-        packed, is_right, count = prepared
-        terms, titles = self.model(packed).split(list(is_right.shape))
-        shares = (NAME_SCALE * terms @ titles.T).log_softmax(1)
-        right = shares.masked_fill(~self.model.upload(is_right), -torch.inf).logsumexp(1)
-        yield Loss(-right.sum() / count, packed.tokens)
 
 
 @dataclass(frozen=True)

@@ -70,10 +70,6 @@ class Ranker:
     def rank_dev(self, dev: Sequence[Listed]) -> Ranking:
         return self._ranking(zip(dev, self._held_out(dev), strict=True), self._demotes)
 
-    def rank_unmixed(self, notes: Iterable[Listed]) -> Ranking:
-        """By the matcher's own logit."""
-        return self._ranking(((note, note.signals[:, 0]) for note in notes), demotes=False)
-
     def measure(self, dev: Ranking) -> dict[str, float]:
         gold, scores = dev.matrices(self.task.positives["dev"])
         values = metrics.evaluate(gold, scores, metrics.best_threshold(gold, scores), self.task.seen)

@@ -63,6 +63,10 @@ class Signals:
             [len(label.partition(":")[2]) for label in catalogue.codes.index],
         ]
 
+    def warm_up(self) -> None:
+        """Build now what the first note would have to wait for."""
+        _ = self._rarity, self._priors, self.catalogue.families, self.index.priors
+
     def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
         """Of a note that has a span."""
         spans = self.index.matcher.embed_spans(note)

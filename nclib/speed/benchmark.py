@@ -11,7 +11,7 @@ import torch
 
 from nclib import devices
 from nclib.params import Compute, Params
-from nclib.speed import trials
+from nclib.speed import coding, trials
 from nclib.speed.ours import Shape
 from nclib.speed.trials import Trial
 from nclib.speed.workloads import SIZES, STRATA, WORKLOADS, Workload
@@ -77,6 +77,13 @@ class Benchmark:
         return pd.DataFrame(
             [common | {"system": system} | self._figures(timed) for system, timed in best.items()]
         )
+
+    def coder_row(self) -> pd.DataFrame:
+        """It has no baseline. It runs in the precision that `notecontrast code` would use."""
+        self.report("the coder, against the whole catalogue")
+        compute = self.compute.model_copy(update={"precision": "auto"})
+        timed = trials.apart(coding.run, self.shape, compute, self.speed.seconds) or {}
+        return pd.DataFrame([{"device": self.device_name, "workload": "coder", "system": "ours", **timed}])
 
     def reading_times(self) -> pd.DataFrame:
         rows, lengths = [], sorted(self.speed.lengths)

@@ -27,6 +27,7 @@ def store(rows: pd.DataFrame, path: Path) -> None:
 
 def ratios(rows: pd.DataFrame) -> pd.DataFrame:
     """One device's rows: how many times as fast `ours` is as each baseline."""
+    rows = rows[rows["workload"].isin(WORKLOADS)]
     rates = rows.pivot(index="workload", columns="system", values="items_per_s").loc[
         rows["workload"].unique()
     ]

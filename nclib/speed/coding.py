@@ -1,0 +1,54 @@
+"""The finished coder's pace: random weights and name vectors, the real catalogue, and made-up notes."""
+
+import re
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from transformers import BertConfig, BertTokenizer
+
+from nclib import devices
+from nclib.encoders import NoteEncoder
+from nclib.note_coder import NoteCoder, Settings
+from nclib.params import Compute
+from nclib.retriever.catalogue import Catalogue
+from nclib.retriever.index import Index
+from nclib.retriever.matcher import Matcher
+from nclib.retriever.mixer import Mixer
+from nclib.retriever.signals import Signals
+from nclib.speed.ours import Shape
+
+SYSTEM_EXAMPLE = "icd10cm:I10"  # the catalogue is of its system
+WORDS, SENTENCE = 500, 20
+WHOLE_UP_TO = 8  # letters. A longer word is two tokens, which gives about 1.4 tokens a word.
+
+
+def run(shape: Shape, compute: Compute, seconds: float) -> dict[str, float | str]:
+    seen = pd.DataFrame({"description": ["example"], "training_notes": [1]}, [SYSTEM_EXAMPLE])
+    catalogue, rng = Catalogue.build(seen), np.random.default_rng(0)
+    words = np.array(re.findall("[a-z]+", " ".join(catalogue.names)), object)
+    pieces = {piece for word in set(words) for piece in (word[:WHOLE_UP_TO], f"##{word[WHOLE_UP_TO:]}")}
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *sorted(pieces)]
+    tokenizer = BertTokenizer(vocab={token: place for place, token in enumerate(tokens)})
+    encoder = NoteEncoder(BertConfig(**shape.config(512, len(tokens))), tokenizer, "dense")
+    matcher = devices.place(Matcher(encoder), compute)
+    vectors = F.normalize(torch.randn(len(catalogue.names), encoder.width, device=encoder.device))
+    coder = NoteCoder(Signals(Index(matcher, catalogue, vectors)), Mixer(), Settings(0.5, 300, True))
+    coder.signals.warm_up()
+
+    times: list[float] = []
+    token_count = 0
+    while len(times) < 2 or sum(times) < seconds:
+        note = " ".join(" ".join(own) + "." for own in rng.choice(words, (WORDS // SENTENCE, SENTENCE)))
+        began = perf_counter()
+        coder.code(note, top=15)
+        times.append(perf_counter() - began)
+        token_count += len(encoder.word_ids(note))
+    return {
+        "items_per_s": len(times) / sum(times),
+        "tokens_per_s": token_count / sum(times),
+        "first_item_s": times[0],
+        "model": shape.size.shape,
+    }

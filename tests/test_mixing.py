@@ -1,0 +1,47 @@
+"""A re-ranker's scores beside the first stage's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+from test_reranking import CANDIDATES, GOLD
+
+from nclib import metrics, mixing
+from nclib.rankings import Ranking
+
+RNG = np.random.default_rng(0)
+TRUTH = RNG.random((200, 30)) < 0.15
+
+
+def ranking(signal):
+    scores = signal * TRUTH + RNG.normal(size=TRUTH.shape) - 2
+    return Ranking.of_best(pd.Index(map(str, range(30))), scores.astype(np.float32), 30)
+
+
+def test_a_reranker_is_kept_if_it_helps_and_else_the_ranking_is_the_first_stages():
+    first, positives = ranking(1.5), csr_array(TRUTH)
+    mix, gain = mixing.choose(first, helper := ranking(1.5), positives)
+    maps = [one.average_precisions(positives).mean() for one in (first, helper, mix.ranking(first, helper))]
+    assert maps[2] - maps[0] == pytest.approx(gain["dev_map_gain"]) and maps[2] > max(maps[:2]) + 0.05
+    for useless in (ranking(0), ranking(-2)):
+        assert mixing.choose(first, useless, positives)[0].ranking(first, useless) is first
+
+
+def test_average_precisions_equal_those_of_the_metrics():
+    expected = metrics.average_precisions(metrics.gold_ranks(*CANDIDATES.matrices(GOLD)))
+    np.testing.assert_allclose(CANDIDATES.average_precisions(GOLD), expected)
+
+
+def test_ties_do_not_go_to_the_tasks_own_labels():
+    tied = replace(CANDIDATES, scores=np.where(CANDIDATES.places < 0, -np.inf, 1).astype(np.float32))
+    ranks = [metrics.gold_ranks(*one.matrices(GOLD))[0].tolist() for one in (tied, tied.untied())]
+    assert ranks == [[1], [2]]
+
+
+def test_candidates_past_the_reranked_ones_follow_in_their_old_order():
+    head = CANDIDATES.head(2)
+    whole = CANDIDATES.with_head(replace(head, scores=np.where(head.places < 0, -np.inf, [[-7, 5]])))
+    assert whole.places.tolist() == [[0, 4, 1, 2, 3], [1, 2, 0, -1, -1], [-1] * 5, [4, 3, 0, 1, -1]]
+    np.testing.assert_allclose(whole.scores_of(CANDIDATES)[1], [-7, 5, -7, -np.inf, -np.inf])
