@@ -4,6 +4,7 @@ import string
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, BertConfig, BertTokenizer
 from transformers.utils import cached_file
@@ -20,9 +21,17 @@ transformers_logging.set_verbosity_error()
 transformers_logging.disable_progress_bar()
 
 
+def _is_cached(name: str) -> bool:
+    """Then the hub is not asked, which without a network would mean minutes of retries."""
+    needed = ("config.json", "tokenizer.json", "model.safetensors")
+    return not Path(name).is_dir() and all(
+        isinstance(try_to_load_from_cache(name, file), str) for file in needed
+    )
+
+
 def load_tokenizer(backbone: Backbone) -> Any:
     if backbone.name != TINY:
-        tokenizer = AutoTokenizer.from_pretrained(backbone.name)
+        tokenizer = AutoTokenizer.from_pretrained(backbone.name, local_files_only=_is_cached(backbone.name))
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of missing files
             raise UserError(f"backbone.name: {backbone.name} has no tokenizer files")
         return tokenizer
@@ -55,14 +64,14 @@ def load_config(backbone: Backbone) -> Any:
 
 def _published_config(name: str) -> Any:
     try:
-        config = AutoConfig.from_pretrained(name)
+        config = AutoConfig.from_pretrained(name, local_files_only=_is_cached(name))
     except (OSError, ValueError, HFValidationError):
         raise UserError(f"backbone.name: {name} is no model folder and was not found on the hub") from None
     if config.model_type not in MODEL_TYPES:
         raise UserError(f"backbone.name: {name} is a {config.model_type} model, not a BERT or RoBERTa")
     try:
         if not (Path(name) / "model.safetensors.index.json").exists():
-            cached_file(name, "model.safetensors")
+            cached_file(name, "model.safetensors", local_files_only=_is_cached(name))
     except OSError:
         raise UserError(
             f"backbone.name: {name} has no model.safetensors, and pickles are not loaded"
@@ -77,7 +86,11 @@ def load(backbone: Backbone) -> tuple[NoteEncoder, bool]:
     if backbone.name == TINY:
         return encoder, False
     stock, report = AutoModelForMaskedLM.from_pretrained(
-        backbone.name, config=config, use_safetensors=True, output_loading_info=True
+        backbone.name,
+        config=config,
+        use_safetensors=True,
+        output_loading_info=True,
+        local_files_only=_is_cached(backbone.name),
     )
     missing = sorted(report["missing_keys"])
     if gaps := [key for key in missing if key.startswith(stock.base_model_prefix)]:

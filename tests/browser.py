@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 FLAGS = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]  # WebGL without a GPU
 FLAGS += ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
-WAIT_MS = 180_000
+WAIT_MS = 90_000
 
 
 @contextmanager
@@ -47,8 +47,8 @@ def point_at(page, side, point):
     """Move the mouse there, and wait for the tip."""
     maps = page.locator(".nc-maps")
     maps.scroll_into_view_if_needed()
-    box = maps.locator(".nsewdrag").nth(side == "text").bounding_box()
-    across, up = ((value + 1.25) / 2.5 for value in point)
+    box = maps.locator(".nsewdrag").nth(int(side == "text")).bounding_box()
+    across, up = ((float(value) + 1.25) / 2.5 for value in point)
     x, y = box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
     page.mouse.move(x, y, steps=3)
     page.wait_for_selector(".nc-tip")

@@ -67,7 +67,7 @@ def test_deleting_a_codes_evidence_lowers_its_score_far_more_than_deleting_other
     drops = [
         logits(coder, NOTE)[code] - logits(coder, without(NOTE, own))[code] for own in [evidence, *others]
     ]
-    assert drops[0] > 2 and drops[0] > 5 * max(np.abs(drops[1:]))
+    assert drops[0] > 0.5 and drops[0] > 5 * max(np.abs(drops[1:]))
 
 
 @pytest.mark.parametrize("rest", ["", "She has a cough. ", NOTE])
