@@ -39,7 +39,7 @@ def choose(first: Ranking, reranked: Ranking, positives: csr_array) -> tuple[Mix
     if hits.any() and not hits.all():
         scores = np.c_[first.scores[kept], log_expit(reranked.scores_of(first)[kept])].astype(float)
         fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(scores, hits)
-        mix = Mix(*fitted.coef_[0].tolist(), fitted.intercept_.item())
+        mix = Mix(*np.r_[fitted.coef_[0], fitted.intercept_].tolist())
     gains = mix.ranking(first, reranked).average_precisions(positives) - first.average_precisions(positives)
     gain, error = float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
     helps = mix.reranker > 0 and gain > STANDARD_ERRORS * error

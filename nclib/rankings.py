@@ -77,6 +77,13 @@ class Ranking:
             scores[:, column] = np.minimum(scores[:, column], np.nextafter(scores[:, column - 1], -np.inf))
         return replace(self, places=places, scores=scores)
 
+    def among(self, rows: np.ndarray, note_count: int) -> Self:
+        """As those rows of a ranking whose other notes have no candidate."""
+        kept = self.places != NOTHING
+        return self.from_rows(
+            self.labels, note_count, rows[kept.nonzero()[0]], self.places[kept], self.scores[kept]
+        )
+
     def head(self, depth: int | None) -> Self:
         return replace(self, places=self.places[:, :depth], scores=self.scores[:, :depth])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from nclib import estimates, jobs, profiles, report, stops
+from nclib import estimates, jobs, profiles, stops
 from nclib.errors import DISK_FULL, UserError
 from nclib.jobs import Job
 from nclib.params import Params
@@ -111,6 +111,8 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
             end="",
         )
         return
+    from nclib import report  # a dry run need not wait for the plotting libraries
+
     (params.out / "logs").mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(params.out / "logs" / "run.lock", timeout=0):

@@ -142,7 +142,8 @@ class Workbook:
 
     def label_attention(self, seed: int) -> dict[str, Stage]:
         """By task."""
-        params, stages = self.params, {}
+        params = self.params
+        stages: dict[str, Stage] = {}
         for task in (task for task in self.tasks if task in params.label_attention.tasks):
             settings = params.label_attention.settings("tasks") | {"backbone": params.backbone.settings()}
             settings |= {"candidates": params.retriever.candidates} if task == "full" else {}

@@ -23,6 +23,6 @@ span_finetune:
 matching: {start: backbone, steps: 600, batch_size: 4, learning_rate: 1e-4, warmup_steps: 15, rounds: 3}
 rerank: {depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
 label_attention:
-  {tasks: [full], steps: 375, batch_size: 4, learning_rate: 1e-4, head_rate_factor: 50, warmup_steps: 15,
+  {tasks: [full], steps: 250, batch_size: 4, learning_rate: 1e-4, head_rate_factor: 50, warmup_steps: 15,
    evaluations: 1}
 compute: {token_budget: 12288}

@@ -2,7 +2,7 @@
 #   notecontrast run codiesp_ablation --until 06
 extends: codiesp
 tasks: [full]
-matching: {start: backbone, catalogue: near_training, steps: 125, rounds: 1}
+matching: {start: backbone, catalogue: near_training, notes: 250, steps: 60, warmup_steps: 6, rounds: 1}
 ablations:
   pretrained: {start: notecontrast_8k_icd}
   no_hard_negatives: {hard_negatives: 0, random_negatives: 18}

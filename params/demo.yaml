@@ -23,6 +23,8 @@ span_finetune:
 rare_finetune:
   {models: [notelm_4k, notecontrast_8k_icd], from_top50: [notecontrast_8k_icd], steps: 40, batch_size: 8,
    learning_rate: 4e-4, warmup_steps: 4, evaluations: 2}
-retriever: {candidates: 20}
-rerank: {slots: 10, name_words: 8, steps: 400, batch_size: 8, learning_rate: 4e-4, warmup_steps: 30, evaluations: 1}
+retriever: {candidates: 50}
+matching: {notes: 400, steps: 100, batch_size: 8, learning_rate: 2e-4, warmup_steps: 8, rounds: 1, hard_negatives: 8}
+rerank:
+  {depth: 10, slots: 10, name_words: 8, steps: 50, batch_size: 8, learning_rate: 4e-4, warmup_steps: 5, evaluations: 1}
 compute: {token_budget: 8192}

@@ -17,7 +17,7 @@ rare_finetune:
   {models: [notecontrast_8k_icd], from_top50: [notecontrast_8k_icd], steps: 2, batch_size: 4, warmup_steps: 1,
    evaluations: 1}
 retriever: {candidates: 10}
-matching: {catalogue: near_training, steps: 4, batch_size: 4, warmup_steps: 1, rounds: 2, hard_negatives: 4}
+matching: {catalogue: near_training, notes: 24, steps: 4, batch_size: 4, warmup_steps: 1, rounds: 2, hard_negatives: 4}
 rerank: {slots: 5, steps: 2, batch_size: 4, warmup_steps: 1, evaluations: 1}
 label_attention: {tasks: [rare50, full], steps: 2, batch_size: 4, warmup_steps: 1, evaluations: 1}
 embeddings: {codes: 60}

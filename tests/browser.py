@@ -48,7 +48,7 @@ def point_at(page, side, point):
     maps = page.locator(".nc-maps")
     maps.scroll_into_view_if_needed()
     box = maps.locator(".nsewdrag").nth(int(side == "text")).bounding_box()
-    across, up = ((float(value) + 1.25) / 2.5 for value in point)
+    across, up = ((float(value) + 1.06) / 2.12 for value in point)
     x, y = box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
     page.mouse.move(x, y, steps=3)
     page.wait_for_selector(".nc-tip")

@@ -45,3 +45,8 @@ def test_candidates_past_the_reranked_ones_follow_in_their_old_order():
     whole = CANDIDATES.with_head(replace(head, scores=np.where(head.places < 0, -np.inf, [[-7, 5]])))
     assert whole.places.tolist() == [[0, 4, 1, 2, 3], [1, 2, 0, -1, -1], [-1] * 5, [4, 3, 0, 1, -1]]
     np.testing.assert_allclose(whole.scores_of(CANDIDATES)[1], [-7, 5, -7, -np.inf, -np.inf])
+
+
+def test_a_ranking_of_some_notes_leaves_the_others_without_candidates():
+    spread = CANDIDATES.among(np.array([0, 2, 3, 5]), 7)
+    assert (spread.places[[0, 2, 3, 5]] == CANDIDATES.places).all() and (spread.places[[1, 4, 6]] < 0).all()

@@ -71,7 +71,7 @@ class Maps {
   }
 
   layout() {
-    const axis = { range: [-1.25, 1.25], showticklabels: false, showgrid: false, zeroline: false, ticks: "" };
+    const axis = { range: [-1.06, 1.06], showticklabels: false, showgrid: false, zeroline: false, ticks: "" };
     const frame = { ...axis, showline: true, mirror: true, linecolor: "#ccc" };
     const heading = (text, x) => {
       return { text, x, y: 1, xref: "paper", yref: "paper", xanchor: "center", yanchor: "bottom", showarrow: false };

@@ -69,17 +69,13 @@ class Spaces:
 
     def aligned(self) -> Self:
         """Each stage turned to lie over the last. Its two sides turn together, so they stay as they were."""
-        last, turned = list(STAGES)[-1], {}
-        for stage in STAGES:
-            ours, target = (
-                np.vstack([self.spaces[one, side].points for side in SIDES]) for one in (stage, last)
-            )
-            rotation, scale = orthogonal_procrustes(ours, target)[0], 1 / np.abs(target).max()
-            for side in SIDES:
-                space = self.spaces[stage, side]
-                turned[stage, side] = Space(
-                    space.vectors, (scale * space.points @ rotation).astype(np.float32)
-                )
+        both = {stage: np.vstack([self.spaces[stage, side].points for side in SIDES]) for stage in STAGES}
+        turns = {stage: orthogonal_procrustes(both[stage], [*both.values()][-1])[0] for stage in STAGES}
+        extent = max(np.abs(both[stage] @ turns[stage]).max() for stage in STAGES)  # which becomes 1
+        turned = {
+            (stage, side): Space(vectors, (points @ turns[stage] / extent).astype(np.float32))
+            for (stage, side), (vectors, points) in self.spaces.items()
+        }
         return type(self)(self.codes, turned)
 
     def first(self, count: int) -> Self:

@@ -96,6 +96,7 @@ class Matching(Section):
     start: Literal["backbone"] | ModelName = "notecontrast_8k_icd"
     catalogue: Literal["whole", "near_training"] = "whole"  # or only the training codes and their siblings
     further_names: bool = True  # inclusion terms, beside a code's title
+    notes: Annotated[PositiveInt | None, ADDED] = None  # a sample of training, for it and the re-rankers
     steps: NonNegativeInt = 15_000
     batch_size: PositiveInt = 16
     learning_rate: Rate = 5e-5

@@ -92,7 +92,7 @@ def held_out_logits(
     """Each note's, from a mixer that was fitted on the other folds."""
     mixers = {}
     for fold in np.unique(folds):
-        others = np.flatnonzero(folds != fold)
+        others = np.flatnonzero(folds != fold).tolist()
         mixers[fold] = fit([signals[i] for i in others], [hits[i] for i in others], seed, without)
     return [mixers[fold].logits(own) for fold, own in zip(folds, signals, strict=True)]
 

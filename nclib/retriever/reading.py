@@ -78,7 +78,8 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
         for low, high in denial.denied(text[start:end]):
             is_denied[start + low : start + high] = True
 
-    passages, spans = [], []
+    passages: list[Tokens] = []
+    spans = []
     for start, own_end, end in _passages(offsets[:, 1].searchsorted(sentence_starts, "right"), len(ids)):
         own = [
             (len(passages), first, last, first_token[first] - start + 1, end_token[last] - start + 1)
