@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from nclib import files
 from nclib.retriever.signals import COLUMNS, IS_DENIED
 
-HIDDEN, STEPS, RATE, DECAY = 32, 150, 0.02, 20.0
+HIDDEN, STEPS, RATE, DECAY = 32, 200, 0.06, 40.0
 EASY_SHARE = 0.1  # of the wrong codes far down a shortlist, which are fitted in place of them all
 HARD_RANKS = 60
 MOST_NOTES = 2000  # to fit on
@@ -29,6 +29,8 @@ class Mixer(nn.Module):
         self.centre, self.factor = (nn.Parameter(torch.zeros(len(COLUMNS)), False) for _ in range(2))
         self.hidden, self.out = nn.Linear(len(COLUMNS), HIDDEN), nn.Linear(HIDDEN, 1, bias=False)
         self.direct = nn.Linear(len(COLUMNS), 1)
+        for parameter in (*self.direct.parameters(), self.out.weight):  # it starts as the matcher alone
+            nn.init.zeros_(parameter)
 
     def forward(self, signals: Tensor) -> Tensor:
         scaled = (signals - self.centre) * self.factor
