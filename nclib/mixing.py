@@ -20,27 +20,33 @@ class Mix:
     reranker: float = 0.0
     bias: float = 0.0
 
-    def logits(self, first: np.ndarray, reranked: np.ndarray) -> np.ndarray:
+    def logits(self, first: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """The re-ranker enters as a log probability: it can doubt a candidate more than it can vouch."""
-        return (self.first * first + self.reranker * log_expit(reranked) + self.bias).astype(np.float32)
+        return (self.first * first + self.reranker * log_expit(answers) + self.bias).astype(np.float32)
 
-    def ranking(self, first: Ranking, reranked: Ranking) -> Ranking:
+    def ranking(self, first: Ranking, answers: np.ndarray) -> Ranking:
         if not self.reranker:
             return first
         kept, scores = first.places != NOTHING, first.scores.copy()
-        scores[kept] = self.logits(scores[kept], reranked.scores_of(first)[kept])
+        scores[kept] = self.logits(scores[kept], answers[kept])
         return replace(first, scores=scores).untied()
 
 
-def choose(first: Ranking, reranked: Ranking, positives: csr_array) -> tuple[Mix, dict[str, float]]:
+def answers_for(first: Ranking, reranked: Ranking, depth: int | None) -> np.ndarray:
+    """The re-ranker's logits in the first stage's cells. One that it did not read gets the note's lowest."""
+    answers = reranked.scores_of(first)
+    return np.maximum(answers, answers[:, :depth].min(1, keepdims=True))
+
+
+def choose(first: Ranking, answers: np.ndarray, positives: csr_array) -> tuple[Mix, dict[str, float]]:
     """Give it dev. Also returns what the best mix would add to MAP, and that gain's standard error."""
     kept = first.places != NOTHING
     hits, mix = first.hits(positives)[kept], Mix()
     if hits.any() and not hits.all():
-        scores = np.c_[first.scores[kept], log_expit(reranked.scores_of(first)[kept])].astype(float)
+        scores = np.c_[first.scores[kept], log_expit(answers[kept])].astype(float)
         fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(scores, hits)
         mix = Mix(*np.r_[fitted.coef_[0], fitted.intercept_].tolist())
-    gains = mix.ranking(first, reranked).average_precisions(positives) - first.average_precisions(positives)
+    gains = mix.ranking(first, answers).average_precisions(positives) - first.average_precisions(positives)
     gain, error = float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
     helps = mix.reranker > 0 and gain > STANDARD_ERRORS * error
     return mix if helps else Mix(), {"dev_map_gain": gain, "standard_error": error}

@@ -38,7 +38,9 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
         "Threshold": f"{settings.threshold:.3f}",
         "Made by": f"notecontrast-workbook {version('notecontrast-workbook')}",
     }
-    about = tables.Table("about", "What it is.", pd.DataFrame(facts.items(), columns=["", "This coder"]))
+    about = tables.Table(
+        "about", "What it was made from.", pd.DataFrame(facts.items(), columns=["", "This coder"])
+    )
     return f"""# Model card: an ICD coder
 
 It reads a clinical note and gives ICD codes, each with a probability and the words behind it.

@@ -88,10 +88,12 @@ class Ranking:
         return replace(self, places=self.places[:, :depth], scores=self.scores[:, :depth])
 
     def with_head(self, head: Self) -> Self:
-        """With new scores for its first candidates. The others follow those, in their old order."""
+        """With new scores for its first candidates. The others keep their order, below every note's new
+        scores, so that no threshold calls them.
+        """
         if head.places.shape == self.places.shape:
             return head
-        scores = np.where(self.places == NOTHING, -np.inf, head.scores.min(1, keepdims=True))
+        scores = np.where(self.places == NOTHING, -np.inf, head.scores[head.places != NOTHING].min())
         scores[:, : head.scores.shape[1]] = head.scores
         return replace(self, scores=scores).untied()
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -12,6 +13,19 @@ from nclib.coders import title_of
 from nclib.figures import panels
 
 _MARKERS = "osD^vP*X<>p"
+
+
+def _for_print(title: str, height: float, **grid: Any) -> tuple[Figure, list[Axes]]:
+    """As wide as a page's text, so that its type keeps its size in a paper."""
+    figure = Figure(figsize=(7.2, height), layout="constrained")
+    figure.suptitle(title, fontsize=10)
+    each = list(figure.subplots(squeeze=False, **grid).flat)
+    for panel in each:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize=8)
+        for label in (panel.xaxis.label, panel.yaxis.label):
+            label.set_fontsize(8)
+    return figure, each
 
 
 def recall(curves: Mapping[str, np.ndarray], title: str) -> Figure:
@@ -28,7 +42,7 @@ def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
     rows = metrics.assign(row=metrics["task"] + ": " + metrics["model"].map(title_of))
     tasks = rows.drop_duplicates("row").set_index("row")["task"][::-1]
     colours = [f"C{list(rows['task'].unique()).index(task)}" for task in tasks]
-    figure, each = panels(len(names), title, width=3.8, height=1.2 + 0.3 * len(tasks))
+    figure, each = _for_print(title, 0.9 + 0.2 * len(tasks), ncols=len(names))
     for name, panel in zip(names, each, strict=True):
         own = rows[rows["metric"] == name]
         panel.barh(tasks.index, own.groupby("row")["value"].mean()[tasks.index], color=colours, alpha=0.45)
@@ -41,16 +55,16 @@ def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
 def differences(rows: pd.DataFrame, title: str) -> Figure:
     """Intervals that leave out zero are coloured."""
     names = list(rows["metric"].unique())
-    figure, each = panels(len(names), title, width=4.2, height=1.2 + 0.26 * len(rows) / len(names))
+    figure, each = _for_print(title, 1 + 0.3 * len(rows) / len(names), ncols=len(names))
     for name, panel in zip(names, each, strict=True):
         own = rows[rows["metric"] == name][::-1]
-        pairs = own["task"] + ": " + own["model"].map(title_of) + " − " + own["against"].map(title_of)
+        pairs = own["task"] + ": " + own["model"].map(title_of) + "\n− " + own["against"].map(title_of)
         colours = np.where(own["low"] > 0, "C0", np.where(own["high"] < 0, "C3", "grey")).tolist()
         panel.axvline(0, color="black", linewidth=0.6)
         panel.hlines(range(len(own)), own["low"], own["high"], colors=colours)
         panel.scatter(own["difference"], range(len(own)), s=14, color=colours)
-        panel.set_yticks(range(len(own)), pairs if panel is each[0] else [""] * len(own), fontsize=8)
-        panel.set(xlabel=f"difference in {name}", ylim=(-0.7, len(own) - 0.3))
+        panel.set_yticks(range(len(own)), pairs if panel is each[0] else [""] * len(own), fontsize=7)
+        panel.set(xlabel=f"difference in\n{name}", ylim=(-0.7, len(own) - 0.3))
     return figure
 
 
@@ -62,12 +76,13 @@ def by_group(rows: pd.DataFrame, y_label: str, title: str) -> Figure:
             "color": f"C{place}",
             "marker": _MARKERS[place % len(_MARKERS)],
             "linestyle": "",
-            "markersize": 5,
+            "markersize": 4,
         }
         for place, model in enumerate(models)
     }
-    height = 2.6 + 0.3 * rows.groupby("task")["group"].nunique().max()
-    figure, each = panels(len(tasks), title, width=max(4.6, 8 / len(tasks)), height=height)
+    heights = rows.groupby("task")["group"].nunique()[tasks] + 0.5
+    height = 1.3 + 0.7 * len(tasks) + 0.2 * heights.sum()
+    figure, each = _for_print(title, height, nrows=len(tasks), height_ratios=heights)
     for task, panel in zip(tasks, each, strict=True):
         own = rows[rows["task"] == task]
         groups, here = own.drop_duplicates("group").set_index("group")["gold"][::-1], own["model"].unique()
@@ -78,8 +93,8 @@ def by_group(rows: pd.DataFrame, y_label: str, title: str) -> Figure:
             range(len(groups)), [f"{name} ({gold:,})" for name, gold in groups.items()], fontsize=8
         )
         panel.hlines(np.arange(len(groups) - 1) + 0.5, 0, 1, colors="0.9", linewidth=0.6)
-        panel.set(title=task, xlabel="micro_f1", xlim=(0, 1), ylim=(-0.5, len(groups) - 0.5))
-    each[0].set_ylabel(f"{y_label} (test codes)")
+        panel.set(xlabel=f"micro_f1 on {task}", xlim=(0, 1), ylim=(-0.5, len(groups) - 0.5))
+    figure.supylabel(f"{y_label} (test codes)", fontsize=8)
     handles = [Line2D([], [], label=title_of(model), **style) for model, style in styles.items()]
-    figure.legend(handles=handles, loc="outside lower center", ncols=3, fontsize=9, frameon=False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=2, fontsize=8, frameon=False)
     return figure

@@ -16,7 +16,9 @@ HELD_OUT = ("dev", "test")
 COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
 
 
-def save_scores(folder: Path, task: Task, scores: Mapping[str, np.ndarray | Ranking]) -> float:
+def save_scores(
+    folder: Path, task: Task, scores: Mapping[str, np.ndarray | Ranking], least: float = -np.inf
+) -> float:
     """Write each split's ranking or note-by-label table. Returns the threshold, which only dev decides."""
     for split, own in scores.items():
         if isinstance(own, Ranking):
@@ -24,7 +26,8 @@ def save_scores(folder: Path, task: Task, scores: Mapping[str, np.ndarray | Rank
         else:
             table = pd.DataFrame(own, pd.Index(task.notes[split]["note_id"]), task.labels.index)
             table.to_parquet(folder / f"scores_{split}.parquet")
-    return metrics.best_threshold(*gold_and_scores(folder, task, "dev"))
+    gold, on_dev = gold_and_scores(folder, task, "dev")
+    return max(least, metrics.best_threshold(gold, np.where(on_dev >= least, on_dev, -np.inf)))
 
 
 def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:

@@ -103,7 +103,7 @@ def in_a_row(fits: Sequence[Fit]) -> Fit:
     history = pd.concat(fit.history.assign(step=fit.history["step"] + next(before)) for fit in fits)
     seconds = sum(fit.facts["tokens"] / max(1, fit.facts["tokens_per_second"]) for fit in fits)
     added = ("epochs", "last_step", "kept_step", "tokens")
-    facts = {name: sum(fit.facts[name] for fit in fits) for name in added}
+    facts = {name: round(sum(fit.facts[name] for fit in fits), 2) for name in added}
     return Fit(history, fits[-1].facts | facts | {"tokens_per_second": round(facts["tokens"] / seconds)})
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
-from test_reranking import CANDIDATES, GOLD
+from test_reranking import CANDIDATES, GOLD, task_of
 
-from nclib import metrics, mixing
+from nclib import metrics, mixing, results
 from nclib.rankings import Ranking
 
 RNG = np.random.default_rng(0)
@@ -22,10 +22,11 @@ def ranking(signal):
 
 def test_a_reranker_is_kept_if_it_helps_and_else_the_ranking_is_the_first_stages():
     first, positives = ranking(1.5), csr_array(TRUTH)
-    mix, gain = mixing.choose(first, helper := ranking(1.5), positives)
-    maps = [one.average_precisions(positives).mean() for one in (first, helper, mix.ranking(first, helper))]
+    answers = mixing.answers_for(first, helper := ranking(1.5), depth=None)
+    mix, gain = mixing.choose(first, answers, positives)
+    maps = [one.average_precisions(positives).mean() for one in (first, helper, mix.ranking(first, answers))]
     assert maps[2] - maps[0] == pytest.approx(gain["dev_map_gain"]) and maps[2] > max(maps[:2]) + 0.05
-    for useless in (ranking(0), ranking(-2)):
+    for useless in (ranking(0).scores_of(first), ranking(-2).scores_of(first)):
         assert mixing.choose(first, useless, positives)[0].ranking(first, useless) is first
 
 
@@ -40,13 +41,24 @@ def test_ties_do_not_go_to_the_tasks_own_labels():
     assert ranks == [[1], [2]]
 
 
-def test_candidates_past_the_reranked_ones_follow_in_their_old_order():
-    head = CANDIDATES.head(2)
-    whole = CANDIDATES.with_head(replace(head, scores=np.where(head.places < 0, -np.inf, [[-7, 5]])))
+def test_candidates_past_the_reranked_ones_follow_in_their_old_order_and_no_threshold_calls_them():
+    scores = np.array([[-7, 5], [2, 3], [-np.inf] * 2, [1, 4]], np.float32)
+    whole = CANDIDATES.with_head(replace(CANDIDATES.head(2), scores=scores))
     assert whole.places.tolist() == [[0, 4, 1, 2, 3], [1, 2, 0, -1, -1], [-1] * 5, [4, 3, 0, 1, -1]]
-    np.testing.assert_allclose(whole.scores_of(CANDIDATES)[1], [-7, 5, -7, -np.inf, -np.inf])
+    assert (whole.scores[:, 2:] <= -7).all()
+    assert mixing.answers_for(CANDIDATES, whole, depth=2)[1, :3].tolist() == [2, 3, 2]
 
 
 def test_a_ranking_of_some_notes_leaves_the_others_without_candidates():
     spread = CANDIDATES.among(np.array([0, 2, 3, 5]), 7)
     assert (spread.places[[0, 2, 3, 5]] == CANDIDATES.places).all() and (spread.places[[1, 4, 6]] < 0).all()
+
+
+def test_the_threshold_stays_above_its_floor_though_a_lower_one_would_score_better(tmp_path):
+    task = task_of({"dev": GOLD.toarray(), "test": GOLD.toarray()})
+    candidates = {"dev": replace(CANDIDATES, labels=task.labels.index.append(CANDIDATES.labels[3:]))}
+    assert [results.save_scores(tmp_path, task, candidates, least) for least in (-np.inf, -0.5, 7)] == [
+        -1,
+        0,
+        7,
+    ]

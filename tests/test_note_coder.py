@@ -179,3 +179,10 @@ def test_highlighting_keeps_the_note_as_text_where_evidence_overlaps():
     html = coder_review.highlighted("<b>a b c d</b> e", codes)
     assert html.count("<mark") == 3 and "&lt;b&gt;a</mark>" in html
     assert not any(tag in html for tag in ("<i>", "<script>", "<b>a"))
+
+
+def test_a_shortlist_of_nothing_but_denied_codes_gets_others_before_them(coder, monkeypatch):
+    monkeypatch.setattr("nclib.retriever.signals.SHORTLIST", 3)
+    short = replace(coder, settings=replace(coder.settings, candidates=3))
+    assert short.code("Diabetes.", top=1)[0].code.startswith("E11")
+    assert not any(code.code.startswith("E11") for code in short.code("No diabetes.", top=3))

@@ -56,7 +56,8 @@ class Index:
     def logits(self, cosines: np.ndarray, codes: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.matcher.odds(self.matcher.upload(cosines), self.priors[codes]).cpu().numpy()
 
-    def search(self, spans: Tensor, depth: int) -> Found:
+    def search(self, spans: Tensor, depth: int, below: float = np.inf) -> Found:
+        """The best codes, among those whose cosine is `below` that."""
         at_once = _COSINES_AT_ONCE * (1 if spans.device.type == "cpu" else 128)
         with devices.mixed_precision(self.matcher.encoder.compute, spans.device):
             each = [
@@ -64,9 +65,10 @@ class Index:
                 for some in spans.split(_SPANS_AT_ONCE)
             ]
         cosines, catalogue = torch.stack(each).amax(0).float().cpu().numpy(), self.catalogue
-        logits = self.logits(np.maximum.reduceat(cosines[catalogue.name_places], catalogue.name_starts[:-1]))
+        best = np.maximum.reduceat(cosines[catalogue.name_places], catalogue.name_starts[:-1])
+        logits = np.where(best < below, self.logits(best), -np.inf)
         depth = min(depth, len(logits))
-        codes = np.flatnonzero(logits >= np.partition(logits, -depth)[-depth])
+        codes = np.flatnonzero((logits >= np.partition(logits, -depth)[-depth]) & (best < below))
         codes = codes[np.argsort(-logits[codes], kind="stable")[:depth]]
         return Found(codes, self.best_names(codes, cosines), cosines)
 

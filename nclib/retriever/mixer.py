@@ -11,14 +11,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from nclib import files
-from nclib.retriever.signals import COLUMNS, IS_DENIED
+from nclib.retriever.signals import COLUMNS, DENIED_BEHIND, IS_DENIED
 
 HIDDEN, STEPS, RATE, DECAY = 32, 200, 0.06, 40.0
 EASY_SHARE = 0.1  # of the wrong codes far down a shortlist, which are fitted in place of them all
 HARD_RANKS = 60
 MOST_NOTES = 2000  # to fit on
 DENIED_CEILING = float(np.log(0.2 / 0.8))  # a logit
-DENIED_BEHIND = 5  # so many other codes come before a denied one
 
 
 class Mixer(nn.Module):

@@ -16,7 +16,7 @@ from nclib.retriever.signals import COLUMNS, GROUPS, Signals
 from nclib.tasks import Task
 
 FOLDS = 4  # of dev, so that no dev note is scored by a mixer that was fitted on its patient
-MEASURES = ["map", "map_seen", "map_unseen", "r_at_300", "micro_f1"]
+MEASURES = ["map", "map_seen", "map_unseen", "r_at_300"]
 SECONDS_BETWEEN_LINES = 60
 
 
@@ -48,6 +48,11 @@ class Ranker:
         self._places = self.labels.get_indexer(codes)
         self._encoder, self._demotes = index.matcher.encoder, settings.denied == "demote"
 
+    @property
+    def least_threshold(self) -> float:
+        """Data that codes denied findings would otherwise pull the threshold down to just under them."""
+        return mixer.DENIED_CEILING if self._demotes else -np.inf
+
     def shortlists(self, texts: Sequence[str]) -> Iterator[Listed]:
         reported = monotonic()
         for number, text in enumerate(texts, 1):
@@ -72,7 +77,7 @@ class Ranker:
 
     def measure(self, dev: Ranking) -> dict[str, float]:
         gold, scores = dev.matrices(self.task.positives["dev"])
-        values = metrics.evaluate(gold, scores, metrics.best_threshold(gold, scores), self.task.seen)
+        values = metrics.evaluate(gold, scores, threshold=0, seen=self.task.seen)
         return {name: values[name] for name in MEASURES if name in values}
 
     def ablation(self, dev: Sequence[Listed]) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from nclib.retriever.index import Found, Index
 from nclib.retriever.reading import Reading, meaningful
@@ -19,6 +20,7 @@ COLUMNS = [column for group in GROUPS.values() for column in group]
 IS_DENIED = COLUMNS.index("is_denied")
 SHORTLIST = 400  # codes, at least, that get signals
 DENIAL_COST = 0.15  # in cosine: a denied mention gives way to another that is at most so much worse
+DENIED_BEHIND = 5  # so many other codes come before a denied one
 LEAST_MENTION = 0.4  # a lower cosine is no mention, and so no denial either
 _STEM = 6  # letters that stand for a word: "infection" and "infectious" overlap
 
@@ -71,6 +73,16 @@ class Signals:
         """Of a note that has a span."""
         spans = self.index.matcher.embed_spans(note)
         found = self.index.search(spans, max(depth, SHORTLIST))
+        listed = self._with_signals(note, spans, found)
+        if (listed.signals[:, IS_DENIED] == 0).sum() >= DENIED_BEHIND:
+            return listed
+        # A note that only denies: codes that it does not mention at all are to come first.
+        others = np.setdiff1d(self.index.search(spans, DENIED_BEHIND, LEAST_MENTION).codes, found.codes)
+        codes = np.r_[found.codes, others]
+        more = Found(codes, self.index.best_names(codes, found.name_cosines), found.name_cosines)
+        return self._with_signals(note, spans, more)
+
+    def _with_signals(self, note: Reading, spans: Tensor, found: Found) -> Shortlist:
         codes, catalogue = found.codes, self.catalogue
         every = (self.index.vectors[self.index.matcher.upload(found.names)] @ spans.T).cpu().numpy()
         firsts = np.unique(note.passage, return_index=True)[1]
