@@ -76,9 +76,9 @@ def test_every_notebook_ran_and_drew_something_without_warnings(smoke):
 
 
 def test_pitfall_30_progress_shows_while_the_run_goes_on(smoke):
-    _, lines = smoke
+    out, lines = smoke
     assert any("code_encoder: step 1/6" in line and not finished for line, finished in lines)
-    assert len(lines) < 200
+    assert len(lines) < 6 * len(manifests(out))
 
 
 def test_metrics_have_one_row_for_each_combination(smoke):

@@ -150,7 +150,7 @@ def test_published_rows_need_real_files_the_published_lists_and_all_the_labels(p
     whole = book.params.task.model_copy(update={"labels": 50, "rare_labels": 50})
     monkeypatch.setattr(book, "params", book.params.model_copy(update={"task": whole}))
     found = {table.number: table for table in results.tables()}
-    assert [found[n].cells["Source"].value_counts().tolist() for n in (1, 2, 3)] == [[10, 5], [10, 7], [7, 2]]
+    assert [found[n].cells["Source"].value_counts().tolist() for n in (1, 2, 3)] == [[10, 5], [10, 7], [7, 4]]
     assert list(found[1].cells.iloc[9]) == [
         *("NoteContrast 8k ICD", "published", "93.8 ± 0.04", "95.4 ± 0.03", "69.2 ± 0.21", "73.6 ± 0.17"),
         "68.6 ± 0.18",
