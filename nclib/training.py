@@ -98,7 +98,7 @@ def fit(
 def in_a_row(fits: Sequence[Fit]) -> Fit:
     """The phases of one stage as if they were one fit. The last gives the facts that do not add up."""
     if not fits:
-        return Fit(Progress(0).history(), {})
+        return Fit(Progress(steps=1).history(), {})
     before = accumulate((fit.facts["last_step"] for fit in fits), initial=0)
     history = pd.concat(fit.history.assign(step=fit.history["step"] + next(before)) for fit in fits)
     seconds = sum(fit.facts["tokens"] / max(1, fit.facts["tokens_per_second"]) for fit in fits)

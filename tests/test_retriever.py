@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import gradients, schedule, tiny_notes
+from conftest import gradients, run_in_process, schedule, tiny_notes
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from nclib import cohort, params
+from nclib import cohort, params, report
 from nclib.packing import pack
 from nclib.retriever import denial, mixer, objectives, reading
 from nclib.retriever import index as index_module
@@ -180,3 +180,13 @@ def test_denied_codes_keep_their_order_behind_the_first_few():
     demoted = mixer.demoted(logits, signals)
     assert (demoted[2:] == logits[2:]).all() and demoted[6] > demoted[0] > demoted[1]
     assert expit(demoted[0]) <= 0.2
+
+
+def test_an_untrained_matcher_ranks_too_and_an_ablation_differs_only_by_what_it_changes(tmp_path):
+    ablations = "ablations={same: {steps: 0}, trained: {steps: 2, learning_rate: 0.01}}"
+    settings = "tasks=full", "matching.start=backbone", "matching.steps=0", ablations
+    book = run_in_process("smoke", tmp_path, *settings, until="06")
+    rows = book.retriever.ablation()
+    np.testing.assert_allclose(rows.loc["matching.steps: 0"], rows.loc["none"], atol=1e-6)
+    assert abs(rows["map"].iloc[-1] - rows.loc["none", "map"]) > 1e-4
+    assert book.retriever.matcher.history.empty and "full/matcher" in report.write(book).read_text()
