@@ -48,9 +48,17 @@ def is_ampere_or_later(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
+def uses_bf16(compute: Compute, device: torch.device) -> bool:
+    if compute.precision == "native" and device.type == "cpu":  # without these it is slower than fp32
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return (
+        is_ampere_or_later(device) if compute.precision in ("auto", "native") else compute.precision == "bf16"
+    )
+
+
 def mixed_precision(compute: Compute, device: torch.device) -> torch.autocast:
     """Weights stay in fp32 either way."""
-    bf16 = is_ampere_or_later(device) if compute.precision == "auto" else compute.precision == "bf16"
+    bf16 = uses_bf16(compute, device)
     return torch.autocast(device.type, torch.bfloat16 if bf16 else None, enabled=bf16)
 
 

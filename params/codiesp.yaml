@@ -25,4 +25,4 @@ rerank: {depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4, w
 label_attention:
   {tasks: [full], steps: 250, batch_size: 4, learning_rate: 1e-4, head_rate_factor: 50, warmup_steps: 15,
    evaluations: 1}
-compute: {token_budget: 12288}
+compute: {token_budget: 12288, precision: native}

@@ -99,6 +99,14 @@ def test_bf16_is_close_to_fp32_and_not_the_same(kind):
     assert not torch.equal(as_vector(rounded), as_vector(exact))
 
 
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_only_native_precision_depends_on_the_cpu(has_bf16, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bf16})
+    for precision, expected in {"auto": False, "native": has_bf16, "bf16": True, "fp32": False}.items():
+        with devices.mixed_precision(Compute(precision=precision), torch.device("cpu")):
+            assert ((torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.bfloat16) == expected
+
+
 def test_compiled_layers_equal_eager_ones_and_new_lengths_compile_nothing(monkeypatch):
     """Traced as on a GPU, but run without generating code, which takes a compiler and a minute."""
     monkeypatch.setattr(

@@ -24,7 +24,7 @@ class Slurm(Section):
 class Compute(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     token_budget: PositiveInt = 16_384  # tokens in one forward pass; a longer note goes alone
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Literal["auto", "native", "bf16", "fp32"] = "auto"
     compile: bool | None = None  # by default, on a GPU that has bf16
     workers: NonNegativeInt | None = None  # processes that mask and pack; by default, only beside a GPU
     save_minutes: Annotated[float, Field(ge=0)] = 10

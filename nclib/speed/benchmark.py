@@ -51,7 +51,7 @@ class Benchmark:
 
     def choose_precision(self) -> str:
         """The one in which stock transformers trains faster here, unless the params name one."""
-        if self.compute.precision == "auto":
+        if self.compute.precision in ("auto", "native"):
             has_bf16 = self.device.type == "cpu" or devices.is_ampere_or_later(self.device)
             probe = self._trial(WORKLOADS["code_encoder"], "stock", "dense", max(1, self.histories // STRATA))
             timings = [
