@@ -7,12 +7,13 @@ import re
 
 _BEFORE = re.compile(
     r"\b(?:no|without|nor|neither|den(?:y|ies|ied|ying)|negative for|free of|absence of|never had"
-    r"|(?:not|n't) (?:have|had|show|reveal|present|report))\b"
+    r"|(?:not|\w+n't) (?:have|had|show|reveal|present|report))\b"
     r"(?!\s+(?:\w+\s+)?(?:change|improvement|response|increase|relief|success|doubt)s?\b)",
     re.IGNORECASE,
 )
 _AFTER = re.compile(
     r"\b(?:(?:is|are|was|were|been) (?:ruled out|excluded|absent|denied|not (?:seen|found|present))"
+    r"|(?:is|are|was|were)n't (?:seen|found|present)"
     r"|ruled out(?=\s*[.;,]|\s*$))|:\s*(?:no|none|denied|absent)(?=\s*[.;,]|\s*$)",
     re.IGNORECASE,
 )
@@ -30,7 +31,7 @@ _REACH = 160  # characters
 
 def denied(sentence: str) -> list[tuple[int, int]]:
     """Ranges of characters."""
-    ranges = []
+    ranges, sentence = [], sentence.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     for cue in _BEFORE.finditer(sentence):
         scope = _NEW_CLAUSE.split(sentence[cue.end() : cue.end() + _REACH], 1)[0]
         # "No fever, cough or rash" and "denies fever, cough" are lists; "no fever, pneumonia seen" is not.
