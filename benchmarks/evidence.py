@@ -1,18 +1,22 @@
 """Does a code's score rest on its evidence? python benchmarks/evidence.py DIR [NOTES]
 
 For the three best codes of some dev notes of a run, it deletes the evidence, and then as many other words.
+The coder is the first stage alone, so the run need only have got as far as 06_retriever.
 """
 
 import re
 import sys
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import pandas as pd
 
 from nclib import cohort
-from nclib.note_coder import NoteCoder, Span
+from nclib.note_coder import NoteCoder, Settings, Span
+from nclib.retriever.index import Index
+from nclib.retriever.mixer import Mixer
+from nclib.retriever.signals import Signals
+from nclib.workbook import Workbook
 
 
 def without(text: str, spans: list[Span]) -> str:
@@ -22,17 +26,18 @@ def without(text: str, spans: list[Span]) -> str:
 
 
 def main(out: Path, count: int) -> None:
-    coder, rng, rows = NoteCoder.load(out / "coder"), np.random.default_rng(0), []
-    ids = pd.read_parquet(out / "full" / "first_stage" / "ranking_dev.parquet")["note_id"].unique()
+    workbook, rng, rows = Workbook.open(out / "params.yaml"), np.random.default_rng(0), []
+    params, first_stage = workbook.params, workbook.first_stage.require()
+    signals = Signals(Index.read(workbook.retriever.matcher.require(), params.compute))
+    settings = Settings(0.5, params.retriever.candidates, params.retriever.denied == "demote")
+    coder = NoteCoder(signals, Mixer.read(first_stage), settings)
+    ids = pd.read_parquet(first_stage / "ranking_dev.parquet")["note_id"].unique()
     for text in cohort.texts(out / "data", rng.permutation(ids.astype(str))[:count]):
-        began = perf_counter()
-        best = coder.code(text, top=3)
-        cost = {"seconds": perf_counter() - began, "words": len(text.split())}
-        for code in best:
+        for code in coder.code(text, top=3):
             words = [Span(*word.span()) for word in re.finditer(r"\w+", without(text, code.evidence))]
             size = sum(len(text[start:end].split()) for start, end in code.evidence)
             others = [words[place] for place in rng.permutation(len(words))[:size]]
-            row = cost | {"score": code.score}
+            row = {"score": code.score}
             for name, spans in {"without evidence": code.evidence, "without other words": others}.items():
                 scores = {one.code: one.score for one in coder.code(without(text, spans), top=400)}
                 row[name] = scores.get(code.code, 0.0)
