@@ -49,11 +49,11 @@ def is_ampere_or_later(device: torch.device) -> bool:
 
 
 def uses_bf16(compute: Compute, device: torch.device) -> bool:
-    if compute.precision == "native" and device.type == "cpu":  # without these it is slower than fp32
+    if compute.precision in ("bf16", "fp32"):
+        return compute.precision == "bf16"
+    if compute.precision == "native" and device.type == "cpu":  # emulated bf16 is slower than fp32
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return (
-        is_ampere_or_later(device) if compute.precision in ("auto", "native") else compute.precision == "bf16"
-    )
+    return is_ampere_or_later(device)
 
 
 def mixed_precision(compute: Compute, device: torch.device) -> torch.autocast:
