@@ -1,4 +1,6 @@
+import gc
 import os
+from unittest.mock import patch
 
 import nbformat
 import numpy as np
@@ -10,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from nclib import backbones, jobs, params, profiles
 from nclib.dual_encoder import DualEncoder
 from nclib.encoders import CodeEncoder
+from nclib.retriever import mixer
 from nclib.sequences import Vocabulary
 from nclib.workbook import Workbook
 
@@ -76,6 +79,17 @@ def run_in_process(profile, out, *settings, until="99"):
         if job.notebook[:2] <= until and not all(stage.done for stage in job.stages):
             run_cells(job.notebook, params_path=out / "params.yaml", seed=job.seed)
     return workbook
+
+
+def brief_mixer():
+    """For runs that test the wiring. Each fits many mixers, whose 200 steps would be most of its time."""
+    return patch.object(mixer, "STEPS", 20)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def frozen_imports():
+    """The collector need not walk again and again what the test modules imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 import torch
 from conftest import CODES, random_note, run_in_process, schedule, tiny_dual, tiny_notes
+from findings import FINDINGS, matching
 from safetensors.torch import load_file, save_file
 from test_label_attention import objective as attending
-from test_retriever import matching
 
 from nclib import jobs, launch, parallel, profiles, steps
 from nclib.cli import main
@@ -20,9 +20,22 @@ from nclib.contrastive import Contrastive
 from nclib.errors import UserError
 from nclib.masked_lm import MaskedLM
 from nclib.prompts import PromptCoder, PromptCoding
+from nclib.retriever.catalogue import Catalogue
 from nclib.workbook import Workbook
 
 BUDGET = 70
+
+
+def few_codes():
+    """The real catalogue would take each rank longer to build than the step takes."""
+    names = {
+        **FINDINGS,
+        "icd10cm:R50.2": "drug fever",
+        "icd10cm:R31.0": "gross blood",
+        "icd10cm:R05": "cough",
+    }
+    codes = pd.DataFrame({"description": names, "names": {label: [name] for label, name in names.items()}})
+    return Catalogue(codes.assign(training_notes=2 * codes.index.isin(FINDINGS), form_rate=0.0))
 
 
 def step_results():
@@ -42,7 +55,7 @@ def step_results():
         "pairs": Contrastive(dual, notes, code_sets, 7, BUDGET, 0.2),
         "descriptions": Contrastive(tiny_dual(), notes, code_sets, 7, BUDGET),
         "prompts": PromptCoding(coder, notes, np.eye(7, 2, dtype=bool), BUDGET),
-        "spans": matching(7, BUDGET),
+        "spans": matching(few_codes(), 7, BUDGET),
         "labels": attending(BUDGET, 7),
     }
     results, plan = {}, schedule(1, 7, accumulate=2)

@@ -9,7 +9,7 @@ from contextlib import redirect_stderr, redirect_stdout
 import pandas as pd
 import pytest
 import yaml
-from conftest import run_cells, run_in_process
+from conftest import brief_mixer, run_cells, run_in_process
 
 from nclib import audit, cohort, jobs, paper_tables, profiles, published, shards, tables, tasks
 from nclib.errors import UserError
@@ -50,7 +50,7 @@ def mimic3(tmp_path_factory):
 def paper(tmp_path_factory, mimic3):
     """The workbook, and what its cells printed."""
     grid = "rerank.grid={learning_rate: [1e-6, 50], weight_decay: [0]}"
-    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
+    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed), brief_mixer():
         book = run_in_process(
             "paper", tmp_path_factory.mktemp("paper"), *SIZES, *at(mimic3), grid, until="08"
         )

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import gradients, run_in_process, schedule, tiny_notes
+from conftest import brief_mixer, gradients, run_in_process, schedule, tiny_notes
+from findings import FINDINGS, findings, matching
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
@@ -13,7 +14,7 @@ from scipy.special import expit
 
 from nclib import cohort, params, report
 from nclib.packing import pack
-from nclib.retriever import denial, mixer, objectives, reading
+from nclib.retriever import denial, mixer, reading
 from nclib.retriever import index as index_module
 from nclib.retriever.catalogue import Catalogue, as_name
 from nclib.retriever.index import Index
@@ -25,7 +26,6 @@ from nclib.tasks import Task
 from nclib.training import fit
 
 ENCODER = tiny_notes()
-FINDINGS = {"icd10cm:R50.9": "fever", "icd10cm:I10": "tense vessels", "icd10cm:R31.9": "red water"}
 TEXTS = st.lists(
     st.sampled_from([*"aB2é漢.;,😀", " ", "\r\n", "\t", "\xa0", "[**Name 1**]", "no ", "fever "]), max_size=40
 ).map("".join)
@@ -37,24 +37,6 @@ def seen(*labels):
 
 WHOLE = Catalogue.build(seen(*FINDINGS))
 NEAR = WHOLE.only(WHOLE.near_training())
-
-
-def findings(count):
-    """Notes, and their codes."""
-    gold = np.random.default_rng(0).random((count, 3)) < 0.4
-    gold[~gold.any(1), 0] = True
-    words = np.array(list(FINDINGS.values()))
-    return [
-        f"Seen on day {n} at home. There is {' and '.join(words[own])}." for n, own in enumerate(gold)
-    ], gold
-
-
-def matching(count=6, budget=1000, extra=()):
-    texts, gold = findings(count)
-    texts, gold = [*texts, *extra], np.vstack([gold, gold[: len(extra)]])
-    model = Matcher(tiny_notes())
-    mined = objectives.mine(Index.build(model, NEAR), texts, csr_array(gold))
-    return objectives.SpanMatching(model, NEAR, texts, mined, params.Matching(hard_negatives=3), budget)
 
 
 @given(TEXTS)
@@ -127,19 +109,19 @@ def test_the_search_in_blocks_equals_every_name_against_every_span(monkeypatch):
 
 def test_a_batch_in_chunks_has_the_gradients_of_the_whole_and_a_wordless_note_does_no_harm():
     batch = Batch(list(range(7)), seed=0)
-    whole, chunked = (matching(budget=budget, extra=["..."]) for budget in (10_000, 30))
+    whole, chunked = (matching(NEAR, budget=budget, extra=["..."]) for budget in (10_000, 30))
     assert len(whole.prepare(batch)[2]) == 1 < len(chunked.prepare(batch)[2])
     torch.testing.assert_close(gradients(chunked, batch), gradients(whole, batch), atol=1e-4, rtol=1e-3)
 
 
 def test_a_gold_code_is_never_mined_as_wrong():
-    mined = matching().mined
+    mined = matching(NEAR).mined
     for gold, wrong in zip(mined.gold, mined.wrong, strict=True):
         assert len(wrong) and not set(gold[:, 0]) & set(wrong[:, 0])
 
 
 def test_training_finds_codes_by_words_that_are_not_their_names():
-    objective = matching(24)
+    objective = matching(NEAR, 24)
     texts, gold = findings(40)
     notes = {"dev": pd.DataFrame({"note_id": range(16), "patient_id": range(16)})}
     task = Task("full", seen(*FINDINGS), notes, {"dev": csr_array(gold[24:])})
@@ -186,6 +168,7 @@ def test_denied_codes_keep_their_order_behind_the_first_few():
     assert expit(demoted[0]) <= 0.2
 
 
+@brief_mixer()
 def test_an_untrained_matcher_ranks_too_and_an_ablation_differs_only_by_what_it_changes(tmp_path):
     ablations = "ablations={same: {steps: 0}, trained: {steps: 2, learning_rate: 0.01}}"
     settings = "tasks=full", "matching.start=backbone", "matching.steps=0", ablations

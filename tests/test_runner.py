@@ -14,7 +14,7 @@ from nclib import estimates, profiles
 from nclib.cli import main
 from nclib.workbook import Workbook
 
-SETTINGS = ["code_encoder.steps=600", "code_encoder.evaluations=30", "compute.device=cpu", "seeds=7"]
+SETTINGS = ["code_encoder.steps=240", "code_encoder.evaluations=12", "compute.device=cpu", "seeds=7"]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, 
         *options,
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stdout if "step 20/600" in line)
+        next(line for line in process.stdout if "step 20/240" in line)
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1] and process.returncode
 
@@ -54,7 +54,7 @@ def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, 
 def test_estimated_tokens_and_hours_are_near_those_of_the_run(unbroken):
     stages = [unbroken.code_encoder, unbroken.notelm_4k, unbroken.notecontrast_4k]
     rows = estimates.table(unbroken, stages)
-    assert rows["steps"].tolist() == [600, 4, 4]
+    assert rows["steps"].tolist() == [240, 4, 4]
     assert rows["tokens"].iloc[0] == pytest.approx(stages[0].facts["tokens"], rel=0.15)
     assert rows["tokens"].tolist() == pytest.approx([stage.facts["tokens"] for stage in stages], rel=0.5)
     rates = [stage.facts["tokens_per_second"] for stage in stages]

@@ -145,6 +145,7 @@ def test_out_of_memory_names_the_token_budget(fail):
 
 def test_pitfall_30_ten_thousand_slow_steps_leave_a_short_log_and_curve(monkeypatch, tmp_path):
     clock = count(step=30)
+    monkeypatch.setattr(torch, "manual_seed", int)  # nothing here is random, and seeding is half the time
     monkeypatch.setattr(training, "monotonic", lambda: next(clock))
     stage = Stage("slope", "", tmp_path, {}, log=tmp_path / "log", compute=params.Compute(save_minutes=10**6))
     history = fit(slope(), schedule(10_000, 2), 0, lambda: {"m": 1.0}, stage=stage).history
