@@ -1,6 +1,7 @@
 """Every notebook on the smoke profile, through the real command."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -35,16 +36,18 @@ def source(tmp_path_factory):
     return folder
 
 
-def reading(source):
-    return ["--set", "data.format=mimic3", "--set", f"data.path={source}"]
+def options(source):
+    return ["--set", "data.format=mimic3", "--set", f"data.path={source}", "--set", "embeddings.codes=20"]
 
 
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory, source):
     """The output folder, and each line printed with whether the run had finished by then."""
     out = tmp_path_factory.mktemp("smoke") / "it's a {folder} [1] $HOME"
-    command = [BIN / "notecontrast", "run", "smoke", *reading(source), "--out", out]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = [BIN / "notecontrast", "run", "smoke", *options(source), "--out", out]
+    # UMAP takes minutes to compile, and seconds to map 40 points without.
+    variables = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as process:
         lines = [(line, (out / "results" / "manifest.json").exists()) for line in process.stdout]
     assert process.returncode == 0
     return out, lines
@@ -207,7 +210,7 @@ def test_pitfall_12_the_canary_is_in_no_executed_notebook_log_or_result(smoke):
 
 def test_figure_2_keeps_its_coordinates(smoke):
     points = pd.read_parquet(smoke[0] / "embeddings" / "coordinates.parquet")
-    assert points.groupby(["model", "side"]).size().tolist() == [60] * 6
+    assert points.groupby(["model", "side"]).size().tolist() == [20] * 6
     assert np.isfinite(points[["x", "y"]]).all(axis=None)
 
 
@@ -231,7 +234,7 @@ def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source,
     out = shutil.copytree(smoke[0], tmp_path / "moved")
     before = manifests(out)
     changes = ["--set", "span_finetune.steps=3", "--set", "seeds=[7]", "--set", "tasks=top50"]
-    assert main(["run", "smoke", "--out", str(out), *reading(source), *changes]) == 0
+    assert main(["run", "smoke", "--out", str(out), *options(source), *changes]) == 0
     changed = {name for name, manifest in manifests(out).items() if manifest != before[name]}
     assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
 
