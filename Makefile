@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test lab speed
+.PHONY: install demo test test-all lab speed
 
 install: .venv/installed
 
@@ -15,12 +15,13 @@ install: .venv/installed
 demo: install
 	$(BIN)/notecontrast run demo
 
-test: install
+test: SELECT = -m "not slow"
+test test-all: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/nbstripout --verify notebooks/*.ipynb
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile $(SELECT)
 
 lab: install
 	$(BIN)/jupyter lab notebooks

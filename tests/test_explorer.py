@@ -211,6 +211,7 @@ def jupyterlab(folder):
             server.terminate()
 
 
+@pytest.mark.slow
 def test_the_notebook_in_jupyterlab(workbook, tmp_path, monkeypatch):
     live = Live(workbook)
     with monkeypatch.context() as patch:  # fills the cache, without a minute of reading descriptions

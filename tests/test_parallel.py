@@ -79,6 +79,7 @@ def test_pitfall_19_two_processes_have_the_gradients_of_one(tmp_path):
     torch.testing.assert_close(ranks[0], alone, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_pitfall_31_a_notebook_on_two_ranks_trains_as_on_one(tmp_path):
     settings = [
         "backbone.dropout=0",

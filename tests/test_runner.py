@@ -22,7 +22,7 @@ def unbroken(tmp_path_factory):
     return run_in_process("smoke", tmp_path_factory.mktemp("unbroken"), *SETTINGS, until="04")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
 def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, tmp_path, number):
     shutil.copytree(unbroken.params.out, tmp_path, dirs_exist_ok=True)
     shutil.rmtree(tmp_path / "code_encoder")
