@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nclib import cohort
-from nclib.note_coder import NoteCoder, Settings, Span
-from nclib.retriever.index import Index
-from nclib.retriever.mixer import Mixer
-from nclib.retriever.signals import Signals
+from nclib.coder.calibration import Calibrator
+from nclib.coder.index import Index
+from nclib.coder.note_coder import NoteCoder, Settings, Span
+from nclib.coder.signals import Signals
+from nclib.data import cohort
 from nclib.workbook import Workbook
 
 
@@ -27,10 +27,10 @@ def without(text: str, spans: list[Span]) -> str:
 
 def main(out: Path, count: int) -> None:
     workbook, rng, rows = Workbook.open(out / "params.yaml"), np.random.default_rng(0), []
-    params, first_stage = workbook.params, workbook.first_stage.require()
+    params, first_stage = workbook.params, workbook.candidates.require()
     signals = Signals(Index.read(workbook.retriever.matcher.require(), params.compute))
     settings = Settings(0.5, params.retriever.candidates, params.retriever.denied == "demote")
-    coder = NoteCoder(signals, Mixer.read(first_stage), settings)
+    coder = NoteCoder(signals, Calibrator.read(first_stage), settings)
     ids = pd.read_parquet(first_stage / "ranking_dev.parquet")["note_id"].unique()
     for text in cohort.texts(out / "data", rng.permutation(ids.astype(str))[:count]):
         for code in coder.code(text, top=3):

@@ -24,7 +24,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from nclib.sources.simulated import MARKER
+from nclib.data.sources.simulated import MARKER
 
 PATIENTS, ADMISSIONS, DIAGNOSES, PROCEDURES = 46_520, 58_976, 651_047, 240_095
 NOTES, SUMMARIES = 2_083_180, 59_652
@@ -97,7 +97,9 @@ def write(folder: Path, share: float) -> None:
 
 
 def measure(folder: Path) -> None:
-    from nclib import audit, backbones, cohort, params, shards
+    from nclib import params
+    from nclib.data import audit, cohort, shards
+    from nclib.models import backbones
 
     data, out = params.Data(format="mimic3", path=folder), folder / ".prepared"
     tokenizer = backbones.load_tokenizer(params.Backbone(name="sentence-transformers/all-MiniLM-L6-v2"))

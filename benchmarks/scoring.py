@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from nclib import comparisons, metrics, params, ridge
-from nclib.sources.lists import COUNTS, SPLITS
-from nclib.tasks import Task
+from nclib import params
+from nclib.data.sources.lists import COUNTS, SPLITS
+from nclib.data.tasks import Task
+from nclib.evaluation import comparisons, metrics, ridge
 
 LABELS, CODES_A_NOTE = 8921, 16
 TOKENS, TOKENS_A_NOTE = 50_000, 2500

@@ -12,7 +12,8 @@ from nclib.errors import UserError
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from nclib import profiles, runner
+    from nclib.params import profiles
+    from nclib.run import runner
 
     runner.run(
         profiles.load(arguments.profile, arguments.set, arguments.out), arguments.until, arguments.dry_run
@@ -20,7 +21,9 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from nclib import check, profiles, stops
+    from nclib.params import profiles
+    from nclib.run import check
+    from nclib.system import stops
 
     def progress(line: str) -> None:
         if not line.startswith("warning"):  # those come at the end
@@ -33,33 +36,33 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    from nclib import scoring
+    from nclib.evaluation import scoring
 
     scores = scoring.score_files(arguments.gold, arguments.ranked)
     print(json.dumps(scores) if arguments.json else "\n".join(f"{k:<16}{v:.4f}" for k, v in scores.items()))
 
 
 def _code(arguments: argparse.Namespace) -> None:
-    from nclib import note_files
+    from nclib.coder import note_files
 
     note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json)
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from nclib import export
+    from nclib.models import export
 
     print(export.write(arguments.checkpoint, arguments.folder))
 
 
 def _init(arguments: argparse.Namespace) -> None:
-    from nclib import profiles
+    from nclib.params import profiles
 
     profiles.copy_bundle(arguments.folder)
     print(f"Copied notebooks/ and params/ to {arguments.folder}. A run that starts in that folder uses them.")
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
-    from nclib.sources import rehearsal
+    from nclib.data.sources import rehearsal
 
     folder = arguments.folder
     rehearsal.write(folder, arguments.layout, arguments.patients, arguments.seed)

@@ -15,9 +15,9 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from nclib import files, parallel
 from nclib.errors import UserError
 from nclib.params import Compute
+from nclib.system import files, parallel
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
 LOCK, SAVES = ".lock", ".resume"  # in a stage's folder; nothing hidden there is part of its result
@@ -130,7 +130,7 @@ class Stage:
             (self.folder / "manifest.json").unlink(missing_ok=True)
             self._delete(*LEFTOVERS)
             self.report("started")
-        parallel.wait_for_all()
+        parallel.barrier()
         folder = self.folder / f".rank_{parallel.rank()}" if parallel.rank() else self.folder
         folder.mkdir(exist_ok=True)
         return folder
@@ -141,7 +141,7 @@ class Stage:
 
     def finish(self, history: pd.DataFrame | None = None, **facts: Any) -> None:
         """Write the training curves, if any, and then the manifest, last and at once."""
-        parallel.wait_for_all()
+        parallel.barrier()
         if parallel.rank() == 0:
             if history is not None:
                 history.to_csv(self.folder / "history.csv", index=False)
@@ -150,7 +150,7 @@ class Stage:
             self._delete(*LEFTOVERS, SAVES)
             _lock(self.folder).release(force=True)
             self.report(f"done in {seconds / 60:.1f} min")
-        parallel.wait_for_all()
+        parallel.barrier()
 
     def report(self, line: str) -> None:
         """Append to the log that `notecontrast run` shows. A notebook shows only the latest line."""

@@ -9,11 +9,14 @@ import torch
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from nclib import backbones, jobs, params, profiles
-from nclib.dual_encoder import DualEncoder
-from nclib.encoders import CodeEncoder
-from nclib.retriever import mixer
-from nclib.sequences import Vocabulary
+from nclib import params
+from nclib.coder import calibration
+from nclib.data.sequences import Vocabulary
+from nclib.models import backbones
+from nclib.models.dual_encoder import DualEncoder
+from nclib.models.encoders import CodeEncoder
+from nclib.params import profiles
+from nclib.run import jobs
 from nclib.workbook import Workbook
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -81,9 +84,9 @@ def run_in_process(profile, out, *settings, until="99"):
     return workbook
 
 
-def brief_mixer():
-    """For runs that test the wiring. Each fits many mixers, whose 200 steps would be most of its time."""
-    return patch.object(mixer, "STEPS", 20)
+def brief_calibrator():
+    """For runs that test the wiring. Each fits many calibrators, whose 200 steps would be most of its time."""
+    return patch.object(calibration, "STEPS", 20)
 
 
 @pytest.fixture(autouse=True, scope="session")

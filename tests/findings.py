@@ -5,9 +5,9 @@ from conftest import tiny_notes
 from scipy.sparse import csr_array
 
 from nclib import params
-from nclib.retriever import objectives
-from nclib.retriever.index import Index
-from nclib.retriever.matcher import Matcher
+from nclib.coder import matching
+from nclib.coder.index import Index
+from nclib.models.heads.matcher import SpanMatcher
 
 FINDINGS = {"icd10cm:R50.9": "fever", "icd10cm:I10": "tense vessels", "icd10cm:R31.9": "red water"}
 
@@ -26,6 +26,6 @@ def matching(catalogue, count=6, budget=1000, extra=()):
     """The catalogue starts with FINDINGS."""
     texts, gold = findings(count)
     texts, gold = [*texts, *extra], np.vstack([gold, gold[: len(extra)]])
-    model = Matcher(tiny_notes())
-    mined = objectives.mine(Index.build(model, catalogue), texts, csr_array(gold))
-    return objectives.SpanMatching(model, catalogue, texts, mined, params.Matching(hard_negatives=3), budget)
+    model = SpanMatcher(tiny_notes())
+    mined = matching.mine(Index.build(model, catalogue), texts, csr_array(gold))
+    return matching.SpanMatching(model, catalogue, texts, mined, params.Matching(hard_negatives=3), budget)

@@ -5,8 +5,8 @@ import nbformat
 import pytest
 from filelock import FileLock
 
-from nclib import profiles
 from nclib.cli import main
+from nclib.params import profiles
 
 GOLD = "n1\te11.9\nn1\ti10\nn2\tr05\n"
 

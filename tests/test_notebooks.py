@@ -16,10 +16,16 @@ from conftest import run_in_process
 from scipy.special import expit
 from test_protocol import CANARY, plant_canary, shown
 
-from nclib import checkpoints, cohort, icd, jobs, profiles, prompts, scoring, shards
+from nclib import icd
 from nclib.cli import main
-from nclib.note_coder import NoteCoder
-from nclib.sources import simulated
+from nclib.coder.note_coder import NoteCoder
+from nclib.data import cohort, shards
+from nclib.data.sources import simulated
+from nclib.evaluation import scoring
+from nclib.models import checkpoints
+from nclib.models.heads import prompt as prompts
+from nclib.params import profiles
+from nclib.run import jobs
 from nclib.workbook import Workbook
 
 NOTEBOOKS = sorted((profiles.BUNDLE / "notebooks").glob("*.ipynb"))
@@ -199,7 +205,9 @@ def test_shards_hold_each_note_whole(smoke):
     assert (
         tokens.index["note_id"].tolist() == notes["note_id"].tolist() and tokens.index["length"].max() > 4096
     )
-    assert all(tokens.words(row).tolist() == encoder.word_ids(text) for row, text in enumerate(notes["text"]))
+    assert all(
+        tokens.token_ids(row).tolist() == encoder.token_ids(text) for row, text in enumerate(notes["text"])
+    )
 
 
 def test_pitfall_12_the_canary_is_in_no_executed_notebook_log_or_result(smoke):

@@ -9,11 +9,14 @@ from contextlib import redirect_stderr, redirect_stdout
 import pandas as pd
 import pytest
 import yaml
-from conftest import brief_mixer, run_cells, run_in_process
+from conftest import brief_calibrator, run_cells, run_in_process
 
-from nclib import audit, cohort, jobs, paper_tables, profiles, published, shards, tables, tasks
+from nclib.data import audit, cohort, shards, tasks
+from nclib.data.sources import lists, rehearsal, simulated
 from nclib.errors import UserError
-from nclib.sources import lists, rehearsal, simulated
+from nclib.params import profiles
+from nclib.run import jobs
+from nclib.show import paper_tables, published, tables
 from nclib.workbook import Workbook
 
 CANARY = "zq7canary"
@@ -50,7 +53,7 @@ def mimic3(tmp_path_factory):
 def paper(tmp_path_factory, mimic3):
     """The workbook, and what its cells printed."""
     grid = "rerank.grid={learning_rate: [1e-6, 50], weight_decay: [0]}"
-    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed), brief_mixer():
+    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed), brief_calibrator():
         book = run_in_process(
             "paper", tmp_path_factory.mktemp("paper"), *SIZES, *at(mimic3), grid, until="08"
         )
@@ -239,7 +242,7 @@ def test_a_prompt_that_cannot_fit_stops_the_first_notebook(tmp_path, mimic3, set
 
 
 def test_a_verbaliser_that_cannot_work_stops_it_before_the_data_is_read(tmp_path, mimic3, monkeypatch):
-    monkeypatch.setattr("nclib.encoders.NoteEncoder.word_ids", lambda self, text: [9, 9])
+    monkeypatch.setattr("nclib.models.encoders.NoteEncoder.token_ids", lambda self, text: [9, 9])
     with pytest.raises(UserError, match="verbaliser needs"):
         run_in_process("rehearsal", tmp_path, *at(mimic3), "rerank.head=verbaliser", until="01")
     assert not (tmp_path / "data").exists()

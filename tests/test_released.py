@@ -11,9 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nclib import checkpoints, cohort, profiles, prompts, shards, tasks
-from nclib.rankings import Ranking
-from nclib.reranking import Reranking
+from nclib.data import cohort, shards, tasks
+from nclib.evaluation.rankings import Ranking
+from nclib.models import checkpoints
+from nclib.models.heads import prompt as prompts
+from nclib.models.heads.reranker import Reranking
+from nclib.params import profiles
 from nclib.workbook import Workbook
 
 RELEASED = Path(__file__).with_name("released")
@@ -37,11 +40,11 @@ def test_a_stored_ridge_first_stage_stays_under_its_profiles_name_until_a_method
         for more in ([], ["retriever.method=spans"])
     )
     [reranker] = kept.reported("full")
-    assert reranker.stage.done and not changed.first_stage.done
+    assert reranker.stage.done and not changed.candidates.done
     task = tasks.read(kept.data.folder, shards.Shards.open(kept.tokens.folder).index, kept.params, ["full"])[
         "full"
     ]
-    first, stored = (Ranking.read(stage.folder, task, "dev") for stage in (kept.first_stage, reranker.stage))
+    first, stored = (Ranking.read(stage.folder, task, "dev") for stage in (kept.candidates, reranker.stage))
     model = checkpoints.load(reranker.stage.folder, reranker.model)
     notes = shards.Notes(shards.Shards.open(kept.tokens.folder), task.rows("dev"), model.encoder)
     again = Reranking(model, notes, first, first.descriptions(task), task.positives["dev"], 500, 7).predict()
@@ -53,8 +56,8 @@ def test_a_stored_coder_gives_its_stored_scores_on_the_stored_notes(workbook):
     model, stored = checkpoints.load(folder, "notelm_4k"), pd.read_parquet(folder / "scores_dev.parquet")
     tokens, text = shards.Shards.open(workbook.tokens.folder), cohort.read(workbook.data.folder, "notes")
     rows = pd.Index(tokens.index["note_id"]).get_indexer(stored.index)
-    assert [tokens.words(row).tolist() for row in rows] == list(
-        map(model.encoder.word_ids, text["text"][rows])
+    assert [tokens.token_ids(row).tolist() for row in rows] == list(
+        map(model.encoder.token_ids, text["text"][rows])
     )
     np.testing.assert_allclose(
         prompts.predict(model, shards.Notes(tokens, rows, model.encoder), 500), stored, atol=1e-5

@@ -10,15 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import BertConfig, BertForMaskedLM, BigBirdConfig, BigBirdForMaskedLM
 
-from nclib.attention import FULL_ATTENTION_UP_TO
-from nclib.contrastive import info_nce
-from nclib.devices import upload
-from nclib.dual_encoder import Projection
-from nclib.masked_lm import UNMASKED, mask
-from nclib.packing import Tokens, take
+from nclib.data.tokens import Tokens
+from nclib.models.attention import FULL_ATTENTION_UP_TO
+from nclib.models.devices import upload
+from nclib.models.dual_encoder import Projection
+from nclib.models.packing import take
+from nclib.objectives.contrastive import info_nce
+from nclib.objectives.masked_lm import UNMASKED, mask
 from nclib.speed.ours import Shape
 from nclib.speed.workloads import CODES, CODES_IN_AN_ENCOUNTER, LABEL_TOKENS, LABELS, MASK_RATE, Workload
-from nclib.steps import Batch, Loss
+from nclib.train.steps import Batch, Loss
 
 
 def stock_model(config: dict[str, Any], pattern: str) -> Any:
@@ -54,7 +55,7 @@ class Stock(nn.Module):
 class Padded(NamedTuple):
     ids: np.ndarray  # [examples, length], like the next two
     is_real: np.ndarray
-    answers: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass
@@ -99,7 +100,7 @@ class Baseline:
         for row, (index, tokens) in enumerate(zip(indices, examples, strict=True)):
             if self.workload.masked:
                 masked = mask(tokens, self.model, MASK_RATE, batch.rng(index))
-                tokens, padded.answers[row, : len(tokens)] = masked.tokens, masked.answers
+                tokens, padded.labels[row, : len(tokens)] = masked.tokens, masked.labels
             padded.ids[row, : len(tokens)], padded.is_real[row, : len(tokens)] = tokens.ids, 1
         return padded
 
@@ -113,12 +114,12 @@ class Baseline:
         if self.workload.prompted:
             logits = self.logits(padded)
             return F.binary_cross_entropy_with_logits(logits, torch.eye(*logits.shape, device=device))
-        hidden, answers = self._read(padded), padded.answers.ravel()
+        hidden, labels = self._read(padded), padded.labels.ravel()
         states = hidden.flatten(0, 1)
         if not self.padded_to:
-            rows = np.flatnonzero(answers != UNMASKED)
-            states, answers = take(states, rows), answers[rows]
-        loss = F.cross_entropy(model.encoder.cls(states), upload(answers, device))
+            rows = np.flatnonzero(labels != UNMASKED)
+            states, labels = take(states, rows), labels[rows]
+        loss = F.cross_entropy(model.encoder.cls(states), upload(labels, device))
         if self.workload.is_contrastive:
             code_sets = torch.randint(5, CODES, (len(hidden), CODES_IN_AN_ENCOUNTER), device=device)
             notes, codes = (

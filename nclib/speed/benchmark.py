@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from nclib import devices
+from nclib.models import devices
 from nclib.params import Compute, Params
 from nclib.speed import coding, trials
 from nclib.speed.ours import Shape
@@ -82,7 +82,7 @@ class Benchmark:
         """It has no baseline. It runs in the precision that `notecontrast code` would use."""
         self.report("the coder, against the whole catalogue")
         compute = self.compute.model_copy(update={"precision": "auto"})
-        timed = trials.apart(coding.run, self.shape, compute, self.speed.seconds) or {}
+        timed = trials.in_subprocess(coding.run, self.shape, compute, self.speed.seconds) or {}
         return pd.DataFrame([{"device": self.device_name, "workload": "coder", "system": "ours", **timed}])
 
     def reading_times(self) -> pd.DataFrame:
@@ -90,7 +90,7 @@ class Benchmark:
         for system, pattern in product(("ours", "stock"), PATTERNS):
             self.report(f"one note of each length, {system}, {pattern}")
             arguments = system, pattern, lengths, self.shape, self.compute, self.speed.seconds / 10
-            seconds = trials.apart(trials.reading_times, *arguments) or []
+            seconds = trials.in_subprocess(trials.reading_times, *arguments) or []
             rows += [(self.device_name, system, pattern, *one) for one in zip(lengths, seconds, strict=False)]
         return pd.DataFrame(rows, columns=["device", "system", "pattern", "tokens", "seconds"])
 
@@ -99,7 +99,7 @@ class Benchmark:
         return Trial(workload, system, pattern, batch, items, self.shape, self.compute, self.speed.seconds)
 
     def _time(self, trial: Trial) -> Timing:
-        timed = trials.apart(trials.run, trial)
+        timed = trials.in_subprocess(trials.run, trial)
         outcome = f"{timed['tokens_per_s']:,.0f} tokens/s" if timed else "does not fit"
         setting = f"{trial.pattern}, {trial.compute.precision}, batch {trial.batch}"
         self.report(f"{trial.workload.name}, {trial.system} ({setting}): {outcome}")

@@ -9,15 +9,15 @@ import torch
 import torch.nn.functional as F
 from transformers import BertConfig, BertTokenizer
 
-from nclib import devices
-from nclib.encoders import NoteEncoder
-from nclib.note_coder import NoteCoder, Settings
+from nclib.coder.calibration import Calibrator
+from nclib.coder.catalogue import Catalogue
+from nclib.coder.index import Index
+from nclib.coder.note_coder import NoteCoder, Settings
+from nclib.coder.signals import Signals
+from nclib.models import devices
+from nclib.models.encoders import NoteEncoder
+from nclib.models.heads.matcher import SpanMatcher
 from nclib.params import Compute
-from nclib.retriever.catalogue import Catalogue
-from nclib.retriever.index import Index
-from nclib.retriever.matcher import Matcher
-from nclib.retriever.mixer import Mixer
-from nclib.retriever.signals import Signals
 from nclib.speed.ours import Shape
 
 SYSTEM_EXAMPLE = "icd10cm:I10"  # the catalogue is of its system
@@ -33,9 +33,9 @@ def run(shape: Shape, compute: Compute, seconds: float) -> dict[str, float | str
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *sorted(pieces)]
     tokenizer = BertTokenizer(vocab={token: place for place, token in enumerate(tokens)})
     encoder = NoteEncoder(BertConfig(**shape.config(512, len(tokens))), tokenizer, "dense")
-    matcher = devices.place(Matcher(encoder), compute)
+    matcher = devices.place(SpanMatcher(encoder), compute)
     vectors = F.normalize(torch.randn(len(catalogue.names), encoder.width, device=encoder.device))
-    coder = NoteCoder(Signals(Index(matcher, catalogue, vectors)), Mixer(), Settings(0.5, 300, True))
+    coder = NoteCoder(Signals(Index(matcher, catalogue, vectors)), Calibrator(), Settings(0.5, 300, True))
     coder.signals.warm_up()
 
     times: list[float] = []
@@ -45,7 +45,7 @@ def run(shape: Shape, compute: Compute, seconds: float) -> dict[str, float | str
         began = perf_counter()
         coder.code(note, top=15)
         times.append(perf_counter() - began)
-        token_count += len(encoder.word_ids(note))
+        token_count += len(encoder.token_ids(note))
     return {
         "items_per_s": len(times) / sum(times),
         "tokens_per_s": token_count / sum(times),

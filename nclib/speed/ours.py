@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from transformers import BertConfig
 
-from nclib import backbones, params
-from nclib.contrastive import Contrastive
-from nclib.dual_encoder import DualEncoder
-from nclib.encoders import CodeEncoder, NoteEncoder
-from nclib.masked_lm import MaskedLM
-from nclib.packing import Tokens
-from nclib.prompts import PromptCoder, PromptCoding
-from nclib.sequences import Vocabulary
+from nclib import params
+from nclib.data.sequences import Vocabulary
+from nclib.data.tokens import Tokens
+from nclib.models import backbones
+from nclib.models.dual_encoder import DualEncoder
+from nclib.models.encoders import CodeEncoder, NoteEncoder
+from nclib.models.heads.prompt import PromptCoding, PromptHead
+from nclib.objectives.contrastive import Contrastive
+from nclib.objectives.masked_lm import MaskedLM
 from nclib.speed.workloads import (
     CODES,
     CODES_IN_AN_ENCOUNTER,
@@ -71,7 +72,7 @@ def model(workload: Workload, shape: Shape, pattern: str) -> Any:
         return _code_encoder(shape)
     notes = note_encoder(shape, workload.max_length, pattern)
     if workload.prompted:
-        return PromptCoder(notes, [" ".join("x" * (LABEL_TOKENS - 2))] * LABELS, "linear")
+        return PromptHead(notes, [" ".join("x" * (LABEL_TOKENS - 2))] * LABELS, "linear")
     return DualEncoder(notes, _code_encoder(shape)) if workload.is_contrastive else notes
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nclib import files, profiles
-from nclib.params import Params
+from nclib.params import Params, profiles
 from nclib.speed.workloads import ALL_NOTES_TOKENS, DESCRIPTION_TOKENS, WORKLOADS
+from nclib.system import files
 
 BASELINES = ("paper", "stock")
 

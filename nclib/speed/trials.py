@@ -16,12 +16,13 @@ import numpy as np
 import psutil
 import torch
 
-from nclib import devices, prompts
 from nclib.errors import OUT_OF_MEMORY
+from nclib.models import devices
+from nclib.models.heads import prompt as prompts
 from nclib.params import Compute, Schedule
 from nclib.speed import baselines, ours
 from nclib.speed.workloads import CODES, LABEL_TOKENS, LABELS, Workload, useful_flops
-from nclib.steps import Batch, Steps, optimizer_for, prepared_batches
+from nclib.train.steps import Batch, Steps, optimizer_for, prepared_batches
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Trial:
     seconds: float
 
 
-def apart(function: Callable, *arguments: Any) -> Any:
+def in_subprocess(function: Callable, *arguments: Any) -> Any:
     """Its result, or None if it did not fit in memory."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])

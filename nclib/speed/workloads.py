@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import lognorm
 
-from nclib.attention import BLOCK, FULL_ATTENTION_UP_TO, RANDOM_BLOCKS
+from nclib.models.attention import BLOCK, FULL_ATTENTION_UP_TO, RANDOM_BLOCKS
 
 MASK_RATE = 0.2
 LABELS, LABEL_TOKENS = 50, 8  # a prompt: each label's name, mask and comma

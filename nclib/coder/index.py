@@ -1,0 +1,77 @@
+"""The catalogue with its names' vectors: every code against every span of a note."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from nclib.coder.catalogue import Catalogue
+from nclib.models import checkpoints, devices
+from nclib.models.heads.matcher import SpanMatcher, priors
+from nclib.params import Compute
+from nclib.system import files
+from nclib.workbook.finetunings import MATCHER
+
+_COSINES_AT_ONCE = 2**21  # on a CPU; they stay in its cache
+_SPANS_AT_ONCE = 2048
+
+
+class Found(NamedTuple):
+    codes: np.ndarray  # [depth], in the catalogue, best first
+    names: np.ndarray  # [depth]: the name by which each was found
+    name_cosines: np.ndarray  # [all names]: with its best span
+
+
+@dataclass(frozen=True)
+class Index:
+    matcher: SpanMatcher
+    catalogue: Catalogue
+    vectors: Tensor  # [names, width]
+
+    @classmethod
+    def build(cls, matcher: SpanMatcher, catalogue: Catalogue) -> Self:
+        return cls(matcher, catalogue, matcher.embed_names(catalogue.names))
+
+    @classmethod
+    def read(cls, folder: Path, compute: Compute) -> Self:
+        matcher = devices.place(checkpoints.load(folder, MATCHER), compute)
+        vectors = load_file(folder / "names.safetensors")["names"].to(matcher.encoder.device, torch.float32)
+        return cls(matcher, Catalogue.read(folder / "catalogue.parquet"), vectors)
+
+    def write(self, folder: Path) -> None:
+        checkpoints.save(self.matcher, folder, MATCHER)
+        self.catalogue.write(folder / "catalogue.parquet")
+        with files.replacing(folder / "names.safetensors") as draft:
+            save_file({"names": self.vectors.half()}, draft)
+
+    @cached_property
+    def priors(self) -> Tensor:
+        return self.matcher.upload(priors(self.catalogue.counts, self.catalogue.form_rates))
+
+    @torch.no_grad()
+    def logits(self, cosines: np.ndarray, codes: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.matcher.odds(self.matcher.upload(cosines), self.priors[codes]).cpu().numpy()
+
+    def search(self, spans: Tensor, depth: int, below: float = np.inf) -> Found:
+        """The best codes, among those whose cosine is `below` that."""
+        at_once = _COSINES_AT_ONCE * (1 if spans.device.type == "cpu" else 128)
+        with devices.mixed_precision(self.matcher.encoder.compute, spans.device):
+            each = [
+                torch.cat([(names @ some.T).amax(1) for names in self.vectors.split(at_once // len(some))])
+                for some in spans.split(_SPANS_AT_ONCE)
+            ]
+        cosines, catalogue = torch.stack(each).amax(0).float().cpu().numpy(), self.catalogue
+        best = np.maximum.reduceat(cosines[catalogue.name_places], catalogue.name_starts[:-1])
+        logits = np.where(best < below, self.logits(best), -np.inf)
+        depth = min(depth, len(logits))
+        codes = np.flatnonzero((logits >= np.partition(logits, -depth)[-depth]) & (best < below))
+        codes = codes[np.argsort(-logits[codes], kind="stable")[:depth]]
+        return Found(codes, self.best_names(codes, cosines), cosines)
+
+    def best_names(self, codes: np.ndarray, name_cosines: np.ndarray) -> np.ndarray:
+        return np.array([own[name_cosines[own].argmax()] for own in map(self.catalogue.names_of, codes)], int)

@@ -1,0 +1,139 @@
+"""What the matcher learns from: notes with their codes, and the wrong codes that it likes best."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from nclib.coder import reading
+from nclib.coder.catalogue import Catalogue
+from nclib.coder.index import Index
+from nclib.models.heads.matcher import Packed, Phrases, SpanMatcher, priors
+from nclib.models.packing import take
+from nclib.params import Matching
+from nclib.system import parallel
+from nclib.train.steps import Batch, Loss
+
+RATE_FACTORS = {"odds": 50.0}  # a few numbers that have far to go
+MINED = 64  # wrong codes kept for each note, from which its hard negatives are drawn
+
+
+@dataclass(frozen=True)
+class Mined:
+    """For each note, (code, name) rows: its gold codes, and the wrong ones that the matcher likes best."""
+
+    gold: list[np.ndarray]
+    wrong: list[np.ndarray]
+
+
+def mine(index: Index, texts: Sequence[str], positives: csr_array) -> Mined:
+    """`positives` are a task's, whose training labels have the same places in any catalogue."""
+    gold, wrong = [], []
+    for text, codes in zip(texts, np.split(positives.indices, positives.indptr[1:-1]), strict=True):
+        note = reading.read(text, index.matcher.encoder)
+        if not len(note):
+            gold.append(np.c_[codes, index.catalogue.titles[codes]])
+            wrong.append(np.empty((0, 2), int))
+            continue
+        found = index.search(index.matcher.embed_spans(note), 300)
+        gold.append(np.c_[codes, index.best_names(codes, found.name_cosines)])
+        new = np.flatnonzero(~np.isin(found.names, gold[-1][:, 1]))
+        new = new[np.sort(np.unique(found.names[new], return_index=True)[1])][:MINED]
+        wrong.append(np.c_[found.codes[new], found.names[new]])
+    return Mined(gold, wrong)
+
+
+@dataclass(frozen=True)
+class _Notes:
+    """Some notes of a batch, against all the batch's codes."""
+
+    spans: Packed
+    sizes: list[int]  # spans of each note
+    is_gold: np.ndarray  # [notes, codes]
+    is_wrong: np.ndarray  # [notes, codes]; a code found by a gold code's very name is neither
+    priors: np.ndarray  # [notes, codes, 3]
+
+
+@dataclass
+class SpanMatching:
+    """Each gold code should match some span better than the batch's wrong codes match any."""
+
+    model: SpanMatcher
+    catalogue: Catalogue
+    texts: Sequence[str]
+    mined: Mined
+    settings: Matching
+    token_budget: int
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def _rows(self, batch: Batch, note: int) -> np.ndarray:
+        """[rows, 2]: the codes that a note brings to its batch, each by one name."""
+        rng, gold, wrong = batch.rng(note), self.mined.gold[note], self.mined.wrong[note]
+        # A race in which the k-th wrong code runs at 1/k, so that the best liked are drawn most.
+        times = rng.exponential(size=len(wrong)) * np.arange(3, len(wrong) + 3)
+        others = rng.choice(np.flatnonzero(self.catalogue.counts), self.settings.random_negatives)
+        by_title = np.r_[others, gold[rng.random(len(gold)) < 0.5, 0]]
+        hard = wrong[np.argsort(times)[: self.settings.hard_negatives]]
+        return np.r_[gold, hard, np.c_[by_title, self.catalogue.titles[by_title]]]
+
+    def prepare(self, batch: Batch) -> tuple[Packed, np.ndarray, list[_Notes], int]:
+        rows = np.unique(np.concatenate([self._rows(batch, note) for note in batch.indices]), axis=0)
+        codes, firsts, sizes = np.unique(rows[:, 0], return_index=True, return_counts=True)
+        rows_of = firsts[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)  # [codes, most]
+        names, named = np.unique(rows[:, 1], return_inverse=True)
+        catalogue, encoder = self.catalogue, self.model.encoder
+        packed = Phrases.of_names([catalogue.names[n] for n in names], encoder).packed(self.token_budget)
+
+        readings = {note: reading.read(self.texts[note], encoder) for note in batch.share}
+        groups: list[list[int]] = []
+        room = 0
+        for note in filter(lambda note: len(readings[note]), readings):
+            if (tokens := sum(map(len, readings[note].passages))) > room:
+                groups.append([])
+                room = self.token_budget
+            groups[-1].append(note)
+            room -= tokens
+        chunks = []
+        for group in groups:
+            gold = [self.mined.gold[note] for note in group]
+            is_gold = np.array([np.isin(codes, own[:, 0]) for own in gold])
+            is_false_negative = np.array([np.isin(rows[rows_of, 1], own[:, 1]).any(1) for own in gold])
+            # A note does not count towards its own codes' priors, so a code of one note looks unseen.
+            known = priors(catalogue.counts[codes] - is_gold, catalogue.form_rates[codes])
+            spans = Phrases.of_spans([readings[note] for note in group]).packed(self.token_budget)
+            chunks.append(
+                _Notes(
+                    spans, [len(readings[n]) for n in group], is_gold, ~is_gold & ~is_false_negative, known
+                )
+            )
+        return packed, named[rows_of], chunks, sum(len(self.mined.gold[note]) for note in batch.indices)
+
+    def losses(self, prepared: tuple[Packed, np.ndarray, list[_Notes], int]) -> Iterator[Loss]:
+        """The names are encoded once. Each chunk of notes adds to their gradient, which goes back last."""
+        packed, named, chunks, count = prepared
+        model = self.model
+        names = model(packed)
+        held = names.detach().requires_grad_()
+        held.grad = torch.zeros_like(held)
+        for notes in chunks:
+            each = (model(notes.spans) @ held.T).split(notes.sizes)
+            best = torch.stack([cosines.max(0).values for cosines in each], 1)  # [names, notes]
+            logits = model.odds(take(best, named).max(1).values.T, model.upload(notes.priors))
+            total = matching_loss(logits, model.upload(notes.is_gold), model.upload(notes.is_wrong))
+            yield Loss(total / max(1, count), notes.spans.tokens)
+        # Worth zero. The odds are in it so that a rank with no note still has every gradient.
+        carried = (names * held.grad).sum() + 0 * sum(each.sum() for each in model.odds.parameters())
+        yield Loss(carried - carried.detach(), packed.tokens if parallel.rank() == 0 else 0)
+
+
+def matching_loss(logits: Tensor, is_gold: Tensor, is_wrong: Tensor) -> Tensor:
+    """Summed over [notes, codes]. A softmax orders a note's codes, and a yes or no makes notes comparable."""
+    rivals = logits.masked_fill(~is_wrong, -1e4).logsumexp(1, keepdim=True)
+    gold = F.softplus(rivals - logits) + F.softplus(-logits)
+    return (gold * is_gold + F.softplus(logits) * is_wrong).sum()

@@ -1,0 +1,141 @@
+"""The finished coder: one note in, and out its codes, their probabilities and the words behind them."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from safetensors import SafetensorError
+from scipy.special import expit
+
+from nclib.coder import calibration, reading
+from nclib.coder.blending import Blend
+from nclib.coder.index import Index
+from nclib.coder.signals import Shortlist, Signals
+from nclib.errors import UserError
+from nclib.models import checkpoints, devices
+from nclib.models.heads.reranker import Reranker
+from nclib.params import Compute
+
+FORMAT = 1
+MOST_CODES = 2000
+MOST_EVIDENCE = 5
+EVIDENCE_WITHIN = 0.1  # of the best mention's cosine
+
+
+class Span(NamedTuple):
+    """`text[start:end]`, in the text as it was given."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Code:
+    code: str
+    system: str
+    description: str
+    score: float  # a probability, calibrated on dev
+    evidence: list[Span]  # best first
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `coder.json` holds besides its format."""
+
+    threshold: float  # a probability
+    candidates: int
+    demotes_denied: bool
+    reranker: str | None = None  # its checkpoint's stage, if dev kept one
+    reranked: int | None = None  # candidates that it reads
+    mix: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NoteCoder:
+    signals: Signals
+    calibrator: calibration.Calibrator
+    settings: Settings
+    reranker: Reranker | None = None
+
+    @classmethod
+    def load(cls, folder: str | Path, compute: Compute | None = None) -> Self:
+        folder, compute = Path(folder).expanduser(), compute or Compute()
+        settings = _read_settings(folder)
+        try:
+            index, fitted = Index.read(folder, compute), calibration.Calibrator.read(folder)
+        except (OSError, SafetensorError, pa.ArrowInvalid) as error:
+            raise UserError(f"{folder} lacks a file of the coder, or has a damaged one ({error})") from None
+        reranker = checkpoints.load(folder / "reranker", settings.reranker) if settings.reranker else None
+        coder = cls(Signals(index), fitted, settings, reranker and devices.place(reranker, compute))
+        coder.signals.warm_up()
+        return coder
+
+    def save(self, folder: Path) -> None:
+        self.signals.index.write(folder)
+        self.calibrator.write(folder)
+        shutil.rmtree(folder / "reranker", ignore_errors=True)
+        if self.reranker and self.settings.reranker:
+            checkpoints.save(self.reranker, folder / "reranker", self.settings.reranker)
+        record = {"format": FORMAT, **asdict(self.settings)}
+        (folder / "coder.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+
+    @devices.plain_errors()
+    def code(self, text: str, top: int | None = None) -> list[Code]:
+        """Best first: the codes that reach the threshold, or else the `top` best whatever their scores."""
+        require_top(top)
+        if not len(note := reading.read(text, self.signals.index.matcher.encoder)):
+            raise UserError("the note has no words to code")
+        found = self.signals.shortlist(note, max(top or 0, self.settings.candidates))
+        logits = self.calibrator.logits(found.signals)
+        logits = calibration.demoted(logits, found.signals) if self.settings.demotes_denied else logits
+        scores = expit(self._reranked(text, found, logits).astype(float))
+        best = np.argsort(-scores, kind="stable")[: top or int((scores >= self.settings.threshold).sum())]
+        rows = self.signals.catalogue.codes["description"].iloc[found.codes[best]]
+        return [
+            Code(code, system, description, float(scores[place]), _evidence(note, found, place))
+            for place, (system, code), description in zip(best, rows.index.str.split(":"), rows, strict=True)
+        ]
+
+    def _reranked(self, text: str, found: Shortlist, logits: np.ndarray) -> np.ndarray:
+        """A code that the re-ranker does not read gets the lowest of its answers."""
+        if not self.reranker:
+            return logits
+        asked = np.argsort(-logits, kind="stable")[: self.settings.reranked]
+        descriptions = self.signals.catalogue.codes["description"].iloc[found.codes[asked]].tolist()
+        words = self.reranker.encoder.token_ids(reading.cleaned(text)[0])
+        answers = self.reranker.score_whole_note(words, descriptions)
+        reranked = np.full_like(logits, answers.min())
+        reranked[asked] = answers
+        return Blend(**self.settings.mix).logits(logits, reranked)
+
+
+def require_top(top: int | None) -> None:
+    if top is not None and not 1 <= top <= MOST_CODES:
+        raise UserError(f"top: expected 1 to {MOST_CODES:,} codes, got {top}")
+
+
+def _read_settings(folder: Path) -> Settings:
+    try:
+        record = json.loads((folder / "coder.json").read_bytes())
+        if (version := record.pop("format")) > FORMAT:
+            raise UserError(f"{folder} is in coder format {version}: upgrade notecontrast-workbook")
+        return Settings(**record)
+    except (OSError, ValueError, KeyError, TypeError):
+        hint = f"; did you mean {folder / 'coder'}?" if (folder / "coder").is_dir() else ""
+        raise UserError(f"{folder} is no coder: it has no readable coder.json{hint}") from None
+
+
+def _evidence(note: reading.Reading, found: Shortlist, place: int) -> list[Span]:
+    """The best span, and those of other passages that are nearly as good."""
+    cosines = found.cosines[place]
+    spans: list[Span] = []
+    for passage in np.argsort(-cosines, kind="stable")[:MOST_EVIDENCE]:
+        span = Span(*note.characters[found.spans[place, passage]].tolist())
+        is_new = all(span.end <= other.start or other.end <= span.start for other in spans)
+        if is_new and cosines[passage] >= cosines.max() - EVIDENCE_WITHIN:
+            spans.append(span)
+    return spans

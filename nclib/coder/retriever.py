@@ -1,0 +1,121 @@
+"""A task's notes through an index and a calibrator: the first stage's rankings, and what each part adds on dev."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nclib import params
+from nclib.coder import calibration, reading
+from nclib.coder.index import Index
+from nclib.coder.signals import COLUMNS, GROUPS, Signals
+from nclib.data.tasks import Task
+from nclib.evaluation import metrics
+from nclib.evaluation.rankings import Ranking
+from nclib.models import devices
+
+FOLDS = 4  # of dev, so that no dev note is scored by a calibrator that was fitted on its patient
+MEASURES = ["map", "map_seen", "map_unseen", "r_at_300"]
+SECONDS_BETWEEN_LINES = 60
+
+
+class Listed(NamedTuple):
+    """One note's shortlist. It is empty if the note has no word."""
+
+    places: np.ndarray  # [depth], in the retriever's labels
+    signals: np.ndarray  # [depth, COLUMNS]
+
+
+class Retriever:
+    def __init__(
+        self,
+        index: Index,
+        task: Task,
+        settings: params.Retriever,
+        seed: int,
+        report: Callable[[str], None] = lambda line: None,
+    ) -> None:
+        self.signals, self.task, self.settings, self.seed, self.report = (
+            Signals(index),
+            task,
+            settings,
+            seed,
+            report,
+        )
+        codes = index.catalogue.codes.index
+        self.labels = task.labels.index.append(codes.difference(task.labels.index))
+        self._places = self.labels.get_indexer(codes)
+        self._encoder, self._demotes = index.matcher.encoder, settings.denied == "demote"
+
+    @property
+    def least_threshold(self) -> float:
+        """Data that codes denied findings would otherwise pull the threshold down to just under them."""
+        return calibration.NEGATED_CEILING if self._demotes else -np.inf
+
+    def shortlists(self, texts: Sequence[str]) -> Iterator[Listed]:
+        reported = monotonic()
+        for number, text in enumerate(texts, 1):
+            if len(note := reading.read(text, self._encoder)):
+                with devices.plain_errors():
+                    found = self.signals.shortlist(note, self.settings.candidates)
+                yield Listed(self._places[found.codes], found.signals)
+            else:
+                yield Listed(np.empty(0, int), np.empty((0, len(COLUMNS)), np.float32))
+            if monotonic() > reported + SECONDS_BETWEEN_LINES:
+                self.report(f"ranked {number:,} of {len(texts):,} notes")
+                reported = monotonic()
+
+    def fit(self, dev: Sequence[Listed]) -> calibration.Calibrator:
+        return calibration.fit([note.signals for note in dev], self._hits(dev), self.seed)
+
+    def rank(self, notes: Iterable[Listed], fitted: calibration.Calibrator) -> Ranking:
+        return self._ranking(((note, fitted.logits(note.signals)) for note in notes), self._demotes)
+
+    def rank_dev(self, dev: Sequence[Listed]) -> Ranking:
+        return self._ranking(zip(dev, self._held_out(dev), strict=True), self._demotes)
+
+    def measure(self, dev: Ranking) -> dict[str, float]:
+        gold, scores = dev.matrices(self.task.positives["dev"])
+        values = metrics.evaluate(gold, scores, threshold=0, seen=self.task.seen)
+        return {name: values[name] for name in MEASURES if name in values}
+
+    def ablation(self, dev: Sequence[Listed]) -> pd.DataFrame:
+        """Dev's scores with one part changed at a time. None of these needs another matcher."""
+        logits = self._held_out(dev)
+        other = "learn" if self._demotes else "demote"
+        variants = {
+            "none": (logits, self._demotes),
+            f"retriever.denied: {other}": (logits, not self._demotes),
+        }
+        for group in list(GROUPS)[1:]:
+            variants[f"no signals of {group}"] = self._held_out(dev, GROUPS[group]), self._demotes
+        variants["no calibrator"] = [note.signals[:, 0] for note in dev], self._demotes
+        rows = {
+            name: self.measure(self._ranking(zip(dev, own, strict=True), demotes))
+            for name, (own, demotes) in variants.items()
+        }
+        return pd.DataFrame(rows).T.rename_axis("change")
+
+    def _hits(self, dev: Sequence[Listed]) -> list[np.ndarray]:
+        positives = self.task.positives["dev"]
+        gold = np.split(positives.indices, positives.indptr[1:-1])
+        return [np.isin(note.places, own) for note, own in zip(dev, gold, strict=True)]
+
+    def _held_out(self, dev: Sequence[Listed], without: Collection[str] = ()) -> list[np.ndarray]:
+        folds = self.task.folds("dev", FOLDS, self.seed)
+        return calibration.held_out_logits(
+            [note.signals for note in dev], self._hits(dev), folds, self.seed, without
+        )
+
+    def _ranking(self, scored: Iterable[tuple[Listed, np.ndarray]], demotes: bool) -> Ranking:
+        places, scores = [], []
+        for note, logits in scored:
+            logits = calibration.demoted(logits, note.signals) if demotes else logits
+            best = np.argsort(-logits, kind="stable")[: self.settings.candidates]
+            places.append(note.places[best])
+            scores.append(logits[best])
+        notes = np.arange(len(places)).repeat(list(map(len, places)))
+        rows = notes, np.concatenate(places), np.concatenate(scores)
+        return Ranking.from_rows(self.labels, len(places), *rows).untied()

@@ -1,0 +1,152 @@
+"""What else speaks for or against each code that the index found in a note."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from nclib.coder.index import Found, Index
+from nclib.coder.reading import Reading, meaningful
+
+GROUPS = {  # of signals, in the order of their columns
+    "match": ["logit", "cosine", "title_cosine", "second_cosine", "span_words", "name_words", "is_negated"],
+    "prior": ["count", "is_seen", "form_rate", "category_count", "is_unspecified", "is_other", "code_length"],
+    "overlap": ["in_span", "in_passage", "in_note", "title_in_note", "rarest_missing", "span_in_name"],
+    "rivals": ["behind_at_span", "cosine_behind_at_span", "behind_in_family", "behind_in_category", "rank"],
+}
+COLUMNS = [column for group in GROUPS.values() for column in group]
+IS_NEGATED = COLUMNS.index("is_negated")
+SHORTLIST = 400  # codes, at least, that get signals
+NEGATION_COST = 0.15  # in cosine: a denied mention gives way to another that is at most so much worse
+NEGATED_BEHIND = 5  # so many other codes come before a denied one
+LEAST_MENTION = 0.4  # a lower cosine is no mention, and so no denial either
+_STEM = 6  # letters that stand for a word: "infection" and "infectious" overlap
+
+
+def _stems(words: list[str]) -> frozenset[str]:
+    return frozenset(word.removesuffix("s")[:_STEM] for word in words)
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    codes: np.ndarray  # [depth], in the catalogue
+    signals: np.ndarray  # [depth, COLUMNS]
+    spans: np.ndarray  # [depth, passages]: its best span in each
+    cosines: np.ndarray  # [depth, passages]: of those, less any cost of denial
+
+
+class Signals:
+    def __init__(self, index: Index) -> None:
+        self.index, self.catalogue = index, index.catalogue
+
+    @cached_property
+    def _name_stems(self) -> list[frozenset[str]]:
+        return [_stems([word[0] for word in meaningful(name)]) for name in self.catalogue.names]
+
+    @cached_property
+    def _rarity(self) -> dict[str, float]:
+        """Inverse document frequency, among the names."""
+        counts = Counter(stem for stems in self._name_stems for stem in stems)
+        return {stem: float(np.log(1 + len(self._name_stems) / count)) for stem, count in counts.items()}
+
+    @cached_property
+    def _priors(self) -> np.ndarray:
+        catalogue, titles = self.catalogue, self.catalogue.codes["description"].str.lower()
+        in_category = np.bincount(catalogue.categories, catalogue.counts)[catalogue.categories]
+        return np.c_[
+            np.log1p(catalogue.counts),
+            catalogue.counts > 0,
+            catalogue.form_rates,
+            np.log1p(in_category - catalogue.counts),
+            titles.str.contains("unspecified"),
+            titles.str.contains("other"),
+            [len(label.partition(":")[2]) for label in catalogue.codes.index],
+        ]
+
+    def warm_up(self) -> None:
+        """Build now what the first note would have to wait for."""
+        _ = self._rarity, self._priors, self.catalogue.families, self.index.priors
+
+    def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
+        """Of a note that has a span."""
+        spans = self.index.matcher.embed_spans(note)
+        found = self.index.search(spans, max(depth, SHORTLIST))
+        listed = self._with_signals(note, spans, found)
+        if (listed.signals[:, IS_NEGATED] == 0).sum() >= NEGATED_BEHIND:
+            return listed
+        # A note that only denies: codes that it does not mention at all are to come first.
+        others = np.setdiff1d(self.index.search(spans, NEGATED_BEHIND, LEAST_MENTION).codes, found.codes)
+        codes = np.r_[found.codes, others]
+        more = Found(codes, self.index.best_names(codes, found.name_cosines), found.name_cosines)
+        return self._with_signals(note, spans, more)
+
+    def _with_signals(self, note: Reading, spans: Tensor, found: Found) -> Shortlist:
+        codes, catalogue = found.codes, self.catalogue
+        every = (self.index.vectors[self.index.matcher.upload(found.names)] @ spans.T).cpu().numpy()
+        firsts = np.unique(note.passage, return_index=True)[1]
+        best = np.stack([part.argmax(1) for part in np.split(every, firsts[1:], axis=1)], 1) + firsts
+        plain = np.take_along_axis(every, best, 1)
+        is_negated = note.is_negated[best] & (plain > LEAST_MENTION)
+        cosines = plain - NEGATION_COST * is_negated
+        chosen = np.arange(len(codes)), cosines.argmax(1)
+        span, cosine = best[chosen], plain[chosen]
+        logits = self.index.logits(cosine, codes)
+        words = note.word_range[span]
+        match = [
+            logits,
+            cosine,
+            found.name_cosines[catalogue.titles[codes]],
+            np.sort(np.c_[np.zeros(len(codes)), cosines])[:, -2],
+            words[:, 1] - words[:, 0],
+            [np.log1p(len(self._name_stems[name])) for name in found.names],
+            is_negated[chosen],
+        ]
+        share_words = (words[:, :1] < words[:, 1]) & (words[:, 0] < words[:, 1:])
+        rivals = [
+            _behind(logits, share_words),
+            _behind(20 * cosine, share_words),
+            *(
+                _behind(logits, own[codes, None] == own[codes])
+                for own in (catalogue.families, catalogue.categories)
+            ),
+            np.log1p((logits > logits[:, None]).sum(1)),
+        ]
+        columns = [
+            np.array(match).T,
+            self._priors[codes],
+            self._overlaps(note, found, span),
+            np.array(rivals).T,
+        ]
+        return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines)
+
+    def _overlaps(self, note: Reading, found: Found, spans: np.ndarray) -> np.ndarray:
+        """How much of a name is there word for word, with rare words counting most."""
+        rarity, everywhere, rows = self._rarity, _stems(note.words), []
+        passages = {}
+        for passage in np.unique(note.passage[spans]):
+            own = note.word_range[slice(*note.passage.searchsorted([passage, passage + 1]))]
+            passages[passage] = _stems(note.words[own.min() : own.max()])
+
+        def share(name: frozenset[str], words: frozenset[str]) -> float:
+            return sum(map(rarity.__getitem__, name & words)) / max(1e-9, sum(map(rarity.__getitem__, name)))
+
+        for code, place, span in zip(found.codes, found.names, spans, strict=True):
+            name, title = self._name_stems[place], self._name_stems[self.catalogue.titles[code]]
+            in_span = _stems(note.words[slice(*note.word_range[span])])
+            rows.append(
+                [
+                    *(share(name, words) for words in (in_span, passages[note.passage[span]], everywhere)),
+                    share(title, everywhere),
+                    max(map(rarity.__getitem__, name - everywhere), default=0),
+                    len(in_span & name) / len(in_span),
+                ]
+            )
+        return np.array(rows)
+
+
+def _behind(values: np.ndarray, are_rivals: np.ndarray) -> np.ndarray:
+    """How far each is behind its best rival; negative if it leads. A mention is rarely worth two codes."""
+    others = np.where(are_rivals & ~np.eye(len(values), dtype=bool), values, -np.inf)
+    return (others.max(1) - values).clip(-4, 8)

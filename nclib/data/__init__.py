@@ -1,0 +1,1 @@
+"""From source files to three tables, token shards and coding tasks."""

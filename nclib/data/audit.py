@@ -1,0 +1,92 @@
+"""The leakage audit. It reads the prepared tables, and takes nothing about their making on trust.
+
+Every later stage picks its rows by these tables' splits: the code encoder and its vocabulary from
+`histories`, the language model and the pairs from `notes`, and the tasks' labels and priors from `lists`.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from nclib import params
+from nclib.data import cohort, preparation, sources
+from nclib.errors import UserError
+
+_LEAKS = {  # preparation makes none of these, so any is a reason not to train
+    "patients_in_two_splits": "patients are in two splits",
+    "patients_in_no_split": "patients have notes or codes but no split",
+    "test_patients_in_histories": "test patients are in the code histories, and so in the vocabulary",
+    "dev_patients_in_training_histories": "dev patients are in the training histories",
+    "listed_admissions_in_another_split": "listed admissions belong to a patient of another split",
+}
+_COPIES = {  # tables from release 0.1 can hold these
+    "texts_in_train_and_test": "both train and test",
+    "texts_in_train_and_dev": "both train and dev",
+    "texts_in_dev_and_test": "both dev and test",
+}
+
+
+def run(data: params.Data, tables: Path) -> dict[str, int]:
+    """Counts of what was examined, whose names end in `_checked`, and of leaks, which should all be 0."""
+    with preparation.workspace(tables.parent) as intake:
+        names: list[cohort.Table] = ["notes", "codes", "splits", "histories"]
+        for name in names:
+            cohort.attach(intake.db, tables, name)
+        intake.tally("""
+            WITH seen AS (SELECT DISTINCT patient_id, histories.split AS used_as, splits.split
+                          FROM histories JOIN splits USING (patient_id))
+            SELECT count(*) FILTER (split = 'test') AS test_patients_checked,
+                   count(*) - count(DISTINCT patient_id) AS patients_in_two_splits,
+                   (SELECT count(*) FROM ((SELECT patient_id FROM notes UNION SELECT patient_id FROM codes)
+                                          EXCEPT SELECT patient_id FROM splits)) AS patients_in_no_split,
+                   (SELECT count(DISTINCT patient_id) FROM seen WHERE split = 'test')
+                       AS test_patients_in_histories,
+                   (SELECT count(*) FROM seen WHERE split = 'dev' AND used_as = 'train')
+                       AS dev_patients_in_training_histories
+            FROM splits""")
+        intake.tally("""
+            SELECT coalesce(sum(copies), 0) AS notes_checked,
+                   count(*) FILTER (train AND test) AS texts_in_train_and_test,
+                   count(*) FILTER (train AND dev) AS texts_in_train_and_dev,
+                   count(*) FILTER (dev AND test) AS texts_in_dev_and_test
+            FROM (SELECT count(*) AS copies, bool_or(split = 'train') AS train,
+                         bool_or(split = 'dev') AS dev, bool_or(split = 'test') AS test
+                  FROM notes JOIN splits USING (patient_id) GROUP BY md5_number(text))""")
+        if data.lists:
+            cohort.attach(intake.db, tables, "lists")
+            intake.tally("""
+                SELECT count(DISTINCT encounter_id) AS listed_admissions_in_another_split
+                FROM lists JOIN notes USING (encounter_id) JOIN splits USING (patient_id)
+                WHERE lists.split != splits.split""")
+    return dict(intake.counts)
+
+
+def require_no_leak(counts: Mapping[str, int]) -> None:
+    """Stop if a held-out patient would be trained on. Shared texts are only warned of."""
+    for key, words in _LEAKS.items():
+        if counts.get(key):
+            raise UserError(f"leakage audit: {counts[key]:,} {words}; delete the run's data folder")
+
+
+def warnings(data: params.Data, counts: Mapping[str, int]) -> list[str]:
+    """In words, what `run` found and what no audit could find. Empty if all is well."""
+    lines = [f"{counts[key]:,} {words}" for key, words in _LEAKS.items() if counts.get(key)]
+    lines += [
+        f"{counts[key]:,} note texts stand in {sides}; delete the run's data folder to be rid of them"
+        for key, sides in _COPIES.items()
+        if counts.get(key)
+    ]
+    return lines + unlinkable(data)
+
+
+def unlinkable(data: params.Data) -> list[str]:
+    """A test patient is kept out of another source's histories by id, which needs the ids to agree."""
+    if data.histories is None or "simulated" in (data.format, data.histories.format):
+        return []
+    if {data.format, data.histories.format} == {"mimic3", "mimic4"}:
+        return [
+            "MIMIC-III and MIMIC-IV share patients under ids that cannot be linked, so the code histories "
+            "may hold test patients' admissions, and no audit can tell"
+        ]
+    if sources.is_simulated(data.histories) or data.histories.path == data.path:
+        return []
+    return ["test patients are kept out of data.histories by id: one who has another id there is not found"]

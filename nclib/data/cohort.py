@@ -1,0 +1,121 @@
+"""Any source as Parquet tables: notes, codes, splits, histories and lists. docs/data.md has the columns."""
+
+import glob
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NoReturn
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from nclib import params
+from nclib.data import preparation
+from nclib.data.preparation import Report, notes
+from nclib.data.sources import lists
+from nclib.data.sources.intake import CLEAN, Intake
+from nclib.errors import UserError
+
+Table = Literal["notes", "codes", "splits", "histories", "lists"]
+
+_VERSION_KEY, _VERSION = "notecontrast_format", "1"
+_ORDER = {
+    "codes": "patient_id, encounter_id, system, code",
+    "splits": "patient_id",
+    "histories": "patient_id, day, encounter_id, code",
+    "lists": "task, split, encounter_id",
+}
+_NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be small beside the memory
+
+
+def clean(text: str) -> str:
+    """One text, cleaned as `prepare` cleans every note."""
+    with duckdb.connect() as db:
+        return db.execute(f"SELECT {CLEAN.replace('{}', '?::TEXT')}", [text]).fetchall()[0][0]
+
+
+def _stop(line: str) -> NoReturn:
+    raise UserError(line)
+
+
+def prepare(data: params.Data, folder: Path, report: Report | None = None) -> dict[str, int]:
+    """Write the tables in `folder`. Returns counts of what was read, kept and dropped.
+
+    `report` is given lines of progress, and warnings.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    for left in folder.glob(".scratch-*"):  # by a run that was killed
+        shutil.rmtree(left)
+    published = lists.read(data) if data.lists else None
+    with preparation.workspace(folder, report) as intake:
+        preparation.build(intake, data, published, _stop)
+        _write_notes(intake, folder / "notes.parquet")
+        (folder / "lists.parquet").unlink(missing_ok=True)
+        for table in [table for table in _ORDER if published or table != "lists"]:
+            intake.report(f"writing {table}.parquet")
+            options = f"FORMAT parquet, COMPRESSION zstd, KV_METADATA {{{_VERSION_KEY}: '{_VERSION}'}}"
+            path = (folder / f"{table}.parquet").absolute()
+            intake.db.execute(f"COPY (FROM {table} ORDER BY {_ORDER[table]}) TO ? ({options})", [str(path)])
+    return dict(intake.counts)
+
+
+def _write_notes(intake: Intake, path: Path) -> None:
+    intake.report(f"writing {path.name}")
+    schema = (
+        intake.db.sql("FROM notes LIMIT 0").to_arrow_table().schema.with_metadata({_VERSION_KEY: _VERSION})
+    )
+    with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
+        done = 0
+        for number, part in enumerate(notes.in_order(intake), 1):
+            writer.write_table(part, row_group_size=_NOTES_A_GROUP)
+            done += len(part)
+            if number % 5 == 0:
+                intake.report(f"writing {path.name}, {done:,} of {intake.counts['notes']:,} notes")
+
+
+def open_table(folder: Path, table: Table) -> pq.ParquetFile:
+    path = folder / f"{table}.parquet"
+    try:
+        file = pq.ParquetFile(path, pre_buffer=False)
+    except (OSError, pa.ArrowInvalid):
+        raise UserError(f"{path} is missing or damaged; run stage 01_data") from None
+    if (file.metadata.metadata or {}).get(_VERSION_KEY.encode()) != _VERSION.encode():
+        file.close()
+        raise UserError(f"{path} is not in table format {_VERSION}; run stage 01_data again")
+    return file
+
+
+def attach(db: duckdb.DuckDBPyConnection, folder: Path, table: Table) -> None:
+    """Make a table that `prepare` wrote a view in a database."""
+    open_table(folder, table).close()
+    path = glob.escape(str((folder / f"{table}.parquet").absolute()))
+    db.read_parquet(path, hive_partitioning=False).create_view(table)
+
+
+def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.DataFrame:
+    """A table that `prepare` wrote, or some of its columns."""
+    with open_table(folder, table) as file:
+        rows = file.read(columns)
+    nested = [name for name in ("icd10", "labels") if name in rows.column_names]
+    frame = rows.drop_columns(nested).to_pandas(date_as_object=False)
+    for name in nested:  # lists, not NumPy arrays, which have no truth value
+        frame[name] = pd.Series(rows[name].to_pylist(), dtype=object)
+    return frame[rows.column_names]
+
+
+def texts(folder: Path, note_ids: Iterable[str]) -> pd.Series:
+    """Some notes' text, by id and in the order asked for. The others are never in memory together."""
+    wanted = list(note_ids)
+    with open_table(folder, "notes") as file:
+        ids = file.read(["note_id"])["note_id"]
+        chosen = pc.is_in(ids, pa.array(wanted, pa.string()))
+        found, start = [], 0
+        for group in range(file.num_row_groups):
+            here = chosen.slice(start, file.metadata.row_group(group).num_rows)
+            start += len(here)
+            if pc.any(here).as_py():
+                found += file.read_row_group(group, ["text"])["text"].filter(here).to_pylist()
+    return pd.Series(found, index=ids.filter(chosen).to_pylist(), name="text", dtype=object).loc[wanted]

@@ -1,0 +1,76 @@
+"""The notes table: one summary an encounter at most, and no text on two sides of the split.
+
+The text is stored once, where the source put it. These steps are views over it, and small tables of ids.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from nclib.data.preparation import buckets
+from nclib.data.sources import scans
+from nclib.data.sources.intake import Intake
+from nclib.errors import UserError
+
+
+def assemble(intake: Intake) -> None:
+    intake.report("joining each encounter's summaries")
+    _join_summaries(intake)
+    intake.report("looking for texts that stand in two splits")
+    intake.db.execute("""
+        CREATE TABLE prints AS
+        SELECT note_id, patient_id, summary, strlen(text) AS size, md5_number(text) AS print,
+               list_position(['train', 'dev', 'test'], split) AS side
+        FROM whole_notes JOIN splits USING (patient_id);
+
+        CREATE TABLE copies AS  -- the copy in test stays, so that the test set is the one that was asked for
+        SELECT note_id FROM prints QUALIFY side < max(side) OVER (PARTITION BY print);
+
+        CREATE VIEW notes AS FROM whole_notes ANTI JOIN copies USING (note_id)""")
+    intake.tally("""
+        SELECT count(*) AS notes, count(*) FILTER (summary) AS summaries,
+               (SELECT count(*) FROM copies) AS dropped_notes_copying_held_out
+        FROM prints ANTI JOIN copies USING (note_id)""")
+    parts, whole = intake.count("written_notes"), intake.count("prints")
+    intake.counts["dropped_notes_empty"] += parts - whole - intake.counts["note_rows_joined_to_summary"]
+
+
+def _join_summaries(intake: Intake) -> None:
+    """The parts become one note, under the id of the first."""
+    db = intake.db
+    db.execute(f"""
+        CREATE VIEW filled AS FROM written_notes WHERE text != '';
+
+        CREATE TABLE several AS
+        SELECT *, sum(size) OVER (ORDER BY patient_id, encounter_id)::BIGINT // {buckets.BYTES} AS bucket
+        FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(length(text)) AS size
+              FROM filled WHERE filled.summary GROUP BY patient_id, encounter_id HAVING count(*) > 1)""")
+    query = f"SELECT encounter_id, parts FROM several WHERE size > {scans.NOTE_LIMIT} ORDER BY ALL LIMIT 1"
+    for encounter, count in db.execute(query).fetchall():
+        raise UserError(
+            f"data.path: the {count:,} notes of encounter {encounter} are together longer than "
+            f"{scans.NOTE_LIMIT:,} characters; choose among them with data.summaries"
+        )
+    db.execute("CREATE TABLE joined AS SELECT * EXCLUDE (place) FROM filled LIMIT 0")
+    query = "SELECT filled.*, bucket FROM filled JOIN several USING (patient_id, encounter_id, summary)"
+    for parts in buckets.each(intake, query):
+        db.register("parts", parts).execute("""
+            INSERT INTO joined
+            SELECT arg_min(note_id, place), patient_id, encounter_id, arg_min(category, place), true,
+                   string_agg(text, ' ' ORDER BY place)
+            FROM parts GROUP BY patient_id, encounter_id""").unregister("parts")
+    intake.tally("SELECT coalesce(sum(parts - 1), 0) AS note_rows_joined_to_summary FROM several")
+    db.execute("""
+        CREATE VIEW whole_notes AS
+        SELECT * EXCLUDE (place) FROM filled ANTI JOIN several USING (patient_id, encounter_id, summary)
+        UNION ALL FROM joined""")
+
+
+def in_order(intake: Intake) -> Iterator[pa.Table]:
+    """The notes by patient and id, a part at a time."""
+    intake.db.execute(f"""
+        CREATE TABLE shelves AS
+        SELECT patient_id, sum(sum(size)) OVER (ORDER BY patient_id)::BIGINT // {buckets.BYTES} AS bucket
+        FROM prints GROUP BY patient_id""")
+    for notes in buckets.each(intake, "FROM notes JOIN shelves USING (patient_id)"):
+        yield notes.sort_by([("patient_id", "ascending"), ("note_id", "ascending")])

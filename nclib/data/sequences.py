@@ -1,0 +1,84 @@
+"""Code histories as token sequences: one token a code, placed in time around a current encounter."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from nclib.data.tokens import Tokens
+from nclib.errors import UserError
+from nclib.params import CodeEncoder
+
+SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")  # RoBERTa's five
+CLS, PAD, SEP, UNK, MASK = range(len(SPECIALS))
+
+
+class Vocabulary:
+    def __init__(self, codes: Iterable[str]) -> None:
+        self.codes = list(codes)
+        self.tokens = [*SPECIALS, *self.codes]
+        self.ids = {code: index for index, code in enumerate(self.codes, start=len(SPECIALS))}
+
+    @classmethod
+    def from_histories(cls, histories: pd.DataFrame, min_count: int) -> Self:
+        """Codes that training patients have at least `min_count` times."""
+        counts = histories.loc[histories["split"] == "train", "code"].value_counts()
+        codes = sorted(counts.index[counts >= min_count])
+        if len(codes) < 2:
+            raise UserError(
+                f"code_encoder.min_count: fewer than two codes occur {min_count} times in training"
+            )
+        return cls(codes)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
+        """One encounter alone, as the contrastive stages see it. Unknown codes are left out."""
+        ids = np.array(sorted({self.ids[code] for code in codes if code in self.ids})[: max_length - 2], int)
+        return framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
+
+
+def framed(ids: np.ndarray, days: np.ndarray, current: np.ndarray) -> Tokens:
+    return Tokens(np.r_[CLS, ids, SEP], np.pad(days, 1), np.pad(current.astype(int), 1))
+
+
+def frequent_patients(histories: pd.DataFrame, min_encounters: int) -> pd.DataFrame:
+    encounters = histories.groupby("patient_id")["encounter_id"].transform("nunique")
+    kept = histories[encounters >= min_encounters]
+    for split in ("train", "dev"):
+        if not (kept["split"] == split).any():
+            raise UserError(
+                f"code_encoder.min_encounters: no {split} patient has {min_encounters} coded encounters"
+            )
+    return kept
+
+
+class Histories(Sequence[Tokens]):
+    """Each patient's codes, several times over, each time with another encounter as the current one."""
+
+    def __init__(
+        self, histories: pd.DataFrame, vocabulary: Vocabulary, params: CodeEncoder, seed: int
+    ) -> None:
+        known = histories[histories["code"].isin(vocabulary.codes)]
+        known = known.sort_values(["patient_id", "day", "encounter_id", "code"])
+        self.ids = known["code"].map(vocabulary.ids).to_numpy(int)
+        self.days = known["day"].to_numpy(int)
+        self.encounters = known.groupby(["patient_id", "encounter_id"], sort=False).ngroup().to_numpy()
+        self.room = params.max_length - 2
+        self.views: list[tuple[int, int, int]] = []  # first row, end row, current encounter
+        rng = np.random.default_rng(seed)
+        for rows in known.groupby("patient_id", sort=False).indices.values():
+            chosen = rng.permutation(np.unique(self.encounters[rows]))[: params.sequences_per_patient]
+            self.views += [(rows[0], rows[-1] + 1, encounter) for encounter in chosen]
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def __getitem__(self, index: int) -> Tokens:  # type: ignore[override]
+        start, end, encounter = self.views[index]
+        current = self.encounters[start:end] == encounter
+        days = self.days[start:end] - self.days[start:end][current][0]
+        nearest = np.sort(np.lexsort((~current, np.abs(days)))[: self.room])
+        return framed(self.ids[start:end][nearest], days[nearest], current[nearest])

@@ -1,0 +1,82 @@
+"""The only package that knows a file format. Each format's module fills the tables of `intake.TABLES`.
+
+Such a module has `find` (its files), `has` (any notes? any codes?), `load_codes` and `load_notes`.
+None imports DuckDB at the top, as the command line imports this package and should start quickly.
+"""
+
+from pathlib import Path
+from types import ModuleType
+
+from nclib import params
+from nclib.data.sources import archive, codiesp, lists, meds, mimic, omop, simulated, tables
+from nclib.data.sources.intake import TABLES, Intake
+
+_FORMATS: dict[str, tuple[ModuleType, str]] = {
+    "simulated": (mimic, "simulated cohort"),
+    "codiesp": (codiesp, "CodiEsp"),
+    "mimic3": (mimic, "MIMIC-III"),
+    "mimic4": (mimic, "MIMIC-IV"),
+    "tables": (tables, "your tables"),
+    "meds": (meds, "your MEDS data"),
+    "omop": (omop, "your OMOP data"),
+}
+
+
+def files(source: params.Source) -> list[Path]:
+    """The user's files that this source is read from, with its lists. A missing one is a UserError.
+
+    `data.histories` is a source of its own, and `data.gem_path` is not of any source.
+    """
+    if source.path is None:
+        return []
+    found = [file for each in _FORMATS[source.format][0].find(source).values() for file in each]
+    found += lists.find(source) if isinstance(source, params.Data) else []
+    return sorted({archive.holder(file) for file in found})
+
+
+def has_notes(source: params.Source) -> bool:
+    """Looks only at the start of the files. `data.histories`, a plain Source, gives only codes."""
+    if not isinstance(source, params.Data):
+        return False
+    return source.path is None or _FORMATS[source.format][0].has(source, "notes")
+
+
+def has_codes(source: params.Source) -> bool:
+    """In this source itself, whatever `data.histories` has."""
+    return source.path is None or _FORMATS[source.format][0].has(source, "codes")
+
+
+def is_simulated(source: params.Source) -> bool:
+    """The simulated cohort, or files that `simulated` wrote and marked."""
+    if source.format not in ("mimic3", "mimic4"):
+        return source.format == "simulated"
+    beside = [each[0].parent for each in mimic.find(source).values()]
+    return any((folder / simulated.MARKER).exists() for folder in beside)  # type: ignore[operator]
+
+
+def title(source: params.Source) -> str:
+    """For tables and figures, so that simulated data is called so wherever it shows."""
+    name = _FORMATS[source.format][1]
+    if source.path and is_simulated(source):
+        return f"simulated files in {name}'s layout"
+    histories = getattr(source, "histories", None)
+    if histories and is_simulated(histories) and source.format != "simulated":
+        return f"{name}, simulated code histories"
+    return name
+
+
+def load_codes(intake: Intake, source: params.Source) -> params.Source:
+    """Make and fill the tables in the current schema. Returns the source that `load_notes` takes."""
+    intake.db.execute(TABLES)
+    if source.format == "simulated":
+        path = intake.folder / ("simulated" if isinstance(source, params.Data) else "simulated_histories")
+        simulated.write(path, source.patients, source.seed)
+        source = source.model_copy(update={"format": "mimic3", "path": path})
+    _FORMATS[source.format][0].load_codes(intake, source)
+    return source
+
+
+def load_notes(intake: Intake, source: params.Source) -> None:
+    """A step of its own, so that whatever the codes can show is shown before gigabytes are read."""
+    if isinstance(source, params.Data):
+        _FORMATS[source.format][0].load_notes(intake, source)

@@ -1,0 +1,100 @@
+"""What every format fills, and the steps that they share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nclib.data.sources import reader
+from nclib.data.sources.archive import Member
+from nclib.data.sources.reader import Column
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# `file` and `row` say where a code was written, for the message if it is malformed.
+# `published` stays empty unless the source comes with a split.
+# `written_notes` is a view, so that the text is stored once. Its text is clean, and the summaries of one
+# encounter are still apart, to be joined in the order of `place`.
+TABLES = """
+CREATE TABLE encounters (patient_id TEXT, encounter_id TEXT, date DATE);
+CREATE TABLE billed (patient_id TEXT, encounter_id TEXT, system TEXT, written TEXT, file TEXT, row BIGINT);
+CREATE TABLE published (patient_id TEXT, split TEXT);
+CREATE VIEW written_notes AS
+SELECT '' AS note_id, '' AS patient_id, '' AS encounter_id, '' AS category, false AS summary, 0 AS place,
+       '' AS text WHERE false;
+"""
+
+# SQL, with {} for a text: delete placeholders such as [**Last Name 123**], then collapse whitespace.
+# A lone space is not matched, since replacing each with itself would take most of the time.
+_ODD_SPACE = r"\t-\r\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
+CLEAN = rf"""trim(regexp_replace(regexp_replace({{}}, '\[\*\*[^\]]*\*\*\]', '', 'g'),
+                                 '[ {_ODD_SPACE}]{{2,}}|[{_ODD_SPACE}]', ' ', 'g'))"""
+
+NOTHING = r"('', 'NA', 'N/A', '#N/A', 'NAN', 'NAT', 'NULL', 'NONE', '<NA>', '\N')"  # as programs write it
+
+
+def trimmed(value: str) -> str:
+    return rf"regexp_replace({value}, '^[\s\pZ]+|[\s\pZ]+$', '', 'g')"
+
+
+def or_null(value: str) -> str:
+    return f"CASE WHEN upper({trimmed(value)}) NOT IN {NOTHING} THEN {trimmed(value)} END"
+
+
+def whole(value: str) -> str:
+    """pandas writes 142345.0 for an id in a column with gaps."""
+    return rf"regexp_replace({value}, '^(\d+)\.0+$', '\1')"
+
+
+@dataclass
+class Intake:
+    db: DuckDBPyConnection
+    folder: Path  # for files that are simulated
+    report: Callable[[str], None] = lambda line: None
+    warnings: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:
+        """Read files into one table. Returns how many rows they have, less the empty ones."""
+        reader.create_table(self.db, table, columns)
+        rows = 0
+        for number, file in enumerate(files):
+            if number % max(1, len(files) // 10) == 0:
+                self.report(f"reading {file.name}")
+            rows += reader.load_table(self.db, table, file, columns, only, self.report)
+        values = [f"list_any_value({c.name})" if c.many else c.name for c in columns]
+        values.sort(key=lambda value: value == "text")  # so that it is seldom looked at
+        empty = " AND ".join(f"coalesce({value}, '') = ''" for value in values)
+        empty_rows = self.number(f"DELETE FROM {table} WHERE {empty}")
+        self.counts["dropped_empty_rows"] += empty_rows
+        return rows - empty_rows
+
+    def number(self, query: str) -> int:
+        return self.db.execute(query).fetchall()[0][0]
+
+    def count(self, rows: str, condition: str = "true") -> int:
+        return self.number(f"SELECT count(*) FROM {rows} WHERE {condition}")
+
+    def tally(self, query: str) -> None:
+        """Add a query's one row to the counts, by column name."""
+        result = self.db.execute(query)
+        names = [column[0] for column in result.description]
+        self.counts.update(dict(zip(names, result.fetchall()[0], strict=True)))
+
+    def refuse(self, rows: str, condition: str, cause: str) -> None:
+        reader.refuse(self.db, rows, condition, cause)
+
+    def remark(self, key: str, rows: str, condition: str, cause: str) -> None:
+        """Count the rows that meet a condition, and warn of them with the place of the first."""
+        count = self.count(rows, condition)
+        self.counts[key] += count
+        if count:
+            self.warn(f"{reader.first_place(self.db, rows, condition)}: {cause} ({count:,} in all)")
+
+    def warn(self, line: str) -> None:
+        self.warnings.append(line)
+        self.report(f"warning: {line}")

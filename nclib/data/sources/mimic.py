@@ -1,0 +1,145 @@
+"""MIMIC-III and MIMIC-IV as PhysioNet ships them: CSV files, plain or gzipped, in a folder or a zip."""
+
+from pathlib import PurePosixPath
+
+from nclib import params
+from nclib.data.sources import archive, dates, reader
+from nclib.data.sources.archive import Member
+from nclib.data.sources.intake import CLEAN, Intake, or_null, whole
+from nclib.data.sources.reader import Column
+from nclib.errors import UserError
+
+_FILES = {
+    "mimic3": {
+        "admissions": "ADMISSIONS",
+        "diagnoses": "DIAGNOSES_ICD",
+        "procedures": "PROCEDURES_ICD",
+        "notes": "NOTEEVENTS",
+    },
+    "mimic4": {
+        "admissions": "admissions",
+        "diagnoses": "diagnoses_icd",
+        "procedures": "procedures_icd",
+        "notes": "discharge",
+    },
+}
+_CODE_COLUMNS = {"mimic3": "icd9_code", "mimic4": "icd_code icd_version"}
+_NOTE_COLUMNS = {"mimic3": "row_id category description", "mimic4": "note_id note_seq"}
+_NUMBERS = ("subject_id", "hadm_id", "row_id", "note_seq", "icd_version")
+_NOTES = {  # note_id, category, whether it is a summary, and its place among an admission's summaries
+    "mimic3": (
+        "row_id",
+        "coalesce(category, '')",
+        "coalesce(lower(category) = 'discharge summary', false)",
+        "(lower(description) IS NOT DISTINCT FROM 'addendum')::INTEGER || lpad(row_id, 30, '0')",
+    ),
+    "mimic4": ("note_id", "'Discharge summary'", "true", "concat(lpad(note_seq, 30, '0'), note_id)"),
+}
+
+
+def find(source: params.Source) -> dict[str, list[Member]]:
+    """At any depth and in any case. Code histories need only the admissions and the diagnoses."""
+    assert source.path
+    tables = list(_FILES[source.format].items())
+    in_path = archive.members(source.path)
+    found = {}
+    for table, name in tables if isinstance(source, params.Data) else tables[:2]:
+        elsewhere = source.notes_path if isinstance(source, params.Data) and table == "notes" else None
+        path, members = (elsewhere, archive.members(elsewhere)) if elsewhere else (source.path, in_path)
+        spellings = (f"{name.lower()}.csv", f"{name.lower()}.csv.gz")
+        names = [each for each in members if PurePosixPath(each).name.lower() in spellings]
+        # One PhysioNet folder often holds both databases, whose files have the same names.
+        names = [each for each in names if ("/hosp/" in f"/{each}") == (source.format == "mimic4")] or names
+        if names:
+            found[table] = [members[archive.nearest(path, names)]]
+        elif elsewhere or name != "discharge":  # MIMIC-IV is published without its notes
+            raise UserError(f"{path} has no {name}.csv or {name}.csv.gz")
+    return found
+
+
+def _columns(source: params.Source, table: str) -> list[Column]:
+    """Each undoes what other programs do to the files: padding, NA for nothing, and 142345.0 for an id."""
+    own = {"admissions": "admittime", "notes": _NOTE_COLUMNS[source.format]}
+    names = f"subject_id hadm_id {own.get(table, _CODE_COLUMNS[source.format])}".split()
+    columns = [
+        Column(
+            name,
+            sql=whole(or_null("{}")) if name in _NUMBERS else or_null("{}"),
+            advice="is data.format that of the other MIMIC?" if name.startswith("icd") else "",
+        )
+        for name in names
+    ]
+    text = CLEAN.replace("{}", "replace({}, '___', '')") if source.format == "mimic4" else CLEAN
+    return [*columns, Column("text", sql=text)] if table == "notes" else columns
+
+
+def has(source: params.Source, what: str) -> bool:
+    found = find(source)
+    tables = ["notes"] if what == "notes" else ["diagnoses", "procedures"]
+    return any(reader.describe(f, _columns(source, t)).has_rows for t in tables for f in found.get(t, []))
+
+
+def _load(intake: Intake, source: params.Source, table: str, files: list[Member], into: str) -> None:
+    columns = _columns(source, table)
+    intake.load(into, files, columns)
+    for name in [column.name for column in columns if column.name in _NUMBERS]:
+        cause = f"{name.upper()} is not a whole number in plain digits"
+        intake.refuse(into, rf"NOT regexp_full_match({name}, '\d+')", cause)
+    intake.refuse(into, "subject_id IS NULL", "SUBJECT_ID is empty")
+
+
+def _require_key(intake: Intake, table: str, column: str) -> None:
+    intake.refuse(table, f"{column} IS NULL", f"{column.upper()} is empty")
+    repeated = f"row NOT IN (SELECT min(row) FROM {table} GROUP BY {column})"
+    intake.refuse(table, repeated, f"{column.upper()} repeats that of an earlier row")
+
+
+def load_codes(intake: Intake, source: params.Source) -> None:
+    found = find(source)
+    for table, files in found.items():  # a wrong header shows now, and not after gigabytes
+        reader.describe(files[0], _columns(source, table))
+    _load(intake, source, "admissions", found["admissions"], "loaded")
+    _require_key(intake, "loaded", "hadm_id")
+    dates.add_date(intake, "loaded", "admittime", source.date_order)
+    intake.db.execute("INSERT INTO encounters SELECT subject_id, hadm_id, day FROM loaded; DROP TABLE loaded")
+    for table, kind in [("diagnoses", "cm"), ("procedures", "pcs")]:
+        if table in found:
+            _load(intake, source, table, found[table], "loaded")
+            _codes(intake, source, kind)
+            intake.db.execute("DROP TABLE loaded")
+
+
+def _codes(intake: Intake, source: params.Source, kind: str) -> None:
+    code, version = ("icd9_code", "'9'") if source.format == "mimic3" else ("icd_code", "icd_version")
+    unversioned = f"{code} IS NOT NULL AND coalesce({version}, '') NOT IN ('9', '10')"
+    intake.refuse("loaded", unversioned, "ICD_VERSION is neither 9 nor 10")
+    kept = intake.number(f"""
+        INSERT INTO billed
+        SELECT subject_id, hadm_id, 'icd' || {version} || '{kind}', {code}, file, row
+        FROM loaded JOIN encounters ON subject_id = patient_id AND hadm_id = encounter_id
+        WHERE {code} IS NOT NULL""")
+    if not kept:  # a few strays are counted, but none at all means the files do not belong together
+        cause = "this admission is not in ADMISSIONS, nor is any other of the file"
+        intake.refuse("loaded", f"{code} IS NOT NULL", cause)
+    intake.tally(f"""SELECT count(*) AS code_rows_read,
+                            count(*) - count({code}) AS dropped_code_rows_without_code,
+                            count({code}) - {kept} AS dropped_code_rows_without_encounter FROM loaded""")
+
+
+def load_notes(intake: Intake, source: params.Data) -> None:
+    files = find(source).get("notes")
+    if not files:
+        return
+    note_id, category, is_summary, place = _NOTES[source.format]
+    _load(intake, source, "notes", files, "note_rows")
+    _require_key(intake, "note_rows", note_id)
+    joined = "note_rows LEFT JOIN encounters ON subject_id = patient_id AND hadm_id = encounter_id"
+    intake.db.execute(f"""
+        CREATE OR REPLACE VIEW written_notes AS
+        SELECT {note_id} AS note_id, subject_id AS patient_id, encounter_id,
+               CASE WHEN summary THEN 'Discharge summary' ELSE {category} END AS category, summary,
+               {place} AS place, text
+        FROM (SELECT *, encounter_id IS NOT NULL AND {is_summary} AS summary FROM {joined})""")
+    intake.tally(f"""SELECT count(*) AS note_rows_read,
+                            count(hadm_id) - count(encounter_id) AS notes_with_unknown_encounter
+                     FROM {joined}""")

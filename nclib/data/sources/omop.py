@@ -1,0 +1,101 @@
+"""OMOP CDM 5.4, a file or a folder for each table.
+
+Its standard concepts are SNOMED's, so the billed ICD codes are taken from the source columns.
+"""
+
+from nclib import params
+from nclib.data.sources import archive, reader, tables
+from nclib.data.sources.archive import Member
+from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.reader import Column
+from nclib.data.sources.systems import GUESS
+from nclib.data.sources.tables import ID, VALUE
+from nclib.errors import UserError
+
+# Table -> its columns' prefix, its date, and what a source value without an ICD concept may be.
+# OMOP files many ICD codes, such as Z79.4, under observation or measurement, among values that are no codes.
+_EVENTS = {
+    "condition_occurrence": ("condition", "condition_start_date", "diagnosis"),
+    "procedure_occurrence": ("procedure", "procedure_date", "procedure"),
+    "observation": ("observation", "observation_date", None),
+    "measurement": ("measurement", "measurement_date", None),
+}
+_VOCABULARIES = "('ICD9CM', 'ICD9PROC', 'ICD10CM', 'ICD10PCS', 'ICD10')"
+_PERSON = Column("patient_id", ["person_id"], sql=ID)
+_VISIT = Column("encounter_id", ["visit_occurrence_id"], required=False, sql=f"nullif({ID}, '0')")
+_NOTE = [
+    _PERSON,
+    _VISIT,
+    Column("date", ["note_date"], sql=VALUE),
+    Column("category", ["note_title", "note_source_value"], required=False, sql=VALUE),
+    Column("text", ["note_text"], sql=CLEAN),
+]
+
+
+def find(source: params.Source) -> dict[str, list[Member]]:
+    assert source.path
+    members = archive.members(source.path)
+    names = [*_EVENTS, "visit_occurrence", "concept", "splits", *["note"] * isinstance(source, params.Data)]
+    found = {name: tables.locate(source.path, members, name) for name in names}
+    if not any(found.get(name) for name in ("condition_occurrence", "procedure_occurrence", "note")):
+        raise UserError(f"{source.path} has no condition_occurrence or note table, as CSV, TSV or Parquet")
+    return found
+
+
+def _event_columns(table: str) -> list[Column]:
+    prefix, date, _ = _EVENTS[table]
+    return [
+        _PERSON,
+        _VISIT,
+        Column("date", [date], sql=VALUE),
+        Column("value", [f"{prefix}_source_value"], sql=VALUE),
+        Column("concept_id", [f"{prefix}_source_concept_id"], required=False, sql=ID),
+    ]
+
+
+def has(source: params.Source, what: str) -> bool:
+    found = find(source)
+    if what == "notes":
+        return any(reader.describe(file, _NOTE).has_rows for file in found["note"])
+    coded = [table for table, (_, _, kind) in _EVENTS.items() if kind]
+    return any(reader.describe(file, _event_columns(t)).has_rows for t in coded for file in found[t])
+
+
+def load_codes(intake: Intake, source: params.Source) -> None:
+    found, db = find(source), intake.db
+    for file in found.get("note", []):  # a wrong header shows now, and not after the codes
+        reader.describe(file, _NOTE)
+    tables.publish(intake, found["splits"], _PERSON, Column("split", sql=VALUE))
+    concept = [Column("concept_id", sql=ID), Column("vocabulary_id"), Column("concept_code")]
+    intake.load("concepts", found["concept"], concept, f"upper(vocabulary_id) IN {_VOCABULARIES}")
+    intake.load(
+        "stays",
+        found["visit_occurrence"],
+        [_PERSON, _VISIT, Column("began", ["visit_start_date"], sql=VALUE)],
+    )
+    db.execute("""CREATE TABLE code_rows (patient_id TEXT, encounter_id TEXT, code TEXT, label TEXT,
+                                          date TEXT, file TEXT, row BIGINT)""")
+    for table, (_, _, kind) in _EVENTS.items():
+        if found[table] and not (kind or found["concept"]):
+            intake.warn(
+                f"{found[table][0]} is not read: without the concept table, its ICD codes cannot be told"
+            )
+            continue
+        wanted = "true" if kind else f"{ID.replace('{}', 'concept_id')} IN (SELECT concept_id FROM concepts)"
+        rows = intake.load("loaded", found[table], _event_columns(table), wanted)
+        intake.counts["rows_of_other_events"] += rows - intake.count("loaded")
+        db.execute(f"""
+            INSERT INTO code_rows
+            SELECT patient_id, encounter_id, coalesce(concept_code, value),
+                   coalesce(vocabulary_id, '{GUESS}{kind}'), coalesce(began, date), loaded.file, loaded.row
+            FROM loaded LEFT JOIN (SELECT DISTINCT ON (concept_id) * FROM concepts) USING (concept_id)
+            LEFT JOIN (SELECT patient_id, encounter_id, min(began) AS began FROM stays GROUP BY ALL)
+                USING (patient_id, encounter_id);
+            DROP TABLE loaded""")
+    tables.bill(intake, source, by_day=True)
+
+
+def load_notes(intake: Intake, source: params.Data) -> None:
+    if files := find(source)["note"]:
+        intake.load("note_rows", files, _NOTE)
+        tables.write_notes(intake, source, by_day=True)

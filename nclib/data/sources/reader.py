@@ -1,0 +1,198 @@
+"""Users' files as DuckDB tables, with every value kept as text.
+
+No message quotes a row, since a row can hold a note. DuckDB's own messages do, so they stop here.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from nclib.data.sources import archive, scans
+from nclib.data.sources.archive import Member
+from nclib.errors import UserError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Report = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    aliases: Sequence[str] = ()  # what the file may call it instead, with * for any characters
+    required: bool = True  # else a file without it gives nulls
+    many: bool = False  # a list, of every column that matches
+    sql: str = "{}"  # applied as the rows stream in
+    advice: str = ""  # for when it is missing
+
+    def among(self, names: list[str]) -> list[int]:
+        """Its places in a header. Case is of no account, nor is a space for an underscore."""
+        for patterns in [self.aliases] if self.many else [[alias] for alias in self.aliases]:
+            if found := [place for place, name in enumerate(names) if matches(name, patterns)]:
+                return found
+        return [place for place, name in enumerate(names) if matches(name, [self.name])]
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    def plain(text: str) -> str:
+        return text.strip().lower().replace(" ", "_")
+
+    return any(fnmatchcase(plain(name), plain(pattern).replace("[", "[[]")) for pattern in patterns)
+
+
+def read_text(file: Member) -> str:
+    with archive.readable(file):
+        return file.read_text(encoding="utf-8-sig")
+
+
+def describe(file: Member, columns: Sequence[Column | str]) -> scans.Scan:
+    """Check a file's header, which may be below a title, without reading its rows."""
+    wanted = [Column(column) if isinstance(column, str) else column for column in columns]
+    scan = scans.describe(file, lambda names: sum(bool(column.among(names)) for column in wanted))
+    missing = [column for column in wanted if column.required and not column.among(scan.names)]
+    names = ", ".join(" or ".join(column.aliases or [column.name]).upper() for column in missing)
+    advice = "".join(f"; {column.advice}" for column in missing[:1] if column.advice)
+    if scan.header_line and not any(column.among(scan.names) for column in wanted):
+        raise UserError(f"{file} is not UTF-8 text with a header that names {names}{advice}")
+    where = f"{file}, row {scan.header_line}: the header" if scan.header_line else file
+    if missing and (scan.names or scan.has_rows):
+        raise UserError(f"{where} has no column {names}{advice}")
+    if twice := [c.name.upper() for c in wanted if not c.many and len(c.among(scan.names)) > 1]:
+        raise UserError(f"{where} names {', '.join(twice)} twice")
+    return scan
+
+
+def create_table(db: DuckDBPyConnection, table: str, columns: Sequence[Column]) -> None:
+    types = ", ".join(f"{column.name} TEXT{'[]' if column.many else ''}" for column in columns)
+    db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({types}, file TEXT, row BIGINT)")
+
+
+def load_table(
+    db: DuckDBPyConnection,
+    table: str,
+    file: Member,
+    columns: Sequence[Column | str],
+    only: str = "true",
+    report: Report | None = None,
+) -> int:
+    """Add a file's rows that meet the SQL condition `only` to a table, with their `file` and `row`.
+
+    One thread reads, while DuckDB's others clean and store. Returns the number of rows in the file.
+    """
+    import duckdb
+    import pyarrow as pa
+
+    wanted = [Column(column) if isinstance(column, str) else column for column in columns]
+    scan = describe(file, wanted)
+    create_table(db, table, wanted)
+    batches = scan.batches(sorted({place for column in wanted for place in column.among(scan.names)}))
+    first = next(batches, None)
+    if first is None:
+        return 0
+    rows = 0
+    refusals: list[BaseException] = []  # DuckDB would pass one on as mere text
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        nonlocal rows
+        reported = time.monotonic()
+        try:
+            for batch in chain([first], batches):
+                scans.refuse_long_values(file, batch)
+                rows += len(batch)
+                if report and time.monotonic() > reported + 10:
+                    report(f"reading {file.name}, {rows:,} rows so far")
+                    reported = time.monotonic()
+                yield batch
+        except (UserError, KeyboardInterrupt) as error:
+            refusals.append(error)
+
+    found = ", ".join(f"{_value(column, scan)} AS {column.name}" for column in wanted)
+    kept = ", ".join(column.sql.replace("{}", column.name) for column in wanted)
+    db.register("arriving", pa.RecordBatchReader.from_batches(first.schema, counted()).__arrow_c_stream__())
+    try:
+        query = f"""INSERT INTO {table} SELECT {kept}, ?, row
+                    FROM (SELECT {found}, row FROM arriving) WHERE {only}"""
+        db.execute(query, [str(file)]).unregister("arriving")
+    except duckdb.Error as error:
+        cause = "the disk is full" if "No space left" in str(error) else type(error).__name__
+        refusals.append(UserError(f"{file} could not be loaded ({cause})"))
+    if refusals:
+        raise refusals[0]  # outside `except`, so that DuckDB's error is not its context
+    return rows
+
+
+def _value(column: Column, scan: scans.Scan) -> str:
+    values = [f"""nullif("{place}"::TEXT, '')""" for place in column.among(scan.names)] or ["NULL::TEXT"]
+    return f"[{', '.join(values)}]" if column.many else values[0]
+
+
+def first_place(db: DuckDBPyConnection, rows: str, condition: str) -> str | None:
+    """The file and row where an SQL condition is first met."""
+    found = db.execute(f"SELECT file, row FROM {rows} WHERE {condition} ORDER BY ALL LIMIT 1").fetchall()
+    return scans.place(*found[0]) if found else None
+
+
+def refuse(db: DuckDBPyConnection, rows: str, condition: str, cause: str) -> None:
+    if where := first_place(db, rows, condition):
+        raise UserError(f"{where}: {cause}")
+
+
+def read_pairs(path: Member) -> list[tuple[str, str]]:
+    """The (id, code) rows of a two-column file, in order. It needs no header, but may have one."""
+    return [(name, code) for _, name, code in read_numbered_pairs(path)]
+
+
+def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
+    """As `read_pairs`, with each row's line number first."""
+    lines = read_text(path).split("\n")
+    sample = [line for line in lines[:100] if line.strip()]
+    separator = max(scans.SEPARATORS + " ", key=lambda s: sum(_is_pair(_cells(line, s)) for line in sample))
+    pairs: list[tuple[int, str, str]] = []
+    titles = []
+    for number, line in enumerate(lines, 1):
+        cells = _cells(line, separator)
+        if not cells:
+            continue
+        if not pairs and _is_title(cells):
+            titles.append(number)
+        elif len(cells) == 2 and all(cells):
+            pairs.append((number, cells[0], cells[1]))
+        else:
+            raise UserError(f"{path}, row {number}: expected two values, an id and a code")
+    if titles and not pairs and not re.fullmatch(r'[\w "]+[\t,;|][\w "]+', sample[-1]):  # not a lone header
+        raise UserError(f"{path}, row {titles[0]}: expected two values, an id and a code")
+    if pairs and all(_is_pair([code, name]) and not _is_pair([name, code]) for _, name, code in pairs):
+        raise UserError(f"{path}, row {pairs[0][0]}: the id must come first and the code second")
+    return pairs
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """One line's values, without the spaces and the empty last columns that spreadsheets leave."""
+    if '"' in line and len(line) < scans.HEAD_BYTES:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(None if separator == " " else separator)
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _is_pair(cells: list[str]) -> bool:
+    """A code has a digit by its second character, or is one of the few that begin with more letters."""
+    code = r"[A-Z]?(\d[\w.]*)?|QA\d[\w.]*|[BCDFGHX][0-9A-HJ-NP-Z]{3}([0-9A-HJ-NP-Z]{3})?"
+    return len(cells) == 2 and re.fullmatch(code, cells[1].upper()) is not None
+
+
+def _is_title(cells: list[str]) -> bool:
+    """Words, such as a title or column names. A row with an id or a code is data, however broken."""
+    has_code = _is_pair(cells[:2]) and cells[1] != ""
+    return not has_code and not re.fullmatch(r"\S*\d\S*", cells[0])

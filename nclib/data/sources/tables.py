@@ -1,0 +1,216 @@
+"""A hospital's own export: notes, codes and splits. MEDS and OMOP are queries that end in the same steps."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from nclib import params
+from nclib.data.sources import archive, dates, reader, scans, systems
+from nclib.data.sources.archive import Member
+from nclib.data.sources.intake import CLEAN, NOTHING, Intake, or_null, trimmed, whole
+from nclib.data.sources.reader import Column
+from nclib.errors import UserError
+
+# NA and None can be ids; these cannot.
+ID = rf"""nullif(nullif(nullif({whole(trimmed("{}"))}, ''), 'NULL'), '\N')"""
+VALUE = or_null("{}")
+_KINDS = "CSV, TSV, Parquet or JSON Lines"
+_SPLITS = {
+    "train": "train|training",
+    "dev": "dev|development|val|valid|validate|validation|tune|tuning",
+    "test": "test|testing|held.?out|hold.?out",
+}
+
+
+def locate(path: Path, members: dict[str, Member], table: str, patterns: Sequence[str] = ()) -> list[Member]:
+    """A table's files: those that match the patterns, else TABLE.csv or the like, else a folder of parts."""
+    # NAME.csv stands for the NAME.csv.gz that it was unpacked from.
+    names = [name for name in members if not (name.endswith(".gz") and name[:-3] in members)]
+    stems = {name: PurePosixPath(stem) for name in names if (stem := scans.stem(name))}
+    if patterns:
+        spellings = {name: [name, PurePosixPath(name).name, stem.name] for name, stem in stems.items()}
+        found = [name for name in stems if any(reader.matches(each, patterns) for each in spellings[name])]
+        if not found:
+            raise UserError(f"{path} has no file named {' or '.join(patterns)} that is {_KINDS}")
+    elif found := [name for name, stem in stems.items() if stem.name.lower() == table]:
+        found = [name for name in found if stems[name] == stems[archive.nearest(path, found)]]
+        if len(found) > 1:
+            raise UserError(f"{path} has both {found[0]} and {found[1]}; keep one")
+    else:
+        found = [name for name in stems if any(_is_named(each, table) for each in name.split("/")[:-1])]
+        if not found and (unread := [name for name in names if _is_named(PurePosixPath(name).name, table)]):
+            raise UserError(f"{path}: {unread[0]} is not {_KINDS}; save it as one of these")
+    return [members[name] for name in found]
+
+
+def _is_named(name: str, table: str) -> bool:
+    return name.lower().split(".")[0] == table
+
+
+def find(source: params.Source) -> dict[str, list[Member]]:
+    assert source.path
+    members = archive.members(source.path)
+    wanted = ["notes", "codes"] if isinstance(source, params.Data) else ["codes"]
+    found = {t: locate(source.path, members, t, getattr(source.files, t)) for t in [*wanted, "splits"]}
+    if not any(found[table] for table in wanted):
+        raise UserError(
+            f"{source.path} has no {' or '.join(f'{table}.csv' for table in wanted)} (nor .tsv, .parquet or "
+            ".jsonl); if the names are others, set data.files.notes and data.files.codes"
+        )
+    return found
+
+
+def column(source: params.Source, name: str, sql: str = VALUE, required: bool = True) -> Column:
+    """An optional column is required once the user has named it."""
+    aliases = getattr(source.columns, name)
+    advice = f"if it has another name, set data.columns.{name}"
+    return Column(name, aliases, required or bool(aliases), name == "code", sql, advice)
+
+
+def _columns(source: params.Source, table: str) -> list[Column]:
+    if table == "notes":
+        own = [column(source, "encounter_id", ID, bool(find(source)["codes"])), column(source, "text", CLEAN)]
+        own.append(column(source, "category", required=bool(getattr(source, "summaries", None))))
+    else:
+        own = [column(source, "encounter_id", ID)]
+        own.append(column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})"))
+        own += [column(source, name, required=False) for name in ("system", "kind", "date")]
+    return [column(source, "patient_id", ID), *own]
+
+
+def has(source: params.Source, what: str) -> bool:
+    columns = _columns(source, what)
+    return any(reader.describe(file, columns).has_rows for file in find(source)[what])
+
+
+def load_codes(intake: Intake, source: params.Source) -> None:
+    found, columns = find(source), _columns(source, "codes")
+    for file in found.get("notes", []):  # a wrong header shows now, and not after the codes
+        reader.describe(file, _columns(source, "notes"))
+    for file in found["codes"]:
+        scan = reader.describe(file, columns)
+        if numbers := scan.numeric & {
+            scan.names[place] for place in column(source, "code").among(scan.names)
+        }:
+            cause = "holds numbers, which lose a code's zeros (0389 is not 389); export it as text"
+            raise UserError(f"{file}: column {min(numbers)} {cause}")
+    publish(intake, found["splits"], column(source, "patient_id", ID), column(source, "split"))
+    if not found["codes"]:
+        return
+    intake.load("loaded", found["codes"], columns)
+    intake.db.execute("""
+        CREATE TABLE code_rows AS  -- a row for each code of a row, and one for a row that has none
+        SELECT patient_id, encounter_id, unnest(if(codes = [], [NULL], codes)) AS code,
+               concat_ws(' ', system, kind) AS label, date, file, row
+        FROM (SELECT *, list_filter(code, lambda cell: cell IS NOT NULL) AS codes FROM loaded);
+        DROP TABLE loaded""")
+    bill(intake, source, by_day=False)
+
+
+def load_notes(intake: Intake, source: params.Data) -> None:
+    if files := find(source)["notes"]:
+        intake.load("note_rows", files, _columns(source, "notes"))
+        write_notes(intake, source, by_day=False)
+
+
+def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
+    """With `by_day`, a patient's rows of one day that name no encounter are an encounter."""
+    intake.refuse(table, "patient_id IS NULL", "the patient's id is empty")
+    for name in ("patient_id", "encounter_id"):
+        cause = f"{name.upper()} was rounded, as a spreadsheet does to long numbers; export it as text"
+        intake.refuse(table, rf"regexp_full_match({name}, '\d([.,]\d+)?[Ee]\+\d+')", cause)
+    intake.db.execute(f"""
+        UPDATE {table} SET encounter_id = NULL WHERE encounter_id IN (  -- an NA of several patients is a gap
+            SELECT encounter_id FROM {table} WHERE upper(encounter_id) IN {NOTHING}
+            GROUP BY encounter_id HAVING count(DISTINCT patient_id) > 1)""")
+    if by_day:
+        intake.db.execute(f"UPDATE {table} SET encounter_id = 'day ' || day WHERE encounter_id IS NULL")
+
+
+def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
+    """From `code_rows`: patient_id, encounter_id, code, label (of its system), date, file and row."""
+    dates.add_date(intake, "code_rows", "date", source.date_order)
+    _tidy_ids(intake, "code_rows", by_day)
+    intake.counts["code_rows_read"] += intake.count("code_rows")
+    intake.remark("dropped_code_rows_without_code", "code_rows", "code IS NULL", "the row has no code")
+    stray = "code IS NOT NULL AND encounter_id IS NULL"
+    cause = "the code has no encounter, and is left out"
+    intake.remark("dropped_code_rows_without_encounter", "code_rows", stray, cause)
+    grouped = "FROM code_rows WHERE encounter_id IS NOT NULL GROUP BY patient_id, encounter_id"
+    intake.db.execute(f"INSERT INTO encounters SELECT patient_id, encounter_id, min(day) {grouped}")
+    intake.counts["encounters_with_several_dates"] += intake.count(
+        f"(SELECT 1 {grouped} HAVING min(day) < max(day))"
+    )
+    systems.bill(
+        intake, "(FROM code_rows WHERE code IS NOT NULL AND encounter_id IS NOT NULL)", source.system
+    )
+    intake.db.execute("DROP TABLE code_rows")
+
+
+def publish(intake: Intake, files: list[Member], patient: Column, split: Column) -> None:
+    if not files:
+        return
+    intake.load("split_rows", files, [patient, split])
+    sides = " ".join(f"WHEN regexp_full_match(lower(split), '{w}') THEN '{s}'" for s, w in _SPLITS.items())
+    rows = f"(SELECT *, CASE {sides} END AS side FROM split_rows)"
+    intake.refuse(rows, "patient_id IS NULL", "the patient's id is empty")
+    intake.refuse(rows, "side IS NULL", "the split is not train, dev (or validation) or test")
+    earlier = f"(SELECT *, first(side) OVER (PARTITION BY patient_id ORDER BY file, row) AS was FROM {rows})"
+    intake.refuse(earlier, "side != was", "an earlier row puts this patient in another split")
+    intake.db.execute(f"INSERT INTO published SELECT DISTINCT patient_id, side FROM {rows}")
+
+
+def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
+    """From `note_rows`: patient_id, encounter_id, category, text, file, row, and with `by_day` a date."""
+    db = intake.db
+    if by_day:
+        dates.add_date(intake, "note_rows", "date", source.date_order)
+    _tidy_ids(intake, "note_rows", by_day)
+    intake.counts["note_rows_read"] += intake.count("note_rows")
+    intake.counts["notes_without_encounter"] += intake.count("note_rows", "encounter_id IS NULL")
+    db.execute(
+        f"UPDATE note_rows SET text = '' WHERE strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
+    )
+    # An export that joins notes to codes repeats each note for every code.
+    intake.counts["dropped_notes_repeated"] += intake.number("""
+        DELETE FROM note_rows WHERE rowid IN (
+            SELECT id FROM (SELECT rowid AS id, patient_id, encounter_id, file, row, md5_number(text) AS print
+                            FROM note_rows WHERE text != '' AND encounter_id IS NOT NULL)
+            QUALIFY row_number() OVER (PARTITION BY patient_id, encounter_id, print
+                                       ORDER BY file, row) > 1)""")
+    described = like("category", source.summaries) if source.summaries else "true"
+    if intake.count("note_rows") and not intake.count("note_rows", described):
+        raise UserError(f"data.summaries: no note has the category {' or '.join(source.summaries)}")
+    db.execute(f"""
+        INSERT INTO encounters
+        SELECT DISTINCT patient_id, encounter_id, NULL::DATE
+        FROM note_rows ANTI JOIN encounters USING (patient_id, encounter_id) WHERE encounter_id IS NOT NULL;
+
+        CREATE TABLE coded AS  -- a summary is named after its encounter
+        SELECT patient_id, encounter_id, if(count(*) OVER (PARTITION BY encounter_id) = 1, encounter_id,
+                                            patient_id || '/' || encounter_id) AS name
+        FROM (SELECT DISTINCT patient_id, encounter_id FROM codes);
+
+        CREATE TABLE note_files AS
+        SELECT file, row_number() OVER (ORDER BY file) AS number FROM note_rows GROUP BY file;
+
+        CREATE OR REPLACE VIEW written_notes AS
+        SELECT if(summary, name, 'note-' || number || '-' || row) AS note_id, patient_id, encounter_id,
+               coalesce(category, '') AS category, summary, (number << 40) + row AS place, text
+        FROM (SELECT *, name IS NOT NULL AND coalesce({described}, false) AS summary
+              FROM note_rows JOIN note_files USING (file)
+              LEFT JOIN coded USING (patient_id, encounter_id))""")
+    elsewhere = "note_rows ANTI JOIN coded USING (patient_id, encounter_id)"
+    cause = "the codes give this note's encounter to another patient"
+    others = "encounter_id NOT LIKE 'day %' AND encounter_id IN (SELECT name FROM coded)"
+    intake.remark("notes_of_another_patients_encounter", elsewhere, others, cause)
+    if intake.count("coded"):
+        uncoded = f"encounter_id NOT LIKE 'day %' AND {described} AND NOT ({others})"
+        cause = "no code has this note's encounter, so only NoteLM reads it"
+        intake.remark("notes_of_uncoded_encounters", elsewhere, uncoded, cause)
+
+
+def like(value: str, patterns: Sequence[str]) -> str:
+    """SQL for a match with any of the user's patterns."""
+    escaped = [p.replace("!", "!!").replace("%", "!%").replace("_", "!_").replace("*", "%") for p in patterns]
+    tests = [f"""{value} ILIKE '{pattern.replace("'", "''")}' ESCAPE '!'""" for pattern in escaped]
+    return f"({' OR '.join(tests) or 'false'})"

@@ -1,0 +1,187 @@
+"""Which notes go with which codes: the contrastive pairs, and the tasks top50, rare50 and full."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from nclib import params
+from nclib.data import cohort, labels
+from nclib.data.sequences import Vocabulary
+from nclib.data.sources.lists import SPLITS
+from nclib.data.tokens import Tokens
+from nclib.errors import UserError
+
+_NO_NOTE = {  # what to change if a split has no note of the task
+    "top50": "task.labels: no {} note has one of the commonest codes",
+    "rare50": "task.rare_below: no {} note has one of the rare codes; raise it, or leave rare50 out of tasks",
+    "full": "task.systems: no {} note has a code in these systems that task.min_count admits",
+}
+
+
+def _summaries(index: pd.DataFrame) -> pd.DataFrame:
+    """`row` is the note's row in the shards."""
+    return index[index["summary"] & (index["length"] > 0)].reset_index(names="row")
+
+
+def _coded_notes(index: pd.DataFrame, codes: pd.DataFrame) -> pd.DataFrame:
+    """A row for each summary and code of its encounter."""
+    return _summaries(index).merge(codes, on=["patient_id", "encounter_id"])
+
+
+def pairs(
+    index: pd.DataFrame, codes: pd.DataFrame, vocabulary: Vocabulary, split: str, max_length: int
+) -> tuple[np.ndarray, list[Tokens]]:
+    """Shard rows and their ICD-10 code sets, for the split's summaries that have a code in the vocabulary."""
+    coded = _coded_notes(index[index["split"] == split], codes).explode("icd10")
+    code_sets = coded[coded["icd10"].isin(vocabulary.codes)].groupby("row")["icd10"].agg(list)
+    if len(code_sets) < 2:
+        raise UserError(f"data: fewer than two {split} notes have a code in the code encoder's vocabulary")
+    return code_sets.index.to_numpy(), [vocabulary.encounter(codes, max_length) for codes in code_sets]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    labels: pd.DataFrame  # indexed by "system:code", commonest first: code, description, training_notes
+    notes: dict[str, pd.DataFrame]  # split: indexed by row in the shards: note_id, patient_id, encounter_id
+    positives: dict[str, csr_array]  # split: [notes, labels], bool
+
+    @property
+    def seen(self) -> np.ndarray:
+        """[labels]: whether a training note has it."""
+        return self.labels["training_notes"].to_numpy() > 0
+
+    def rows(self, split: str) -> np.ndarray:
+        return self.notes[split].index.to_numpy()
+
+    def folds(self, split: str, count: int, seed: int) -> np.ndarray:
+        """[notes]: a patient's notes share a fold."""
+        patients, distinct = pd.factorize(self.notes[split]["patient_id"])
+        return np.random.default_rng(seed).permutation(len(distinct))[patients] % count
+
+    def gold(self, split: str) -> np.ndarray:
+        return self.positives[split].toarray()
+
+
+def read(tables: Path, index: pd.DataFrame, run: params.Params, names: Iterable[str]) -> dict[str, Task]:
+    """A run's tasks, from its prepared tables and the index of its shards."""
+    codes = cohort.read(tables, "codes", ["patient_id", "encounter_id", "system", "code"])
+    lists = cohort.read(tables, "lists") if run.data.lists else None
+    if run.data.lists and run.data.lists.startswith("edin_"):  # a few admissions are coded in both versions
+        codes = codes[codes["system"].str.startswith(run.data.lists.removeprefix("edin_"))]
+    return {name: build(name, index, codes, run.task, lists) for name in names}
+
+
+def build(
+    name: str,
+    index: pd.DataFrame,
+    codes: pd.DataFrame,
+    settings: params.Task,
+    lists: pd.DataFrame | None = None,
+) -> Task:
+    """A task with lists of its own has their admissions, each and only. Any other is derived: within the
+    lists of full if there are any, from the notes that have at least one of its labels.
+    """
+    listed = None if lists is None or name not in set(lists["task"]) else lists[lists["task"] == name]
+    if lists is not None:
+        admitted = lists[lists["task"] == "full"] if listed is None else listed
+        index = index[index["encounter_id"].isin(admitted["encounter_id"])]
+    coded = _coded_notes(index, codes[codes["system"].isin(settings.systems)])
+    coded = _labelled(coded[["row", "split", "encounter_id", "system", "code"]], settings.parsing)
+    if listed is not None and name == "rare50":
+        coded = _kept_labels(listed, index, coded, settings)
+    counts = _training_notes(coded)
+    if listed is not None and name == "top50":
+        chosen = pd.Index([label for label in labels.MIMIC_III_50 if label.split(":")[0] in settings.systems])
+        chosen = chosen[: settings.labels]
+    elif listed is not None and name == "rare50":
+        chosen = counts.index[: settings.rare_labels]
+    else:
+        chosen = _derived_labels(name, coded, counts, settings)
+    coded = coded[coded["label"].isin(chosen)]
+    if empty := [split for split in SPLITS if not (coded["split"] == split).any()]:
+        raise UserError(_NO_NOTE[name].format(empty[0]))
+    notes = _summaries(index).set_index("row")
+    notes = notes if listed is not None else notes[notes.index.isin(coded["row"])]
+    return _assembled(name, chosen, counts, notes, coded)
+
+
+def _labelled(coded: pd.DataFrame, parsing: str) -> pd.DataFrame:
+    spellings = coded[["system", "code"]].drop_duplicates()
+    written = [labels.of(system, code, parsing) for system, code in spellings.to_numpy()]
+    return coded.merge(spellings.assign(label=pd.array(written, dtype=str)), on=["system", "code"])
+
+
+def _training_notes(coded: pd.DataFrame) -> pd.Series:
+    """For every label of any split. Commonest first, and then by name."""
+    once = coded.drop_duplicates(["row", "label"])
+    counts = (once["split"] == "train").groupby(once["label"]).sum()
+    return counts.sort_values(ascending=False, kind="stable")
+
+
+def _derived_labels(name: str, coded: pd.DataFrame, counts: pd.Series, settings: params.Task) -> pd.Index:
+    seen = counts[counts > 0]
+    if name == "top50":
+        if len(seen) < settings.labels:
+            raise UserError(f"task.labels: the training notes have only {len(seen)} codes in task.systems")
+        return seen.index[: settings.labels]
+    if name == "rare50":
+        others = seen.iloc[settings.labels :]
+        rare = others.index[others < settings.rare_below][: settings.rare_labels]
+        if len(rare) < 2:
+            raise UserError(
+                f"task.rare_below: past the {settings.labels} commonest, fewer than two codes have "
+                f"under {settings.rare_below} training notes"
+            )
+        return rare
+    overall = coded.drop_duplicates(["row", "label"])["label"].value_counts()
+    return counts.index[overall[counts.index].to_numpy() >= settings.min_count]
+
+
+def _kept_labels(
+    listed: pd.DataFrame, index: pd.DataFrame, coded: pd.DataFrame, settings: params.Task
+) -> pd.DataFrame:
+    """rare50's labels come with its lists, and some are misread. The admissions' own codes say what each
+    stands for, and under correct parsing those codes are the labels.
+    """
+    written = listed[["encounter_id", "labels"]].explode("labels").merge(_summaries(index), on="encounter_id")
+    written["label"] = written["labels"].map(labels.of_dotted_icd9)
+    written = written[written["label"].str.split(":").str[0].isin(settings.systems)]
+    numbers = [
+        labels.as_number(labels.of(s, c, "literature")) for s, c in coded[["system", "code"]].to_numpy()
+    ]
+    billed = coded.assign(number=numbers)[["row", "number", "system", "code"]]
+    found = written.assign(number=written["label"].map(labels.as_number)).merge(billed, on=["row", "number"])
+    if len(found) < 0.9 * len(written):
+        raise UserError(
+            f"data.lists: only {len(found)} of rare50's {len(written)} labels are codes of their admission; "
+            "are the lists of this data?"
+        )
+    if settings.parsing == "correct":
+        return coded[coded["label"].isin(found["system"] + ":" + found["code"])]
+    return written.assign(code=written["label"].map(found.groupby("label")["code"].min()))
+
+
+def _assembled(
+    name: str, chosen: pd.Index, counts: pd.Series, notes: pd.DataFrame, coded: pd.DataFrame
+) -> Task:
+    billed = coded.dropna(subset="code").groupby("label")["code"].min().to_dict()
+    table = pd.DataFrame(
+        {
+            "code": [label.partition(":")[2] for label in chosen],
+            "description": [labels.describe(label, billed.get(label)) for label in chosen],
+            "training_notes": counts.reindex(chosen, fill_value=0).to_numpy(),
+        },
+        chosen.rename("label"),
+    )
+    by_split, positives = {}, {}
+    for split in SPLITS:
+        by_split[split] = notes.loc[notes["split"] == split, ["note_id", "patient_id", "encounter_id"]]
+        own = coded[coded["split"] == split].drop_duplicates(["row", "label"])
+        places = by_split[split].index.get_indexer(own["row"]), chosen.get_indexer(own["label"])
+        positives[split] = csr_array((np.ones(len(own), bool), places), (len(by_split[split]), len(chosen)))
+    return Task(name, table, by_split, positives)

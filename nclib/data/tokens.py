@@ -1,0 +1,17 @@
+"""One sequence of token ids, as every encoder takes it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """One note, prompt or code history, special tokens included."""
+
+    ids: np.ndarray  # [length]
+    days: np.ndarray | None = None  # [length], codes only: signed days from the current encounter
+    current: np.ndarray | None = None  # [length], codes only: 1 in the current encounter
+
+    def __len__(self) -> int:
+        return len(self.ids)

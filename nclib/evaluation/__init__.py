@@ -1,0 +1,1 @@
+"""Metrics, rankings, comparisons between models, and the TF-IDF baselines."""

@@ -1,0 +1,47 @@
+"""TF-IDF with logistic regression: what a neural coder has to beat."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from nclib.evaluation import metrics
+from nclib.system import parallel
+
+INVERSE_PENALTIES = (1.0, 10.0, 100.0)
+_THREADS = 4  # each holds a copy of the training notes' terms
+
+
+def _one_label(terms: Mapping[str, Any], inverse_penalty: float, gold: np.ndarray) -> list[np.ndarray]:
+    if gold.all() or not gold.any():
+        return [np.full(terms[split].shape[0], float(gold[0])) for split in ("dev", "test")]
+    model = LogisticRegression(C=inverse_penalty, class_weight="balanced", solver="liblinear", random_state=0)
+    model.fit(terms["train"], gold)
+    return [model.predict_proba(terms[split])[:, 1] for split in ("dev", "test")]
+
+
+def tfidf_scores(
+    texts: Mapping[str, Sequence[str]], train_gold: np.ndarray, dev_gold: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Probabilities [notes, labels] for dev and test. The terms and the penalty are chosen on dev.
+
+    The solver draws nothing at random, so one fit serves every seed.
+    """
+    best_f1, best = -1.0, {}
+    for longest_term in (1, 2):
+        vectorizer = TfidfVectorizer(ngram_range=(1, longest_term), sublinear_tf=True, max_features=200_000)
+        terms = {"train": vectorizer.fit_transform(texts["train"])}
+        terms |= {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
+        terms["train"].sort_indices()  # now, and not in place by several threads
+        for inverse_penalty in INVERSE_PENALTIES:
+            with ThreadPoolExecutor(min(_THREADS, parallel.cores())) as pool:
+                columns = list(pool.map(partial(_one_label, terms, inverse_penalty), train_gold.T))
+            dev, test = map(np.column_stack, zip(*columns, strict=True))
+            f1 = metrics.micro_f1(dev_gold, dev >= metrics.best_threshold(dev_gold, dev))
+            if f1 > best_f1:
+                best_f1, best = f1, {"dev": dev, "test": test}
+    return best

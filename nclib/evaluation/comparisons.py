@@ -1,0 +1,123 @@
+"""On the test split: is one model better than another, and on which labels?"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from nclib.data import labels
+from nclib.data.tasks import Task
+from nclib.evaluation import metrics, results
+from nclib.stages import Stage
+from nclib.workbook.finetunings import BASELINES, model_of
+
+RESAMPLES = 1000
+COMPARED = ("micro_f1", "macro_f1", "map")
+BANDS = {"unseen": 0, "1 to 9": 1, "10 to 99": 10, "100 to 999": 100, "1,000 or more": 1000}  # training notes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one model and seed did on each test note."""
+
+    model: str
+    seed: int | None
+    calls: csr_array  # [notes, labels], and any further columns of codes from outside the task
+    hits: csr_array  # [notes, labels]
+    average_precisions: np.ndarray  # [notes]
+
+
+def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, threshold: float) -> Outcome:
+    called, ranks = scores >= threshold, metrics.gold_ranks(gold, scores)
+    return Outcome(
+        model, seed, csr_array(called), csr_array(called & gold), metrics.average_precisions(ranks)
+    )
+
+
+def outcomes(task: Task, scorers: Iterable[Stage]) -> list[Outcome]:
+    return [
+        outcome(
+            model_of(stage),
+            stage.seed,
+            *results.gold_and_scores(stage.require(), task, "test"),
+            stage.facts["threshold"],
+        )
+        for stage in scorers
+    ]
+
+
+def resampled_notes(patients: Sequence[str], resamples: int, seed: int) -> np.ndarray:
+    """[1 + resamples, notes]: how often each note is drawn, and first the sample itself.
+
+    Patients are drawn, each with all their notes: those of one patient are too alike to count apart.
+    """
+    numbers, distinct = pd.factorize(np.asarray(patients))
+    draws = np.random.default_rng(seed).multinomial(
+        len(distinct), [1 / len(distinct)] * len(distinct), resamples
+    )
+    return np.vstack([np.ones(len(numbers)), draws[:, numbers]]).astype(np.float32)
+
+
+def weighted_metrics(one: Outcome, positives: csr_array, weights: np.ndarray) -> np.ndarray:
+    """[COMPARED, samples]"""
+    width = positives.shape[1]
+    hits, gold, calls = (weights @ counts for counts in (one.hits[:, :width], positives, one.calls))
+    micro = metrics.f1(hits.sum(1, float), gold.sum(1, float), calls.sum(1, float))
+    macro = metrics.f1(hits, gold, calls[:, :width]).mean(1, float)
+    return np.stack([micro, macro, weights @ one.average_precisions / weights.sum(1)])
+
+
+def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES) -> pd.DataFrame:
+    """For every two models, the difference of their means over seeds, with a 95% paired bootstrap interval.
+
+    Both are scored on the same resamples. Thresholds stay as dev chose them, and seeds are not resampled.
+    A resample loses some rare labels, which pulls macro-F1 towards zero, so the resampled differences are
+    shifted to have the sample's own as their mean.
+    """
+    weights = resampled_notes(task.notes["test"]["patient_id"], resamples, seed)
+    by_model: dict[str, list[np.ndarray]] = {}
+    for one in sorted(found, key=lambda one: one.model not in BASELINES):
+        by_model.setdefault(one.model, []).append(weighted_metrics(one, task.positives["test"], weights))
+    rows = []
+    for against, model in combinations(by_model, 2):
+        gaps = np.mean(by_model[model], axis=0) - np.mean(by_model[against], axis=0)
+        for metric, gap in zip(COMPARED, gaps, strict=True):
+            low, high = gap[0] + np.percentile(gap[1:] - gap[1:].mean(), [2.5, 97.5])
+            rows.append((task.name, model, against, metric, gap[0], low, high))
+    return pd.DataFrame(rows, columns=["task", "model", "against", "metric", "difference", "low", "high"])
+
+
+def telling(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each model against the baselines, and against the one that it adds a step to."""
+    keep = rows["against"].isin(BASELINES)
+    for (task, model), own in rows[~keep].groupby(["task", "model"]):
+        earlier = list(own["against"].unique())
+        plain = [name for name in earlier if model.startswith(name + "_") and model != name + "_icd"]
+        before = max(plain, key=len) if plain else earlier[-1]
+        keep |= (rows["task"] == task) & (rows["model"] == model) & (rows["against"] == before)
+    return rows[keep]
+
+
+def band_numbers(training_notes: np.ndarray) -> np.ndarray:
+    return np.searchsorted(list(BANDS.values()), training_notes, "right") - 1
+
+
+def by_group(task: Task, found: Sequence[Outcome]) -> pd.DataFrame:
+    """Micro-F1 within each band of training frequency, and within each chapter, that has a test code."""
+    bands = band_numbers(task.labels["training_notes"].to_numpy())
+    gold, width = task.positives["test"].sum(0), len(task.labels)
+    chapters = np.array([labels.chapter(label) for label in task.labels.index])
+    commonest = pd.Series(gold).groupby(chapters).sum().sort_values(ascending=False, kind="stable").index
+    groups = [("frequency", name, bands == place) for place, name in enumerate(BANDS)]
+    groups += [("chapter", name, chapters == name) for name in commonest]
+    rows = []
+    for one in found:
+        hits, calls = one.hits.sum(0)[:width], one.calls.sum(0)[:width]
+        for by, name, members in groups:
+            if count := int(gold[members].sum()):
+                f1 = float(metrics.f1(hits[members].sum(), count, calls[members].sum()))
+                rows.append((task.name, one.model, one.seed, by, name, int(members.sum()), count, f1))
+    return pd.DataFrame(rows, columns=["task", "model", "seed", "by", "group", "labels", "gold", "micro_f1"])

@@ -1,0 +1,64 @@
+"""Scores on disk, and `metrics.csv` from them."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nclib.data.tasks import Task
+from nclib.evaluation import metrics, rankings
+from nclib.evaluation.rankings import Ranking
+from nclib.stages import Stage
+from nclib.workbook.finetunings import model_of
+
+HELD_OUT = ("dev", "test")
+COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
+
+
+def save_scores(
+    folder: Path, task: Task, scores: Mapping[str, np.ndarray | Ranking], least: float = -np.inf
+) -> float:
+    """Write each split's ranking or note-by-label table. Returns the threshold, which only dev decides."""
+    for split, own in scores.items():
+        if isinstance(own, Ranking):
+            own.write(folder, task, split)
+        else:
+            table = pd.DataFrame(own, pd.Index(task.notes[split]["note_id"]), task.labels.index)
+            table.to_parquet(folder / f"scores_{split}.parquet")
+    gold, on_dev = gold_and_scores(folder, task, "dev")
+    return max(least, metrics.best_threshold(gold, np.where(on_dev >= least, on_dev, -np.inf)))
+
+
+def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:
+    """What `save_scores` wrote, as `metrics.evaluate` takes it."""
+    if task.name == "full":
+        return Ranking.read(folder, task, split).matrices(task.positives[split])
+    table = pd.read_parquet(folder / f"scores_{split}.parquet")
+    return task.gold(split), table.loc[task.notes[split]["note_id"], task.labels.index].to_numpy()
+
+
+def collect(task: Task, scorers: Iterable[Stage]) -> pd.DataFrame:
+    rows, seen = [], task.seen if task.name == "full" else None
+    for stage in scorers:
+        for split in HELD_OUT:
+            gold, scores = gold_and_scores(stage.require(), task, split)
+            values = metrics.evaluate(gold, scores, stage.facts["threshold"], seen)
+            rows += [(task.name, model_of(stage), stage.seed, split, *item) for item in values.items()]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def export(folder: Path, task: Task, scorers: Iterable[Stage]) -> None:
+    """`gold.tsv`, and `<model>.tsv` for each model's first seed: test notes and their codes, best first."""
+    for earlier in folder.glob("*.tsv"):
+        earlier.unlink()
+    notes, places = task.positives["test"].nonzero()
+    gold = {"note_id": task.notes["test"]["note_id"].to_numpy()[notes], "label": task.labels.index[places]}
+    _write_pairs(pd.DataFrame(gold), folder / "gold.tsv")
+    for model, stage in {model_of(stage): stage for stage in reversed(list(scorers))}.items():
+        _write_pairs(pd.read_parquet(rankings.path(stage.folder, "test")), folder / f"{model}.tsv")
+
+
+def _write_pairs(rows: pd.DataFrame, path: Path) -> None:
+    pairs = rows[["note_id"]].assign(code=rows["label"].map(lambda label: label.partition(":")[2]))
+    pairs.to_csv(path, sep="\t", header=False, index=False)

@@ -1,0 +1,1 @@
+"""The encoders and heads, how they read packed sequences, and their checkpoints."""

@@ -1,0 +1,135 @@
+"""Models on disk: safetensors weights, the tokenizer, and a JSON file that says what they are."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_file
+from torch import nn
+from transformers import AutoConfig, AutoTokenizer
+
+from nclib.data.sequences import Vocabulary
+from nclib.errors import UserError
+from nclib.models.dual_encoder import DualEncoder
+from nclib.models.encoders import CodeEncoder, NoteEncoder
+from nclib.models.heads.label_attention import LabelAttender
+from nclib.models.heads.matcher import SpanMatcher
+from nclib.models.heads.prompt import PromptHead, SlotReader
+from nclib.models.heads.reranker import Reranker
+from nclib.system import files
+
+FORMAT = 1
+
+
+def save(
+    model: nn.Module,
+    folder: Path,
+    stage: str,
+    labels: list[str] | None = None,
+    threshold: float | None = None,
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # Tied weights once each. `save_model` lists them in random order, so equal models would hash apart.
+    with files.replacing(folder / "model.safetensors") as draft:
+        save_file(dict(model.named_parameters()), draft)
+    for module in model.modules():
+        if isinstance(module, NoteEncoder):
+            module.tokenizer.save_pretrained(folder / "tokenizer")
+    record = {
+        "format": FORMAT,
+        "stage": stage,
+        "labels": labels,
+        "threshold": threshold,
+        "model": _describe(model),
+    }
+    (folder / "checkpoint.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+
+
+def read_record(folder: Path, stage: str | None) -> dict[str, Any]:
+    """The checkpoint's stage, labels, threshold and shape. One from another stage is refused."""
+    try:
+        record = json.loads((folder / "checkpoint.json").read_bytes())
+    except (OSError, ValueError):
+        raise UserError(f"{folder} holds no readable checkpoint{f' of {stage}' if stage else ''}") from None
+    if record["format"] > FORMAT:
+        raise UserError(f"{folder} is in checkpoint format {record['format']}: upgrade notecontrast-workbook")
+    if stage and record["stage"] != stage:
+        raise UserError(f"{folder} holds a checkpoint of {record['stage']}, not of {stage}")
+    return record
+
+
+def load(folder: Path, stage: str) -> Any:
+    """The model, on the CPU, in eval mode.
+
+    It is built by its constructor and then filled: `from_pretrained` leaves some buffers uninitialised.
+    """
+    model = _build(read_record(folder, stage)["model"], folder)
+    try:
+        load_model(model, folder / "model.safetensors", strict=True)
+    except (OSError, RuntimeError, SafetensorError):
+        raise UserError(
+            f"{folder / 'model.safetensors'} is missing or is not the weights of {stage}"
+        ) from None
+    return model.eval()
+
+
+def note_encoder(model: Any) -> NoteEncoder:
+    if isinstance(model, SlotReader | SpanMatcher | LabelAttender):
+        return model.encoder
+    return model.notes if isinstance(model, DualEncoder) else model
+
+
+def _describe(model: nn.Module) -> dict[str, Any]:
+    match model:
+        case CodeEncoder():
+            return {
+                "kind": "codes",
+                "config": model.lm.config.to_dict(),
+                "vocabulary": model.vocabulary.codes,
+            }
+        case NoteEncoder():
+            return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
+        case DualEncoder():
+            return {"kind": "dual", "notes": _describe(model.notes), "codes": _describe(model.codes)}
+        case PromptHead():
+            options: dict[str, Any] = {
+                "descriptions": model.descriptions,
+                "head": model.head,
+                "span_window": model.span_window,
+            }
+            return {"kind": "prompt", "notes": _describe(model.encoder), "options": options}
+        case Reranker():
+            options = {"head": model.head, "slots": model.slots, "name_words": model.name_words}
+            return {"kind": "reranker", "notes": _describe(model.encoder), "options": options}
+        case SpanMatcher():
+            return {"kind": "matcher", "notes": _describe(model.encoder)}
+        case LabelAttender():
+            options = {"labels": model.labels, "segment": model.segment}
+            return {"kind": "label_attention", "notes": _describe(model.encoder), "options": options}
+    raise TypeError(type(model).__name__)
+
+
+def _build(description: dict[str, Any], folder: Path) -> Any:
+    match description["kind"]:
+        case "codes":
+            return CodeEncoder(
+                AutoConfig.for_model(**description["config"]), Vocabulary(description["vocabulary"])
+            )
+        case "notes":
+            if not (folder / "tokenizer" / "tokenizer.json").exists():
+                raise UserError(f"{folder / 'tokenizer'} is missing from the checkpoint")
+            tokenizer = AutoTokenizer.from_pretrained(folder / "tokenizer")
+            return NoteEncoder(
+                AutoConfig.for_model(**description["config"]), tokenizer, description["attention"]
+            )
+        case "dual":
+            return DualEncoder(_build(description["notes"], folder), _build(description["codes"], folder))
+        case "reranker":
+            return Reranker(_build(description["notes"], folder), **description["options"])
+        case "matcher":
+            return SpanMatcher(_build(description["notes"], folder))
+        case "label_attention":
+            return LabelAttender(_build(description["notes"], folder), **description["options"])
+        case _:
+            return PromptHead(_build(description["notes"], folder), **description["options"])

@@ -1,0 +1,110 @@
+"""Which device trains, what it can do, and how data and errors cross to and from it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nclib.errors import OUT_OF_MEMORY, UserError
+from nclib.params import Compute
+from nclib.system import parallel
+
+Model = TypeVar("Model", bound=nn.Module)
+MOST_WORKERS = 8
+
+
+def pick_device(compute: Compute, processes: int = 1) -> torch.device:
+    if compute.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("compute.device: cuda was asked for, but torch finds no GPU")
+    if compute.device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    if max(processes, parallel.local_world_size()) > torch.cuda.device_count():
+        raise UserError(f"compute.processes: each needs a GPU, and there are {torch.cuda.device_count()}")
+    return torch.device("cuda", parallel.local_rank())
+
+
+def place(model: Model, compute: Compute) -> Model:
+    """Move a model to the device, and tell its encoders how to compute there."""
+    for module in model.modules():
+        if hasattr(module, "compute"):
+            module.compute = compute  # type: ignore[assignment]
+    if (device := pick_device(compute)).type == "cuda":
+        torch.cuda.set_device(device)
+    return model.to(device)
+
+
+def name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+
+
+@cache
+def is_ampere_or_later(device: torch.device) -> bool:
+    """Such a card has bf16 and flash attention."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def uses_bf16(compute: Compute, device: torch.device) -> bool:
+    if compute.precision in ("bf16", "fp32"):
+        return compute.precision == "bf16"
+    if compute.precision == "native" and device.type == "cpu":  # emulated bf16 is slower than fp32
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return is_ampere_or_later(device)
+
+
+def mixed_precision(compute: Compute, device: torch.device) -> torch.autocast:
+    """Weights stay in fp32 either way."""
+    bf16 = uses_bf16(compute, device)
+    return torch.autocast(device.type, torch.bfloat16 if bf16 else None, enabled=bf16)
+
+
+def compiles(compute: Compute, device: torch.device) -> bool:
+    return is_ampere_or_later(device) if compute.compile is None else compute.compile
+
+
+@cache
+def compiled(function: Callable) -> Callable:
+    """A graph serves any layer and any number of tokens, but each width and mode needs its own."""
+    from torch._dynamo import config
+
+    config.recompile_limit = max(config.recompile_limit, 64)
+    return torch.compile(function, dynamic=True)
+
+
+def workers(compute: Compute, device: torch.device) -> int:
+    """On a CPU they would only take cores from training."""
+    if compute.workers is not None:
+        return compute.workers
+    if device.type == "cpu" or os.name != "posix":
+        return 0
+    cores = parallel.cores() // parallel.local_world_size()
+    return max(0, min(MOST_WORKERS, cores - 1))
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """A copy from memory that is not pinned would wait for all the work queued on the GPU."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(error)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn the failures that a param cures into a line that names it."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise UserError(OUT_OF_MEMORY) from None
+        if type(error).__name__ in ("BackendCompilerFailed", "InductorError", "TritonMissing"):
+            raise UserError(
+                "torch.compile failed, as it does with no C compiler: set compute.compile=false"
+            ) from error
+        raise

@@ -1,0 +1,168 @@
+"""The two encoders: stock transformers models that read packs."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import AutoModelForMaskedLM, RobertaConfig
+
+from nclib import params
+from nclib.data import sequences
+from nclib.data.tokens import Tokens
+from nclib.models import devices, layers
+from nclib.models.kernels import vocabulary_loss
+from nclib.models.packing import Pack, pack
+
+
+class Encoder(nn.Module):
+    """A BERT or RoBERTa with its masked-token head."""
+
+    mask_id: int
+    ordinary_ids: np.ndarray  # what a masked token may be swapped for
+
+    def __init__(self, config: Any, pattern: str) -> None:
+        super().__init__()
+        self.lm = AutoModelForMaskedLM.from_config(copy.deepcopy(config), dtype=torch.float32)
+        self.pattern = pattern
+        self.width: int = config.hidden_size
+        self.compute = params.Compute()  # `devices.place` sets it
+
+    @property
+    def device(self) -> torch.device:
+        return self.lm.device
+
+    def pack(self, batch: Sequence[Tokens]) -> Pack:
+        return pack(batch)
+
+    def forward(self, batch: Pack, rows: np.ndarray | None = None) -> Tensor:
+        """[tokens, width], or [*rows.shape, width], which is faster than taking those rows afterwards."""
+        body = self.lm.base_model
+        with devices.mixed_precision(self.compute, self.device):
+            inputs = {name: tensor[None] for name, tensor in self._inputs(batch).items()}
+            hidden = body.embeddings(**inputs).squeeze(0)
+            return layers.run(body.encoder.layer, hidden, batch, self.pattern, rows, self._compiles).float()
+
+    def vocabulary_logits(self, hidden: Tensor) -> Tensor:
+        """[..., width] to [..., vocabulary]."""
+        with devices.mixed_precision(self.compute, self.device):
+            return self.lm.get_output_embeddings()(self._before_vocabulary(hidden)).float()
+
+    def masked_token_loss(self, hidden: Tensor, labels: np.ndarray) -> Tensor:
+        """The summed cross-entropy of [positions, width] against [positions]."""
+        decoder, ids = self.lm.get_output_embeddings(), self._upload(labels).long()
+        with devices.mixed_precision(self.compute, self.device):
+            return vocabulary_loss.cross_entropy(
+                self._before_vocabulary(hidden), decoder, ids, self._compiles
+            )
+
+    @property
+    def _compiles(self) -> bool:
+        return devices.compiles(self.compute, self.device)
+
+    def _before_vocabulary(self, hidden: Tensor) -> Tensor:
+        if self.lm.config.model_type == "bert":
+            return self.lm.cls.predictions.transform(hidden)
+        return self.lm.lm_head.layer_norm(F.gelu(self.lm.lm_head.dense(hidden)))
+
+    def _upload(self, array: np.ndarray) -> Tensor:
+        return devices.upload(array, self.device)
+
+    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+        """For the stock embedding layer, each of shape [tokens, ...]."""
+        raise NotImplementedError
+
+
+def day_sinusoids(days: Tensor, width: int) -> Tensor:
+    """[tokens] to [tokens, width]: sines in even columns, cosines in odd ones."""
+    angles = days[:, None] / 10_000 ** (torch.arange(0, width, 2, device=days.device) / width)
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+
+
+class CodeEncoder(Encoder):
+    """RoBERTa over ICD-10 codes, which knows when each was billed but not their order."""
+
+    def __init__(self, config: Any, vocabulary: sequences.Vocabulary) -> None:
+        super().__init__(config, "dense")
+        self.vocabulary = vocabulary
+        self.mask_id = sequences.MASK
+        self.ordinary_ids = np.arange(len(sequences.SPECIALS), len(vocabulary))
+        self.lm.base_model.embeddings.position_embeddings.weight.requires_grad_(False).zero_()
+
+    @classmethod
+    def fresh(cls, vocabulary: sequences.Vocabulary, size: params.CodeEncoder) -> Self:
+        config = RobertaConfig(
+            vocab_size=len(vocabulary),
+            hidden_size=size.width,
+            intermediate_size=4 * size.width,
+            num_hidden_layers=size.layers,
+            num_attention_heads=size.heads,
+            hidden_dropout_prob=size.dropout,
+            attention_probs_dropout_prob=size.attention_dropout,
+            type_vocab_size=2,
+            max_position_embeddings=2,  # unused: days take the place of positions
+        )
+        return cls(config, vocabulary)
+
+    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+        ids = self._upload(batch.ids)
+        # At amplitude 1 the sinusoids would be 35 times the size of a fresh code embedding and drown it.
+        time = day_sinusoids(self._upload(batch.days), self.width) * self.lm.config.initializer_range
+        return {
+            "inputs_embeds": self.lm.get_input_embeddings()(ids) + time,
+            "token_type_ids": self._upload(batch.current),
+            "position_ids": torch.zeros_like(ids),
+        }
+
+
+class NoteEncoder(Encoder):
+    def __init__(self, config: Any, tokenizer: Any, pattern: str) -> None:
+        super().__init__(config, pattern)
+        self.tokenizer = tokenizer
+        self.mask_id = tokenizer.mask_token_id
+        self.ordinary_ids = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
+        # RoBERTa keeps the first rows of its position table for padding.
+        self.first_position: int = 0 if config.model_type == "bert" else config.pad_token_id + 1
+        self.max_length: int = config.max_position_embeddings - self.first_position
+
+    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+        ids = self._upload(batch.ids)
+        return {
+            "input_ids": ids,
+            "token_type_ids": torch.zeros_like(ids),
+            "position_ids": self._upload(batch.positions + self.first_position),
+        }
+
+    def token_ids(self, text: str) -> list[int]:
+        return self.tokenizer(
+            text, add_special_tokens=False, split_special_tokens=True, verbose=False
+        ).input_ids
+
+    def frame(self, token_ids: Sequence[int] | np.ndarray, max_length: int | None = None) -> Tokens:
+        """CLS, as many words as fit, SEP."""
+        room = min(max_length or self.max_length, self.max_length) - 2
+        words = np.asarray(token_ids[:room], int)
+        return Tokens(np.r_[self.tokenizer.cls_token_id, words, self.tokenizer.sep_token_id])
+
+    def tokenize(self, text: str, max_length: int | None = None) -> Tokens:
+        return self.frame(self.token_ids(text), max_length)
+
+    def stretched(self, max_length: int) -> "NoteEncoder":
+        """A copy that reads `max_length` tokens: its position table repeats this one's."""
+        config = copy.deepcopy(self.lm.config)
+        config.max_position_embeddings = self.first_position + max_length
+        rows = torch.cat(
+            [
+                torch.arange(self.first_position),
+                self.first_position + torch.arange(max_length) % self.max_length,
+            ]
+        )
+        table = f"{self.lm.base_model_prefix}.embeddings.position_embeddings.weight"
+        weights = self.lm.state_dict()
+        longer = NoteEncoder(config, self.tokenizer, self.pattern)
+        longer.lm.load_state_dict(weights | {table: weights[table][rows]})
+        longer.compute = self.compute
+        return longer.to(self.device).train(self.training)

@@ -1,0 +1,126 @@
+"""`notecontrast export`: a note encoder as a folder that needs no `nclib`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from transformers import AutoModel
+
+from nclib.errors import UserError
+from nclib.models import checkpoints
+from nclib.models.attention import FULL_ATTENTION_UP_TO
+from nclib.models.dual_encoder import DualEncoder, Projection
+from nclib.models.encoders import NoteEncoder
+
+_STOCK = """\
+from transformers import AutoModel, AutoTokenizer
+
+tokens = AutoTokenizer.from_pretrained(FOLDER)(notes, padding=True, truncation=True, return_tensors="pt")
+states = AutoModel.from_pretrained(FOLDER)(**tokens).last_hidden_state[:, 0]
+"""
+_PROJECTED = """\
+
+import torch.nn.functional as F
+from safetensors.torch import load_file
+
+norm, dense = (load_file(f"{FOLDER}/{part}/model.safetensors") for part in ("2_LayerNorm", "3_Dense"))
+states = F.layer_norm(states, states.shape[1:], norm["norm.weight"], norm["norm.bias"])
+vectors = F.normalize(states @ dense["linear.weight"].T)
+"""
+
+
+def write(checkpoint: Path, folder: Path) -> str:
+    """Returns a line on how far the stock libraries agree with ours."""
+    stage = checkpoints.read_record(checkpoint, None)["stage"]
+    model = checkpoints.load(checkpoint, stage)
+    if not isinstance(model, DualEncoder | NoteEncoder):
+        raise UserError(
+            f"{checkpoint} holds {stage}; give a pretrained note encoder, such as notecontrast_8k"
+        )
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} is not empty")
+    encoder, projection = checkpoints.note_encoder(model), getattr(model, "note_projection", None)
+    stock = AutoModel.from_config(encoder.lm.config)
+    stock.base_model.load_state_dict(encoder.lm.base_model.state_dict(), strict=False)
+    for unused in stock.pooler.parameters():  # ours has none; were it missing, every load would warn
+        torch.nn.init.zeros_(unused)
+    stock.save_pretrained(folder)
+    tokenizer = encoder.tokenizer
+    tokenizer.model_max_length, tokenizer.split_special_tokens = encoder.max_length, True
+    tokenizer.init_kwargs["split_special_tokens"] = True  # "[MASK]" in a note is text
+    tokenizer.save_pretrained(folder)
+    _write_modules(folder, encoder, projection)
+    agreement = _agreement(encoder)
+    (folder / "README.md").write_text(_readme(stage, agreement, projection is not None), encoding="utf-8")
+    return f"Wrote {stage} to {folder}. {agreement}"
+
+
+def _agreement(encoder: NoteEncoder) -> str:
+    if encoder.pattern == "dense" or encoder.max_length <= FULL_ATTENTION_UP_TO:
+        return f"The stock libraries give our vectors for notes of up to {encoder.max_length:,} tokens."
+    return (
+        f"The stock libraries give our vectors only for notes of up to {FULL_ATTENTION_UP_TO} tokens. "
+        "Longer ones were read with BigBird's sparse attention, which those libraries replace with dense "
+        "attention, so their vectors differ."
+    )
+
+
+def _write_modules(folder: Path, encoder: NoteEncoder, projection: Projection | None) -> None:
+    """Left to itself, sentence-transformers would take the mean of the tokens, and put a tanh after Dense."""
+    width = encoder.width
+    pooling = {
+        "word_embedding_dimension": width,
+        "pooling_mode_cls_token": True,
+        "pooling_mode_mean_tokens": False,
+    }
+    modules: list[tuple[str, dict[str, Any], dict[str, torch.Tensor]]] = [("Pooling", pooling, {})]
+    if projection:
+        dense = {"in_features": width, "out_features": width, "bias": False}
+        dense_config = dense | {"activation_function": "torch.nn.modules.linear.Identity"}
+        modules += [
+            ("LayerNorm", {"dimension": width}, projection.norm.state_dict(prefix="norm.")),
+            ("Dense", dense_config, projection.linear.state_dict(prefix="linear.")),
+            ("Normalize", {}, {}),
+        ]
+    listed = [("Transformer", "")]
+    for name, config, weights in modules:
+        own = folder / f"{len(listed)}_{name}"
+        own.mkdir()
+        listed.append((name, own.name))
+        _write_json(own / "config.json", config)
+        if weights:
+            save_file(weights, own / "model.safetensors")
+    rows = [
+        {"idx": place, "name": str(place), "path": path, "type": f"sentence_transformers.models.{name}"}
+        for place, (name, path) in enumerate(listed)
+    ]
+    _write_json(folder / "modules.json", rows)
+    _write_json(folder / "sentence_bert_config.json", {"max_seq_length": encoder.max_length})
+
+
+def _write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value, indent=1), encoding="utf-8")
+
+
+def _readme(stage: str, agreement: str, is_projected: bool) -> str:
+    vector = "its unit vector in the space shared with the codes" if is_projected else "its CLS state"
+    return f"""# The note encoder of {stage}
+
+A note becomes {vector}. {agreement}
+
+```python
+from sentence_transformers import SentenceTransformer
+
+vectors = SentenceTransformer(FOLDER).encode(notes)
+```
+
+Or with transformers alone:
+
+```python
+{_STOCK}{_PROJECTED if is_projected else ""}```
+
+Training notes had their runs of white space joined, and MIMIC's placeholders removed. This is a research
+tool, and its weights may carry the restrictions of its training data and of its backbone.
+"""

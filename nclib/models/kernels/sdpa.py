@@ -1,0 +1,95 @@
+"""Packed attention through torch's SDPA, a sequence at a time: for CPUs and older GPUs."""
+
+from itertools import groupby
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nclib.models.attention import BLOCK, Plan, attended_blocks
+from nclib.models.devices import upload
+from nclib.models.packing import take
+
+# Keys. In bf16 on a CPU the fused kernel's backward pass is two to four times as slow as plain products,
+# which however keep the square of the length in memory.
+UNFUSED_UP_TO = 1024
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dropout: float) -> Tensor:
+    """`query` and the result are [queries, heads, size]; `key` and `value` are [tokens, heads, size]."""
+    shapes = zip(plan.lengths.tolist(), plan.queries.tolist(), plan.is_sparse.tolist(), strict=True)
+    runs = []  # neighbours of one shape share a call
+    for (length, queries, is_sparse), same in groupby(shapes):
+        count = len(list(same))
+        runs += [(1, length, queries, True)] * count if is_sparse else [(count, length, queries, False)]
+    # split, not slices: the gradient of each slice would be a whole pack of zeros
+    query_sizes = [count * queries for count, _, queries, _ in runs]
+    key_sizes = [count * length for count, length, _, _ in runs]
+    pieces = zip(query.split(query_sizes), key.split(key_sizes), value.split(key_sizes), strict=True)
+    outputs, done = [], 0
+    for (count, _, queries, is_sparse), (q, k, v) in zip(runs, pieces, strict=True):
+        if is_sparse:
+            own = slice(done, done + queries)
+            outputs.append(_bigbird(q, k, v, plan.block[own], plan.is_inner[own], layer, dropout))
+        else:
+            q, k, v = (states.unflatten(0, (count, -1)) for states in (q, k, v))
+            outputs.append(_dense(q, k, v, dropout))
+        done += count * queries
+    return torch.cat(outputs)
+
+
+def _dense(query: Tensor, key: Tensor, value: Tensor, dropout: float, mask: Tensor | None = None) -> Tensor:
+    """[sequences, length, heads, size] in, [sequences * queries, heads, size] out."""
+    query, key, value = (states.transpose(1, 2) for states in (query, key, value))
+    is_cpu_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16
+    if is_cpu_bf16 and query.requires_grad and mask is None and key.shape[2] <= UNFUSED_UP_TO:
+        shares = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).softmax(-1)
+        return (F.dropout(shares, dropout) @ value).transpose(1, 2).flatten(0, 1)
+    return F.scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(0, 1)
+
+
+def _bigbird(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    block: np.ndarray,
+    is_inner: np.ndarray,
+    layer: int,
+    dropout: float,
+) -> Tensor:
+    """One long note. Its queries are those of the first block, then the inner ones, then the last block's."""
+    first, inner, last = query.split([(block == 0).sum(), is_inner.sum(), (~is_inner & (block > 0)).sum()])
+    outer = _dense(torch.cat([first, last])[None], key[None], value[None], dropout)
+    if not len(inner):
+        return outer
+    inner = _inner_blocks(inner, key, value, block[is_inner], layer, dropout)
+    return torch.cat([outer[: len(first)], inner, outer[len(first) :]])
+
+
+def _inner_blocks(
+    query: Tensor, key: Tensor, value: Tensor, block: np.ndarray, layer: int, dropout: float
+) -> Tensor:
+    length, heads, _ = key.shape
+    asking, firsts, counts = np.unique(block, return_index=True, return_counts=True)
+    table = attended_blocks(-(-length // BLOCK), layer)[asking - 1]  # [asking, 8]
+    seen = (table[:, :, None] * BLOCK + np.arange(BLOCK)).reshape(len(table), 1, 1, -1)
+    is_real = upload((seen >= 0) & (seen < length), key.device)
+    seen_blocks = upload(table.clip(min=0).ravel(), key.device)
+
+    def gathered(states: Tensor) -> Tensor:
+        return states.index_select(0, seen_blocks).view(len(table), -1, *states.shape[2:])
+
+    # A block that asks less than the others repeats its last query.
+    places = np.arange(counts.max())
+    query = take(
+        query, firsts[:, None] + np.minimum(places, counts[:, None] - 1)
+    )  # [asking, most, heads, size]
+    key, value = (
+        F.pad(one, (0, 0, 0, 0, 0, -length % BLOCK)).unflatten(0, (-1, BLOCK)) for one in (key, value)
+    )
+    # The gathered keys are eight times the note. One head's stay in a CPU's cache, which halves the time.
+    at_once = 1 if key.device.type == "cpu" else heads
+    by_head = zip(*(states.split(at_once, dim=2) for states in (query, key, value)), strict=True)
+    output = torch.cat([_dense(q, gathered(k), gathered(v), dropout, is_real) for q, k, v in by_head], dim=1)
+    return take(output, np.flatnonzero(places < counts[:, None]))

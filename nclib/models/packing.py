@@ -1,0 +1,73 @@
+"""Sequences laid end to end, so that no step spends time on padding.
+
+Packs are NumPy arrays, so that another process can build them while the device trains.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nclib.data.tokens import Tokens
+from nclib.models.devices import upload
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Several sequences as one row. Every array but `starts` has shape [tokens]."""
+
+    ids: np.ndarray
+    positions: np.ndarray  # from 0 in each sequence
+    days: np.ndarray
+    current: np.ndarray
+    starts: np.ndarray  # [sequences]: where each CLS token lies
+    lengths: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def pack(sequences: Sequence[Tokens]) -> Pack:
+    lengths = tuple(len(sequence) for sequence in sequences)
+
+    def joined(parts: list[np.ndarray | None]) -> np.ndarray:
+        filled = [np.zeros(n, int) if part is None else part for part, n in zip(parts, lengths, strict=True)]
+        return np.concatenate(filled).astype(np.int32)
+
+    return Pack(
+        ids=joined([sequence.ids for sequence in sequences]),
+        positions=joined([np.arange(length) for length in lengths]),
+        days=joined([sequence.days for sequence in sequences]),
+        current=joined([sequence.current for sequence in sequences]),
+        starts=np.cumsum((0, *lengths[:-1])),
+        lengths=lengths,
+    )
+
+
+def chunks(sequences: Sequence[Tokens], token_budget: int) -> list[list[int]]:
+    """Indices in groups of at most `token_budget` tokens; a longer sequence goes alone.
+
+    Shortest first, because neighbours of one length share an attention call.
+    """
+    lengths = [len(sequence) for sequence in sequences]
+    groups: list[list[int]] = []
+    room = 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if lengths[index] > room:
+            groups.append([])
+            room = token_budget
+        groups[-1].append(index)
+        room -= lengths[index]
+    return groups
+
+
+def take(states: Tensor, rows: np.ndarray) -> Tensor:
+    """`states[rows]`, without making the host wait for the device."""
+    return states.index_select(0, upload(rows.ravel(), states.device)).unflatten(0, rows.shape)
+
+
+def in_given_order(rows: Sequence[Tensor], groups: Sequence[list[int]]) -> Tensor:
+    """Undo `chunks`: one tensor a group, one row a sequence, back in the order of the sequences."""
+    return take(torch.cat(list(rows)), np.argsort(np.concatenate(groups)))

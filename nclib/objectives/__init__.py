@@ -1,0 +1,1 @@
+"""The losses: masked tokens, contrastive alignment and multi-label coding."""

@@ -1,0 +1,1 @@
+"""What `notecontrast run` does: plan the jobs, launch them, and serve the notebooks that they run."""

@@ -1,0 +1,187 @@
+"""`notecontrast check`: prepare the data as a run would, say what is in it, and keep nothing."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from nclib import icd
+from nclib.data import audit, preparation, sources
+from nclib.data.sources import lists
+from nclib.data.sources.intake import Intake
+from nclib.errors import UserError
+from nclib.params import Params
+
+_SAMPLE = 2000  # of the long summaries, and of the other long notes, are tokenized
+_EXAMPLES = 8
+_DROPPED = {
+    "dropped_empty_rows": "rows: empty",
+    "dropped_notes_empty": "notes: no text once cleaned",
+    "dropped_notes_repeated": "notes: the same text as another of the encounter",
+    "dropped_notes_copying_held_out": "notes: the same text as one in dev or test",
+    "dropped_notes_copying_labelled": "notes: copies of labelled reports",
+    "dropped_code_rows_repeated": "codes: repeated within an encounter",
+    "dropped_code_rows_without_code": "code rows: no code",
+    "dropped_code_rows_without_encounter": "codes: no encounter, or an unknown one",
+    "dropped_code_rows_malformed": "codes: malformed",
+    "dropped_code_rows_not_icd": "codes: not ICD-9 or ICD-10",
+    "rows_of_other_events": "events: neither an ICD code nor a note",
+}
+
+
+def run(params: Params, report: preparation.Report | None = None) -> dict[str, Any]:
+    """What `--json` prints. Files that cannot be read are a UserError; all else is among the warnings."""
+    data = params.data
+    warnings: list[str] = []
+
+    def stop(line: str) -> None:
+        if not any(each.startswith("a run would stop") for each in warnings):
+            warnings.append(f"a run would stop: {line}")
+
+    try:
+        published = lists.read(data) if data.lists else None
+    except UserError as error:
+        published = None
+        stop(f"{error}; the split here is drawn instead")
+    with (
+        tempfile.TemporaryDirectory(prefix=".check-", dir=_beside(params.out)) as folder,
+        preparation.workspace(Path(folder), report) as intake,
+    ):
+        preparation.build(intake, data, published, stop)
+        counts = dict(intake.counts)
+        findings = {
+            "data": sources.title(data),
+            "patients": counts["patients"],
+            "encounters": counts["encounters"],
+            "notes": counts["notes"]
+            + counts["note_rows_joined_to_summary"]
+            + counts["dropped_notes_copying_held_out"],
+            "code_rows": counts["code_rows"],
+            "distinct_codes": counts["distinct_codes"],
+            "dropped": {key: counts[key] for key in _DROPPED if counts.get(key)},
+            **_odd_codes(intake),
+            "cut": _cut(intake, params),
+            "counts": counts,
+        }
+        _look_ahead(intake, params)
+    return findings | {"warnings": warnings + intake.warnings + audit.unlinkable(data)}
+
+
+def _beside(out: Path) -> Path | None:
+    """The notes pass through a scratch folder. It goes where a run's folder would, not in the system's."""
+    parent = next(folder for folder in out.parents if folder.exists())
+    return parent if os.access(parent, os.W_OK) else None
+
+
+def _odd_codes(intake: Intake) -> dict[str, list[str]]:
+    """As system:code, the commonest first."""
+    query = (
+        "SELECT system, code, count(*), bool_and(icd10 = []) FROM codes GROUP BY ALL ORDER BY 3 DESC, 1, 2"
+    )
+    codes = intake.db.execute(query).fetchall()
+    return {
+        "unknown_codes": [f"{s}:{code}" for s, code, _, _ in codes if icd.parse(code, s).origin == "unknown"],
+        "unmapped_codes": [f"{s}:{code}" for s, code, _, unmapped in codes if s == "icd9cm" and unmapped],
+    }
+
+
+def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
+    """Model length -> the share of notes, and of summaries, that are longer."""
+    if not intake.counts["notes"]:
+        return None
+    intake.report("measuring the notes in tokens")
+    from nclib.data.tokenizing import BatchTokenizer
+    from nclib.models import backbones  # torch takes seconds to import
+
+    try:
+        tokenizer = BatchTokenizer(backbones.load_tokenizer(params.backbone))
+    except (OSError, ValueError, UserError):
+        intake.warn(
+            f"backbone.name: {params.backbone.name} has no tokenizer within reach, so notes were not measured"
+        )
+        return None
+    limits = sorted({params.note_lm.max_length, params.contrastive_8k.max_length})
+    longer = {}
+    for summary in (True, False):
+        # A token is at least a byte, so shorter notes need no tokenizing; nor does the far end of a long one.
+        rows = f"notes WHERE summary = {summary} AND strlen(text) > {limits[0] - 3}"
+        ids = intake.db.execute(f"SELECT note_id FROM {rows} ORDER BY md5(note_id)").fetchall()
+        query = f"SELECT left(text, {20 * limits[-1]}) FROM notes WHERE note_id IN (SELECT unnest(?::TEXT[]))"
+        texts = [text for (text,) in intake.db.execute(query, [[i for (i,) in ids[:_SAMPLE]]]).fetchall()]
+        batches = [pa.array(texts[start : start + 100]) for start in range(0, len(texts), 100)]
+        lengths = [length for batch in batches for length in tokenizer(batch).value_lengths().to_pylist()]
+        for limit in limits:  # two tokens frame a note
+            longer[summary, limit] = sum(n > limit - 2 for n in lengths) * len(ids) / max(1, len(lengths))
+    return {
+        str(limit): {
+            "notes": (longer[True, limit] + longer[False, limit]) / intake.counts["notes"],
+            "summaries": longer[True, limit] / max(1, intake.counts["summaries"]),
+        }
+        for limit in limits
+    }
+
+
+def _look_ahead(intake: Intake, params: Params) -> None:
+    """What the data allows, and what a later stage would trip over."""
+    counts, least = intake.counts, params.code_encoder.min_encounters
+    hint = "; if their file has another name, set data.files.{}" * (params.data.format == "tables")
+    if not counts["notes"]:
+        intake.warn("the data has no notes, so only the code encoder can be trained" + hint.format("notes"))
+    if not counts["code_rows"]:
+        intake.warn("the data has no codes, so there is no coding task to learn" + hint.format("codes"))
+    if counts["notes"] and counts["code_rows"]:
+        coded = "notes SEMI JOIN codes USING (patient_id, encounter_id) JOIN splits USING (patient_id)"
+        for split in [s for s in lists.SPLITS if not intake.count(coded, f"summary AND split = '{s}'")][:1]:
+            intake.warn(f"no {split} encounter has both a summary and a code; do the files' ids agree?")
+    if (
+        counts["note_rows_joined_to_summary"]
+        and params.data.format in ("tables", "meds", "omop")
+        and not params.data.summaries
+    ):
+        intake.warn(
+            "all the notes of an encounter are joined into its summary; data.summaries chooses among them"
+        )
+    if (
+        counts["code_rows"]
+        and params.data.format != "codiesp"
+        and not intake.count("codes", "date IS NOT NULL")
+    ):
+        column = "; data.columns.date names their column" * (params.data.format == "tables")
+        intake.warn(f"the codes have no dates, so each patient's encounters are put on one day{column}")
+    if counts["code_rows"] or params.data.histories:
+        frequent = f"""(SELECT split FROM histories GROUP BY patient_id, split
+                        HAVING count(DISTINCT encounter_id) >= {least})"""
+        for split in [s for s in ("train", "dev") if not intake.count(frequent, f"split = '{s}'")][:1]:
+            intake.warn(f"code_encoder.min_encounters: no {split} patient has {least} coded encounters")
+
+
+def in_words(findings: dict[str, Any]) -> str:
+    counts = findings["counts"]
+    sides = ", ".join(f"{counts[f'{split}_patients']:,} {split}" for split in lists.SPLITS)
+    lines = [
+        f"Data: {findings['data']}",
+        f"{findings['patients']:>12,} patients ({sides})",
+        f"{findings['encounters']:>12,} encounters",
+        f"{findings['notes']:>12,} notes, which give {counts['summaries']:,} summaries",
+        f"{findings['code_rows']:>12,} code rows, of {findings['distinct_codes']:,} distinct codes",
+        f"{counts['history_patients']:>12,} patients with a code history to pretrain on",
+    ]
+    for task in ("top50", "rare50", "full"):
+        if sizes := [f"{counts[key]:,} {s}" for s in lists.SPLITS if (key := f"listed_{task}_{s}") in counts]:
+            lines.append(f"Listed for {task}: {', '.join(sizes)}")
+    lines.append("Dropped:" if findings["dropped"] else "Dropped: nothing")
+    lines += [f"{count:>12,} {_DROPPED[key]}" for key, count in findings["dropped"].items()]
+    for key, title in [
+        ("unknown_codes", "Unknown codes (in no catalogue; kept)"),
+        ("unmapped_codes", "Unmapped codes (no ICD-10 target; not in pretraining)"),
+    ]:
+        codes = findings[key]
+        lines.append(
+            f"{title}: {len(codes):,}" + (f", such as {', '.join(codes[:_EXAMPLES])}" if codes else "")
+        )
+    for limit, shares in (findings["cut"] or {}).items():
+        of = f"{shares['notes']:.1%} of notes, {shares['summaries']:.1%} of summaries"
+        lines.append(f"Cut at {int(limit):,} tokens: {of}")
+    return "\n".join([*lines, *(f"Warning: {line}" for line in findings["warnings"])])

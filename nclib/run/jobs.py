@@ -1,0 +1,160 @@
+"""One job is one notebook, for one seed where it takes one, executed by papermill."""
+
+import errno
+import os
+import signal
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
+from nclib.stages import Stage
+from nclib.system import parallel, stops
+from nclib.workbook import Workbook
+
+OVERVIEW, DATA = "00_overview", "01_data"
+PER_SEED = "07_finetune"
+NOTEBOOKS = "NOTECONTRAST_NOTEBOOKS"  # their folder, from the runner to the Snakefile
+WATCH_STDIN = "NOTECONTRAST_WATCH_STDIN"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    notebook: str
+    seed: int | None
+    stages: tuple[Stage, ...]
+    out: Path
+
+    @property
+    def executed(self) -> Path:
+        """The one file that snakemake knows of, and so the only one that it may delete."""
+        return self.out / "notebooks" / f"{self.name}.ipynb"
+
+    @property
+    def error_file(self) -> Path:
+        return self.out / "logs" / f"{self.name}.error"
+
+    @property
+    def trains(self) -> bool:
+        return any(stage.trains for stage in self.stages)
+
+    @property
+    def done(self) -> bool:
+        return self.executed.exists() and all(stage.done for stage in self.stages)
+
+
+def _job_name(stage: Stage) -> str:
+    return f"{stage.notebook}_seed_{stage.seed}" if stage.notebook == PER_SEED else stage.notebook
+
+
+def plan(workbook: Workbook) -> dict[str, Job]:
+    grouped: dict[str, list[Stage]] = {}
+    for stage in workbook.stages():
+        grouped.setdefault(_job_name(stage), []).append(stage)
+    jobs = {OVERVIEW: Job(OVERVIEW, OVERVIEW, None, (), workbook.params.out)}
+    for name, stages in grouped.items():
+        notebook = stages[0].notebook
+        seed = stages[0].seed if notebook == PER_SEED else None
+        jobs[name] = Job(name, notebook, seed, tuple(stages), workbook.params.out)
+    return jobs
+
+
+def needs(job: Job) -> list[str]:
+    """Names of the jobs to run first. Every stage waits for the data's job, which has the audit."""
+    names = {name for stage in job.stages for name in (DATA, *map(_job_name, stage.needs))}
+    return sorted(names - {job.name})
+
+
+def _literal(path: Path) -> str:
+    """Papermill takes a path as a format string."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
+def _cause(name: str, message: str) -> str | None:
+    """Of an exception, in words that hold no note text. None for one that users cannot cure."""
+    if name == UserError.__name__:
+        return message
+    if name.endswith("MemoryError") or "DefaultCPUAllocator" in message:
+        return OUT_OF_MEMORY
+    if any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT)):
+        return DISK_FULL
+    return None
+
+
+def execute(job: Job, params_path: Path, notebooks: Path) -> None:
+    import papermill
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+    from nbclient.exceptions import DeadKernelError
+
+    class OwnInterpreter(AsyncKernelManager):
+        """Blind to registered kernels, which leaves ipykernel's built-in one: this very Python."""
+
+        def __init__(self, **options: object) -> None:
+            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+
+    rank = parallel.rank()
+    running = job.out / "logs" / f"{job.name}{f'.rank_{rank}' if rank else ''}.ipynb"
+    for folder in (running.parent, job.executed.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    parameters = {"params_path": str(params_path)} | ({} if job.seed is None else {"seed": job.seed})
+    try:
+        papermill.execute_notebook(
+            _literal(notebooks / f"{job.notebook}.ipynb"),
+            _literal(running),
+            parameters,
+            kernel_name="python3",
+            kernel_manager_class=OwnInterpreter,
+            progress_bar=False,
+        )
+    except papermill.PapermillExecutionError as error:
+        if cause := _cause(error.ename, error.evalue):
+            raise UserError(f"{job.name}: {cause}") from None
+        raise UserError(f"{job.name} stopped on {error.ename}; the traceback is in {running}") from None
+    except DeadKernelError:
+        raise UserError(
+            f"{job.name}: the kernel died; if memory ran out, lower compute.token_budget"
+        ) from None
+    except OSError as error:
+        raise UserError(f"{job.name}: {_cause('OSError', str(error)) or error}") from None
+    for stage in job.stages:
+        stage.require()
+    running.unlink() if rank else running.replace(job.executed)
+
+
+def _stop_with_the_runner() -> None:
+    """The runner holds the other end of stdin, which so closes however the runner ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _main(params_path: Path, name: str, notebooks: Path) -> None:
+    workbook = Workbook.open(params_path)
+    job, stopped = plan(workbook)[name], threading.Event()
+
+    def stop_kernel(*_: object) -> None:
+        """It is in a process group of its own, which signals miss. If it is training, it saves first."""
+        stopped.set()
+        if not (kernels := psutil.Process().children()):
+            sys.exit(1)
+        for kernel in kernels:
+            kernel.terminate()
+
+    try:
+        with stops.on_stop(stop_kernel):
+            if os.getenv(WATCH_STDIN):
+                threading.Thread(target=_stop_with_the_runner, daemon=True).start()
+            execute(job, params_path.resolve(), notebooks)
+    except UserError as error:
+        message = f"{job.name} was stopped; the same command resumes" if stopped.is_set() else str(error)
+        if not job.error_file.exists():  # the first rank to fail knows why
+            job.error_file.write_text(message, encoding="utf-8")
+        sys.exit(message)
+
+
+if __name__ == "__main__":  # as the Snakefile calls it
+    _main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

@@ -1,0 +1,38 @@
+"""How snakemake starts a job: its command, and what it asks of this machine or of Slurm."""
+
+import os
+import sys
+
+from nclib.params import Compute
+from nclib.params.profiles import BUNDLE
+from nclib.run.jobs import NOTEBOOKS, Job
+
+
+def command(job: Job, compute: Compute) -> list[str]:
+    """Under torchrun each rank has a papermill of its own: forking one kernel fails once CUDA is in use."""
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    torchrun += ["--nproc-per-node", str(compute.processes)]
+    is_parallel = job.trains and compute.processes > 1
+    arguments = ["params.yaml", job.name, os.getenv(NOTEBOOKS, str(BUNDLE / "notebooks"))]
+    return [sys.executable, *(torchrun if is_parallel else []), "-m", "nclib.run.jobs", *arguments]
+
+
+def threads(compute: Compute, cores: int) -> int:
+    """On one machine a job takes every core, so that jobs go one at a time."""
+    return cores if compute.executor == "local" else compute.slurm.cpus
+
+
+def resources(job: Job, compute: Compute) -> dict[str, int | str]:
+    if compute.executor == "local":
+        return {}
+    slurm = compute.slurm
+    gpus = slurm.gpus if slurm.gpus is not None else 0 if compute.device == "cpu" else compute.processes
+    asked = {
+        "nodes": 1,
+        "mem_mb": slurm.memory_gb * 1024,
+        "runtime": slurm.minutes,
+        "slurm_partition": slurm.partition,
+        "slurm_account": slurm.account,
+        "gres": ":".join(filter(None, ["gpu", slurm.gpu_model, str(gpus)])) if gpus and job.trains else None,
+    }
+    return {name: value for name, value in asked.items() if value is not None}

@@ -1,0 +1,137 @@
+"""`notecontrast run`: find what is left to do, hand it to snakemake, and show its progress."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from nclib.errors import DISK_FULL, UserError
+from nclib.params import Params, profiles
+from nclib.run import estimates, jobs
+from nclib.run.jobs import Job
+from nclib.system import stops
+from nclib.workbook import Workbook
+
+
+def _up_to(plan: list[Job], until: str | None) -> list[Job]:
+    """`until` is a notebook's name, its number, or its name without the number."""
+    if until is None:
+        return plan
+    for job in plan:
+        if until in (job.notebook, *job.notebook.split("_", 1)):
+            return [earlier for earlier in plan if earlier.notebook <= job.notebook]
+    names = ", ".join(dict.fromkeys(job.notebook for job in plan))
+    raise UserError(f"--until {until}: no such stage ({names})")
+
+
+def _check_machine(workbook: Workbook, dry_run: bool) -> None:
+    from nclib.models import (
+        backbones,
+        devices,  # torch takes seconds to import
+    )
+
+    params = workbook.params
+    if params.compute.executor == "local":  # a login node need not have the GPU
+        devices.pick_device(params.compute, params.compute.processes)
+    elif not dry_run and not shutil.which("sbatch"):
+        raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
+    if workbook.has_notes:
+        backbones.load_config(params.backbone)
+
+
+def _command(params: Params, pending: list[Job]) -> list[str]:
+    targets = [str(job.executed.relative_to(params.out)) for job in pending]
+    # The manifests have decided what is to run, so snakemake keeps no records or locks of its own.
+    command = [sys.executable, "-m", "snakemake", *targets, "--force", "--rerun-triggers", "mtime"]
+    command += ["--snakefile", str(Path(__file__).with_name("Snakefile"))]
+    command += ["--nolock", "--drop-metadata", "--rerun-incomplete", "--scheduler", "greedy"]
+    if params.compute.executor == "local":
+        return [*command, "--cores", os.getenv("OMP_NUM_THREADS", "all")]
+    slurm = params.compute.slurm
+    command += ["--executor", "slurm", "--jobs", str(slurm.jobs), "--cores", str(slurm.jobs * slurm.cpus)]
+    # One seed's failure need not cost the others their place in the queue.
+    return [*command, "--keep-going", "--latency-wait", "60", "--slurm-logdir", "logs/slurm"]
+
+
+def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
+    out, is_local = workbook.params.out, workbook.params.compute.executor == "local"
+    for job in pending:
+        job.error_file.unlink(missing_ok=True)
+    workbook.progress_log.touch()
+    log_path = out / "logs" / "snakemake.log"
+    with (
+        log_path.open("wb") as log,
+        workbook.progress_log.open(encoding="utf-8") as progress,
+        stops.on_stop(),
+    ):
+        progress.seek(0, os.SEEK_END)
+        process = subprocess.Popen(
+            _command(workbook.params, pending),
+            cwd=out,
+            env=os.environ
+            | {jobs.NOTEBOOKS: str(profiles.notebooks())}
+            | ({jobs.WATCH_STDIN: "1"} if is_local else {}),
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # a Ctrl-C would have it kill a job that is about to save
+        )
+        try:
+            while process.poll() is None:
+                time.sleep(0.2)
+                print(progress.read(), end="", flush=True)
+        finally:
+            if not is_local:
+                process.send_signal(signal.SIGINT)  # it cancels its jobs, and Slurm sends them SIGTERM
+            process.communicate()  # closes stdin, at which a local job saves and stops
+            print(progress.read(), end="")
+    if process.returncode:
+        errors = [job.error_file.read_text(encoding="utf-8") for job in pending if job.error_file.exists()]
+        if shutil.disk_usage(out).free < 2**20:  # then no job could say so
+            errors.append(DISK_FULL)
+        raise UserError(next(filter(None, errors), f"snakemake stopped; see {log_path}"))
+
+
+def run(params: Params, until: str | None = None, dry_run: bool = False) -> None:
+    workbook = Workbook(params)
+    plan = _up_to(list(jobs.plan(workbook).values()), until)
+    pending = [job for job in plan if not job.done]
+    if pending:
+        _check_machine(workbook, dry_run)
+    if workbook.left_out:
+        print(workbook.left_out)
+    for job in plan:
+        names = list(dict.fromkeys(stage.name for stage in job.stages if not stage.done))
+        left = ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+        print(f"{'to run' if job in pending else 'done':<7}{job.name:<22}{left}".rstrip(), flush=True)
+    if dry_run:
+        print(
+            estimates.in_words(workbook, [stage for job in plan for stage in job.stages if not stage.done]),
+            end="",
+        )
+        return
+    from nclib.show import report  # a dry run need not wait for the plotting libraries
+
+    (params.out / "logs").mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(params.out / "logs" / "run.lock", timeout=0):
+            profiles.save(params, params.out / "params.yaml")
+            if pending:
+                _snakemake(workbook, pending)
+            report_path = report.write(workbook)
+    except Timeout:
+        raise UserError(f"another run is writing to {params.out}") from None
+    if workbook.results.done:
+        print("\n" + (workbook.results.folder / "table.md").read_text(encoding="utf-8"))
+        print(f"Results: {workbook.results.folder / 'metrics.csv'}")
+    if workbook.coder.done:
+        print(f"Coder: {workbook.coder.folder}")
+    elif "full" in workbook.tasks and not workbook.retriever.matches_spans:
+        print("No coder: that needs retriever.method=spans, and no retriever.candidates_path.")
+    print(f"Executed notebooks: {params.out / 'notebooks'}")
+    print(f"Report: {report_path}")

@@ -1,0 +1,94 @@
+"""Looking over a coder's work: a note with its evidence, errors by kind of code, and calibration."""
+
+from collections.abc import Sequence
+from html import escape
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.special import expit
+
+from nclib.coder.note_coder import Code
+from nclib.data import labels
+from nclib.data.tasks import Task
+from nclib.evaluation import comparisons
+from nclib.evaluation.rankings import NOTHING, Ranking
+from nclib.show.figures import panels
+
+_EDGES = [0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
+_LEAST_IN_A_BIN = 10
+
+
+def highlighted(text: str, codes: Sequence[Code]) -> str:
+    """HTML: the note, with each piece of evidence marked and followed by its code, and a table of codes."""
+    spans = [(span, code) for code in codes for span in code.evidence]
+    parts = []
+    for start, end in pairwise(sorted({0, len(text), *(edge for span, _ in spans for edge in span)})):
+        over = [(span, code) for span, code in spans if span.start <= start and end <= span.end]
+        words = escape(text[start:end])
+        title = escape("; ".join(f"{code.code} {code.description}" for _, code in over))
+        parts.append(f'<mark title="{title}">{words}</mark>' if over else words)
+        if ended := [code.code for span, code in over if span.end == end]:
+            parts.append(f"<sup><b>{escape(' '.join(ended))}</b></sup>")
+    rows = [
+        (code.code, code.description, f"{code.score:.2f}", " | ".join(text[a:b] for a, b in code.evidence))
+        for code in codes
+    ]
+    table = pd.DataFrame(rows, columns=["code", "description", "score", "evidence"]).to_html(index=False)
+    note = f'<p style="white-space: pre-wrap; line-height: 1.7; max-width: 60em">{"".join(parts)}</p>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{note}{table}</div>'  # $ is no formula in a note
+
+
+def errors(task: Task, split: str, ranking: Ranking, threshold: float) -> dict[str, pd.DataFrame]:
+    """By band of training frequency and by chapter: codes found, missed and wrongly given."""
+    size, positives = len(ranking.labels), task.positives[split]
+    called, hits = ranking.scores >= threshold, ranking.hits(positives)
+    gold = np.bincount(positives.indices, minlength=size)
+    found, wrong = (np.bincount(ranking.places[called & kind], minlength=size) for kind in (hits, ~hits))
+    counts = pd.DataFrame({"found": found, "missed": gold - found, "wrong": wrong}, ranking.labels)
+    counts = counts[counts.any(axis=1)]
+    trained = task.labels["training_notes"].reindex(counts.index, fill_value=0).to_numpy()
+    by_band = counts.groupby(comparisons.band_numbers(trained)).sum()
+    by_chapter = counts.groupby(list(map(labels.chapter, counts.index))).sum()
+    return {
+        "training notes": by_band.rename(index=dict(enumerate(comparisons.BANDS))),
+        "chapter": by_chapter.loc[by_chapter.sum(axis=1).sort_values(ascending=False).index],
+    }
+
+
+def error_bars(groups: dict[str, pd.DataFrame], title: str) -> Figure:
+    figure, each = panels(len(groups), title, width=5, height=5)
+    styles = {"found": ("C0", ""), "missed": ("C1", "///"), "wrong": ("0.6", "..")}
+    for (name, counts), panel in zip(groups.items(), each, strict=True):
+        ends = counts[::-1].cumsum(axis=1)
+        for kind, (colour, hatch) in styles.items():
+            widths = counts[::-1][kind]
+            panel.barh(ends.index, widths, left=ends[kind] - widths, color=colour, hatch=hatch, label=kind)
+        panel.set(xlabel="codes", ylabel=name)
+    each[-1].legend(frameon=False, loc="lower right")
+    return figure
+
+
+def reliability(task: Task, split: str, ranking: Ranking) -> pd.DataFrame:
+    """Candidates in bins of their probability, seen and unseen codes apart: what was said, and what held."""
+    kept = ranking.places != NOTHING
+    is_seen = np.pad(task.seen, (0, len(ranking.labels) - len(task.seen)))[ranking.places[kept]]
+    rows = pd.DataFrame(
+        {"said": expit(ranking.scores[kept]), "right": ranking.hits(task.positives[split])[kept]}
+    )
+    bins = rows.groupby([np.where(is_seen, "seen", "unseen"), np.digitize(rows["said"], _EDGES[1:-1])])
+    return bins.mean().assign(candidates=bins.size()).rename_axis(["codes", "bin"])
+
+
+def calibration(bins: pd.DataFrame, title: str) -> Figure:
+    """Bars are one standard error. A bin of very few candidates is left out."""
+    figure, (panel,) = panels(1, title, height=4.4)
+    panel.plot([0, 1], [0, 1], color="0.7", linewidth=0.8)
+    for kind, style in {"seen": "o-", "unseen": "s--"}.items():
+        own = bins[(bins.index.get_level_values("codes") == kind) & (bins["candidates"] >= _LEAST_IN_A_BIN)]
+        error = np.sqrt(own["right"] * (1 - own["right"]) / own["candidates"])
+        panel.errorbar(own["said"], own["right"], error, fmt=style, markersize=4, label=f"{kind} in training")
+    panel.set(xlabel="the coder's probability", ylabel="share of such codes that were right")
+    panel.legend(frameon=False, loc="upper left")
+    return figure

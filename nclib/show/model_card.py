@@ -1,0 +1,69 @@
+"""The coder's README.md: what it was trained on, how it scored, and what it must not be used for."""
+
+from importlib.metadata import version
+
+import pandas as pd
+
+from nclib.coder.note_coder import NoteCoder
+from nclib.show import schedule_tables, tables
+from nclib.workbook import Workbook
+
+_SCORES = ["map", "map_seen", "map_unseen", "r_at_300", "p_at_8", "micro_f1"]
+_CODIESP = (
+    "\nCodiEsp is by the Barcelona Supercomputing Center (Miranda-Escalada et al. 2020, CC BY 4.0, "
+    "doi:10.5281/zenodo.3837305). Its English text is a machine translation.\n"
+)
+
+
+def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
+    """`model` is the coder's name in `metrics.csv`."""
+    params, codes, settings = workbook.params, coder.signals.catalogue.codes, coder.settings
+    rows = pd.read_csv(workbook.results.require() / "metrics.csv").query("task == 'full' and model == @model")
+    rows = rows[rows["seed"] == rows["seed"].iloc[0]]
+    scores = pd.concat(tables.summary(rows, split, _SCORES).assign(split=split) for split in ("dev", "test"))
+    caption = f"Model {model} on {workbook.data_name}, over all gold codes. Dev chose the threshold."
+    notes, systems = (
+        workbook.labels["full"].facts,
+        sorted(set(codes.index.str.partition(":").get_level_values(0))),
+    )
+    seen = (codes["training_notes"] > 0).sum()
+    facts = {
+        "Data": workbook.data_name + ("" if params.data.open else ", which is not marked open"),
+        "Notes": ", ".join(f"{notes[f'{split}_notes']:,} {split}" for split in ("train", "dev", "test")),
+        "Codes": f"{len(codes):,} in {', '.join(systems)}; training notes have {seen:,}",
+        "Backbone": schedule_tables.backbone(workbook),
+        "Started from": params.matching.start,
+        "Re-ranker": settings.reranker or "none: dev did not show that one helps",
+        "Denied findings": "ranked low" if settings.demotes_denied else "scored as the data has them",
+        "Threshold": f"{settings.threshold:.3f}",
+        "Made by": f"notecontrast-workbook {version('notecontrast-workbook')}",
+    }
+    about = tables.Table(
+        "about", "What it was made from.", pd.DataFrame(facts.items(), columns=["", "This coder"])
+    )
+    return f"""# Model card: an ICD coder
+
+It reads a clinical note and gives ICD codes, each with a probability and the words behind it.
+
+**This is a research tool, not for billing or care.** Weights can memorise their training notes, and the
+catalogue counts their codes, so this folder may carry the restrictions of its data and of its backbone.
+
+```sh
+notecontrast code THIS_FOLDER note.txt
+```
+
+## Data
+
+{tables.markdown(about)}{_CODIESP if params.data.format == "codiesp" else ""}
+## Scores
+
+{tables.markdown(tables.Table("scores", caption, scores[["split", *_SCORES]]))}
+## Limits
+
+- The scores and the probabilities hold for notes like the training data's. They say nothing of other
+  hospitals, languages or coding rules, and those on simulated data nothing of real notes.
+- A code is found by words that are like its name. One that follows only from laboratory values, drugs or
+  several sentences together is mostly missed.
+- Denial is found by a few English rules. A relative's disease, or one that is only suspected, can be coded.
+- Evidence is where the best match lay. It is no proof that the code is right.
+"""

@@ -1,0 +1,161 @@
+"""`report.html`: what a run has so far, on one offline page. It quotes no note and no path."""
+
+import base64
+import io
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from matplotlib.figure import Figure
+
+from nclib.data import audit
+from nclib.show import figures, method_figure
+from nclib.show.explorer import page
+from nclib.show.explorer.spaces import Spaces
+from nclib.stages import Stage
+from nclib.system import files
+from nclib.workbook import Workbook
+from nclib.workbook.finetunings import model_of, title_of
+
+_STYLE = """<style>
+body { max-width: 1150px; margin: 2em auto; padding: 0 1em; font: 15px/1.5 system-ui, sans-serif; }
+h2 { margin-top: 2em; border-bottom: 1px solid #ccc; }
+nav a { margin-right: 1em; }
+section > img { display: block; max-width: 100%; margin: 1.5em 0; }
+table { display: block; overflow-x: auto; margin-bottom: 2em; border-collapse: collapse; font-size: 14px; }
+th, td { padding: 2px 10px; border-bottom: 1px solid #ddd; text-align: left; }
+pre { white-space: pre-wrap; }
+</style>"""
+_RESULT_FIGURES = {
+    "models": "Each model's scores",
+    "differences": "Differences between models",
+    "by_frequency": "F1 by training frequency",
+    "by_chapter": "F1 by chapter",
+}
+
+
+def write(workbook: Workbook) -> Path:
+    done = [stage for stage in workbook.stages() if stage.done]
+    sections = {
+        "What ran": _what_ran(workbook, done),
+        "Leakage audit": _audit(workbook),
+        "Method": [_drawn(method_figure.draw(), "Figure 1: the method")],
+        "Loss curves": _curves(workbook, done),
+        "Results": _results(workbook),
+        "Embeddings": _embeddings(workbook),
+        "Params and versions": _params(workbook, done),
+    }
+    filled = {name: html for name, parts in sections.items() if (html := "".join(parts))}
+    links = "".join(f'<a href="#part-{number}">{name}</a>' for number, name in enumerate(filled))
+    parts = [
+        f'<section id="part-{n}"><h2>{name}</h2>{filled[name]}</section>' for n, name in enumerate(filled)
+    ]
+    title, path = f"NoteContrast: {workbook.data_name}", workbook.params.out / "report.html"
+    with files.replacing(path) as draft:
+        body = f"{_STYLE}<h1>{escape(title)}</h1><nav>{links}</nav>{''.join(parts)}"
+        draft.write_text(page.document(title, body), encoding="utf-8")
+    return path
+
+
+def _line(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def _table(rows: list, *columns: str) -> str:
+    return pd.DataFrame(rows, columns=list(columns)).to_html(index=False, border=0)
+
+
+def _counts(stage: Stage, heading: str) -> str:
+    counts = [
+        (key.replace("_", " "), f"{value:,}") for key, value in stage.facts.items() if type(value) is int
+    ]
+    return _table(counts, heading, "count")
+
+
+def _image(png: bytes, about: str) -> str:
+    width = int.from_bytes(png[16:20]) * 110 // figures.DPI  # from its header
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img alt="{escape(about)}" width="{width}" src="{source}">'
+
+
+def _drawn(figure: Figure, about: str) -> str:
+    figure.savefig(png := io.BytesIO(), format="png", dpi=figures.DPI)
+    return _image(png.getvalue(), about)
+
+
+def _what_ran(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
+    left = len(list(workbook.stages())) - len(done)
+    yield _line(
+        f"Data: {workbook.data_name}. {workbook.left_out} This is a research tool, not for billing or care."
+    )
+    if workbook.data.done:
+        yield _counts(workbook.data, "in the data")
+    rows = [
+        (
+            stage.title,
+            stage.manifest["finished"].replace("T", " ")[:16],
+            f"{stage.manifest['seconds'] / 60:.1f}",
+            *(str(stage.facts.get(key, "")) for key in ("device", "epochs", "tokens_per_second")),
+        )
+        for stage in done
+    ]
+    yield _line(f"{len(done)} stages are done" + (f", and {left} are not yet." if left else "."))
+    yield _table(rows, "stage", "finished (UTC)", "minutes", "trained on", "epochs", "tokens a second")
+
+
+def _audit(workbook: Workbook) -> Iterator[str]:
+    if workbook.audit.done:
+        yield _line(
+            "; ".join(audit.warnings(workbook.params.data, workbook.audit.facts)) or "No leak was found."
+        )
+        yield _counts(workbook.audit, "check")
+
+
+def _curves(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
+    """A figure for each pretraining notebook, and one for each task's first seed."""
+    groups: dict[str, dict[str, pd.DataFrame]] = {}
+    for stage in (stage for stage in done if "kept_step" in stage.facts):
+        title = stage.notebook
+        if stage.notebook == "07_finetune":
+            if stage.folder.name != f"seed_{workbook.params.seeds[0]}":
+                continue
+            title += f" on {stage.folder.parent.parent.name}, seed {stage.seed}"
+        groups.setdefault(title, {})[title_of(model_of(stage))] = stage.history
+    for title, histories in groups.items():
+        yield _drawn(figures.curves(histories, f"{title} ({workbook.data_name})"), f"Curves of {title}")
+
+
+def _results(workbook: Workbook) -> Iterator[str]:
+    if workbook.tasks and workbook.results.done:
+        folder = workbook.results.folder
+        for name, about in _RESULT_FIGURES.items():
+            yield _image((folder / "figures" / f"{name}.png").read_bytes(), about)
+        yield (folder / "tables.html").read_text(encoding="utf-8")
+
+
+def _embeddings(workbook: Workbook) -> Iterator[str]:
+    if workbook.tasks and workbook.explorer.done:
+        folder = workbook.embeddings.folder
+        yield _drawn(figures.figure_2(folder, workbook.data_name), "Figure 2: codes and their descriptions")
+        yield pd.read_csv(folder / "alignment.csv").round(3).to_html(index=False, border=0)
+        yield "<h3>The explorer</h3>" + page.fragment(
+            Spaces.read(workbook.explorer.folder), workbook.data_name
+        )
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_folders(each) for key, each in value.items()}
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+
+
+def _params(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
+    versions = pd.DataFrame(stage.manifest["versions"] for stage in done)
+    yield _table(
+        [(name, ", ".join(own.dropna().unique())) for name, own in versions.items()], "package", "version"
+    )
+    values = _without_folders(workbook.params.model_dump(mode="json", exclude={"out"}))
+    yield f"<pre>{escape(yaml.safe_dump(values, sort_keys=False, default_flow_style=None, width=110))}</pre>"

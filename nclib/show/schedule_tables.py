@@ -1,0 +1,142 @@
+"""The paper's Tables 4 to 7 for this run: the hyperparameters that each stage was really trained with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nclib.data import sources
+from nclib.params import Finetune, Params, RareFinetune, Rerank, Schedule
+from nclib.show import published
+from nclib.show.tables import Table
+from nclib.stages import Stage
+from nclib.workbook import TASKS, Workbook
+from nclib.workbook.finetunings import title_of
+
+_PRETRAINING = {  # stage: its section of the params
+    "code_encoder": "code_encoder",
+    "notelm_4k": "note_lm",
+    "notecontrast_4k": "contrastive_4k",
+    "notecontrast_8k": "contrastive_8k",
+    "notecontrast_8k_icd": "descriptions",
+}
+_PAPER = Params(out=Path())  # the defaults are the paper's
+_PAPER_FINETUNING = {"top50": Finetune(), "rare50": RareFinetune(), "full": Rerank()}
+
+
+def backbone(workbook: Workbook) -> str:
+    """A folder by its own name, since tables travel."""
+    name, layers = workbook.params.backbone.name, workbook.params.backbone.layers
+    return (Path(name).name if Path(name).is_absolute() else name) + (f", {layers} layers" if layers else "")
+
+
+def _settings(params: Params, schedule: Schedule, model: str) -> dict[str, str]:
+    if model == "code_encoder":
+        dropout, length = params.code_encoder.dropout, params.code_encoder.max_length
+    else:
+        dropout = params.backbone.dropout
+        length = (params.contrastive_8k if "8k" in model else params.note_lm).max_length
+    return {
+        "Dropout": f"{dropout:g}",
+        "Warmup steps": f"{schedule.warmup_steps:,}",
+        "Learning rate": f"{schedule.learning_rate:.2e}",
+        "Batch size": f"{schedule.batch_size:,}",
+        "Gradient accumulation": f"{schedule.accumulate:,}",
+        "Effective batch size": f"{schedule.batch_size * schedule.accumulate:,}",
+        "Weight decay": f"{schedule.weight_decay:g}",
+        "Max steps": f"{schedule.steps:,}",
+        "Learning rate decay": "linear",  # these five are fixed, in steps.py
+        "Adam epsilon": "1.00e-06",
+        "Adam beta 1": "0.9",
+        "Adam beta 2": "0.999",
+        "Gradient clipping": "1",
+        "Maximum sequence length": f"{length:,}",
+    }
+
+
+def _beside(ours: dict[str, str], theirs: dict[str, str], time: str) -> dict[str, str]:
+    """How a batch is divided matters only where a softmax runs over each part."""
+    is_divisible = theirs["Gradient accumulation"] == "1"
+    compared = set(theirs) - ({"Batch size", "Gradient accumulation"} if is_divisible else set())
+    marked = {key: f"{ours[key]} (published: {theirs[key]})" for key in compared if ours[key] != theirs[key]}
+    return ours | marked | {"Training time, published": time}
+
+
+def _what_happened(stages: Sequence[Stage]) -> dict[str, str]:
+    """Of one model's seeds."""
+
+    def span(values: list[int]) -> str:
+        return f"{min(values):,}" + (f" to {max(values):,}" if max(values) > min(values) else "")
+
+    facts = [stage.facts for stage in stages]
+    seconds = np.mean([each["tokens"] / max(1, each["tokens_per_second"]) for each in facts])
+    unit, size = next((pair for pair in [("h", 3600), ("min", 60)] if seconds >= pair[1]), ("s", 1))
+    return {
+        "Steps run": span([int(stage.history["step"].max()) for stage in stages]),
+        "Step kept": span([each["kept_step"] for each in facts]),
+        "Training time": f"{seconds / size:.1f} {unit}",
+    }
+
+
+def _table(workbook: Workbook, number: int, caption: str, columns: dict, stages: Sequence[Stage]) -> Table:
+    devices = {f"{stage.facts.get('processes', 1)} x {stage.facts['device']}" for stage in stages}
+    caption += f" Training time is without evaluations, on {' and '.join(sorted(devices))}."
+    if published.applies(workbook):
+        caption += " A published value is shown where it differs; the published times are on 8 A100s."
+    cells = pd.DataFrame(columns).fillna("-").rename(columns=title_of)
+    return Table(f"table_{number}", caption, cells.reset_index(names="Hyperparameter"), number)
+
+
+def pretraining(workbook: Workbook) -> Table:
+    params, columns = workbook.params, {}
+    bases = ["RoBERTa, untrained", backbone(workbook), *map(title_of, list(_PRETRAINING)[1:-1])]
+    for (model, section), base in zip(_PRETRAINING.items(), bases, strict=True):
+        column = {"Base model": base} | _settings(params, getattr(params, section), model)
+        column |= _what_happened([getattr(workbook, model)])
+        if published.applies(workbook):
+            theirs = _settings(_PAPER, getattr(_PAPER, section), model)
+            column = _beside(column, theirs, published.TIMES["pretraining"][model])
+        columns[model] = column
+    histories = params.data.histories
+    source = sources.title(histories) if histories else "this data's own training patients"
+    caption = (
+        f"Pretraining ({workbook.data_name}). A contrastive stage's softmax is over one batch. The code "
+        f"histories, which in the paper are private, are from {source}."
+    )
+    caption += " The published NoteLM starts from BioLM." if published.applies(workbook) else ""
+    return _table(workbook, 4, caption, columns, [getattr(workbook, model) for model in _PRETRAINING])
+
+
+def finetuning(workbook: Workbook, task: str) -> Table:
+    params, columns = workbook.params, {}
+    coders = [coder for coder in workbook.reported(task) if coder.trained]
+    for model, coder in {coder.model: coder for coder in coders}.items():
+        column = _settings(params, coder.chosen_schedule, model)
+        column |= _what_happened([each.stage for each in coders if each.model == model])
+        time = published.TIMES[task].get("8k" if "8k" in model else "4k")
+        if published.applies(workbook) and time and not coder.span_window:
+            column = _beside(column, _settings(_PAPER, _PAPER_FINETUNING[task], model), time)
+        columns[model] = column
+    caption = f"Fine-tuning on task {task}, for one seed ({workbook.data_name})."
+    if task == "full":
+        caption += f" A batch is of prompts, each with {params.rerank.slots} of a note's candidates."
+    if any(coder.search for coder in coders):
+        caption += " A grid chose the learning rate and weight decay on dev."
+    return _table(workbook, 5 + TASKS.index(task), caption, columns, [coder.stage for coder in coders])
+
+
+def grids(workbook: Workbook) -> list[Table]:
+    """One table of every trial, if there are any."""
+    seed = workbook.params.seeds[0]
+    rows = [
+        (coder.task, title_of(coder.model), f"{rate:.2e}", f"{decay:g}", f"{100 * auc:.2f}", "yes" * chosen)
+        for coder in workbook.finetunings(seed)
+        if coder.search
+        for rate, decay, auc, chosen in coder.search.table().itertuples(index=False)
+    ]
+    cells = pd.DataFrame(
+        rows, columns=["Task", "Model", "Learning rate", "Weight decay", "Dev AUC", "Chosen"]
+    )
+    caption = f"The grid, with seed {seed} ({workbook.data_name}). Dev AUC is the mean of micro and macro."
+    return [Table("grid", caption, cells, text_columns=2, rule_at="Model")] if rows else []

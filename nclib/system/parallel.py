@@ -1,0 +1,88 @@
+"""Data parallelism under torchrun. Alone, everything here does nothing.
+
+Rank r takes examples r, r + ranks, ... of each batch, and the gradients are summed once a step. The
+DistributedDataParallel wrapper sums inside a backward pass, and ranks differ in how many of those they make.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # stages ask for the rank, and the command line should start without torch
+    from torch import Tensor
+
+
+def _from_torchrun(variable: str, alone: int) -> int:
+    return int(os.environ[variable]) if "TORCHELASTIC_RUN_ID" in os.environ else alone
+
+
+def rank() -> int:
+    return _from_torchrun("RANK", 0)
+
+
+def world_size() -> int:
+    return _from_torchrun("WORLD_SIZE", 1)
+
+
+def local_rank() -> int:
+    return _from_torchrun("LOCAL_RANK", 0)
+
+
+def local_world_size() -> int:
+    return _from_torchrun("LOCAL_WORLD_SIZE", 1)
+
+
+def cores() -> int:
+    """Those that this process may use, which under Slurm are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _group() -> Any:
+    import torch
+    import torch.distributed as group
+
+    if not group.is_initialized():
+        group.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    return group
+
+
+def all_reduce(tensors: Iterable[Tensor]) -> None:
+    """Replace each with its sum over the ranks."""
+    if world_size() > 1:
+        for work in [_group().all_reduce(tensor, async_op=True) for tensor in tensors]:
+            work.wait()
+
+
+def broadcast(tensors: Iterable[Tensor]) -> None:
+    if world_size() > 1:
+        for tensor in tensors:
+            _group().broadcast(tensor.detach(), src=0)
+
+
+def total(count: int) -> int:
+    """Summed between the hosts, so that no GPU is waited for."""
+    if world_size() == 1:
+        return count
+    import torch
+
+    all_reduce([summed := torch.tensor([count])])
+    return int(summed)
+
+
+def barrier() -> None:
+    total(0)
+
+
+def all_gather(share: Tensor, size: int) -> Tensor:
+    """[size, ...] from every rank's rows, for a loss that each rank computes whole and divides by `world_size()`.
+
+    Only this rank's rows pass a gradient back, so it is multiplied by `world_size()` again.
+    """
+    if world_size() == 1:
+        return share
+    own = share.new_zeros(size, *share.shape[1:])
+    own[rank() :: world_size()] = share
+    all_reduce([whole := own.detach().clone()])
+    return whole + (own - own.detach()) * world_size()

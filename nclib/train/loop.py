@@ -1,0 +1,206 @@
+"""The one training loop, for every objective: steps, evaluations, saves and progress."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from itertools import accumulate
+from time import monotonic
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from nclib.errors import UserError
+from nclib.models import devices
+from nclib.params import Compute, Schedule, key_of
+from nclib.stages import Stage
+from nclib.system import parallel, stops
+from nclib.train import resume
+from nclib.train.progress import Progress
+from nclib.train.steps import Objective, Steps, optimizer_for
+
+SECONDS_BETWEEN_SYNCS = 10  # at the losses, which makes the host wait for the device
+MOST_LINES = 500  # of progress in one run, besides a line for each evaluation
+
+
+class Fit(NamedTuple):
+    history: pd.DataFrame  # step, split, metric, value
+    facts: dict[str, Any]  # for the manifest
+
+
+@devices.plain_errors()
+def fit(
+    objective: Objective,
+    schedule: Schedule,
+    seed: int,
+    evaluate: Callable[[], dict[str, float]] = dict,
+    *,
+    lowest: str | None = None,
+    highest: str | None = None,
+    rate_factors: Mapping[str, float] | None = None,
+    stage: Stage | None = None,
+    phase: str = "",
+) -> Fit:
+    """Train in place. The model ends as it was at the evaluation with the `lowest` or `highest` value of
+    the named dev metric; if none is named, as it is after the last step. `rate_factors` multiply the
+    learning rate of the model's parts, by attribute name.
+
+    With a `stage`, progress is reported to it and saved in it, and a run that was cut short is taken up
+    where it was saved. `phase` tells the fits of one stage apart.
+    """
+    model = objective.model
+    device = next(model.parameters()).device
+    state = resume.State(model, optimizer_for(model, schedule, rate_factors or {}), Progress(schedule.steps))
+    run = _Run(state, schedule, stage, phase)
+    parallel.broadcast(model.parameters())
+    progress = state.progress
+    evaluated = {
+        math.ceil(schedule.steps * (k + 1) / schedule.evaluations) for k in range(schedule.evaluations)
+    }
+    workers = devices.workers(run.compute, device)
+
+    with (
+        closing(Steps(objective, state.optimizer, schedule, seed, progress.step, workers)) as steps,
+        stops.on_stop(),
+    ):
+        try:
+            for step in range(progress.step, schedule.steps + 1):
+                if step > progress.step:  # a resumed run may owe only its last step's evaluation
+                    run.take(steps, step, sync=step in evaluated)
+                if step in evaluated and step > progress.last_evaluated:
+                    model.eval()
+                    metrics = evaluate()
+                    cost = metrics[lowest] if lowest else -metrics[highest] if highest else math.inf
+                    run.add_evaluation(metrics, cost)
+                if step in evaluated and run.is_out_of_patience():
+                    break
+        except BaseException as error:  # a stop, no memory, a lost rank: the steps so far are good
+            if not isinstance(error, UserError):
+                run.save()
+            raise
+        run.end()
+
+    kept_step = progress.best_step or schedule.steps
+    seen = progress.step * schedule.accumulate * min(schedule.batch_size, len(objective))
+    facts = {
+        "examples": len(objective),
+        "epochs": round(seen / len(objective), 2),
+        "last_step": progress.step,
+        "kept_step": kept_step,
+        **{f"dev_{name}": value for name, value in dict(progress.dev)[kept_step].items()},
+        "tokens": progress.tokens,
+        "tokens_per_second": round(progress.tokens / progress.seconds),
+        "device": devices.name(device),
+        "processes": parallel.world_size(),
+    }
+    return Fit(progress.history(), facts)
+
+
+def in_a_row(fits: Sequence[Fit]) -> Fit:
+    """The phases of one stage as if they were one fit. The last gives the facts that do not add up."""
+    if not fits:
+        return Fit(Progress(steps=1).history(), {})
+    before = accumulate((fit.facts["last_step"] for fit in fits), initial=0)
+    history = pd.concat(fit.history.assign(step=fit.history["step"] + next(before)) for fit in fits)
+    seconds = sum(fit.facts["tokens"] / max(1, fit.facts["tokens_per_second"]) for fit in fits)
+    added = ("epochs", "last_step", "kept_step", "tokens")
+    facts = {name: round(sum(fit.facts[name] for fit in fits), 2) for name in added}
+    return Fit(history, fits[-1].facts | facts | {"tokens_per_second": round(facts["tokens"] / seconds)})
+
+
+class _Run:
+    """Keeps the state whole whenever a stop may come, and decides when to sync, report and save."""
+
+    def __init__(self, state: resume.State, schedule: Schedule, stage: Stage | None, phase: str) -> None:
+        self.state, self.schedule, self.stage, self.phase = state, schedule, stage, phase
+        self.compute = stage.compute if stage else Compute()
+        if stage:
+            self._recipe = stage.recipe
+            state.load(stage.save_path(phase), self._recipe)
+        self.progress = state.progress
+        if self.progress.step:
+            self._report(f"resumed at step {self.progress.step}/{schedule.steps}")
+        self._unsynced: list[dict[str, Tensor]] = []  # of the steps since the last sync
+        self._is_whole = True
+        self._reported_step, self._synced = -schedule.steps, -math.inf
+        self._saved = self._timed = monotonic()
+
+    def take(self, steps: Steps, step: int, sync: bool) -> None:
+        values = steps.backpropagate(step)
+        with stops.uninterrupted():
+            self._is_whole = False
+            steps.update(step)
+            self._unsynced.append(values)
+            self._is_whole = True
+        now = monotonic()
+        if sync or now - self._synced >= SECONDS_BETWEEN_SYNCS:
+            is_line_due = now - self._synced >= SECONDS_BETWEEN_SYNCS
+            with stops.uninterrupted():
+                self._sync()
+            if is_line_due and step - self._reported_step >= self.schedule.steps / MOST_LINES:
+                self._report(self.progress.line())
+                self._reported_step = step
+        if now - self._saved >= 60 * self.compute.save_minutes:
+            self.save()
+
+    def add_evaluation(self, metrics: dict[str, float], cost: float) -> None:
+        progress = self.progress
+        with stops.uninterrupted():
+            progress.dev.append((progress.step, metrics))
+            if cost < progress.best_cost:
+                progress.best_cost, progress.best_step = cost, progress.step
+                weights = self.state.model.named_parameters()
+                self.state.best_weights = {name: one.detach().to("cpu", copy=True) for name, one in weights}
+        if metrics:
+            values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+            self._report(f"step {progress.step}/{progress.steps}, dev: {values}")
+        self._timed = monotonic()
+
+    def is_out_of_patience(self) -> bool:
+        """The first rank decides, since GPUs can differ in a score's last digits."""
+        best, patience = self.progress.best_step, self.schedule.patience
+        if best is None or patience is None:
+            return False
+        is_out = sum(step > best for step, _ in self.progress.dev) >= patience
+        if has_ended := bool(parallel.total(int(is_out and parallel.rank() == 0))):
+            self._report(f"stopping early: dev was best at step {best}")
+        return has_ended
+
+    def end(self) -> None:
+        """Keep the best weights, and save them alone, in case the rest of the stage is cut short."""
+        with stops.uninterrupted():
+            if self.state.best_weights:
+                self.state.set_weights(self.state.best_weights)
+            self.state.best_weights = {}
+            self.state.optimizer.state.clear()
+            self.save()
+
+    def save(self) -> None:
+        with stops.uninterrupted():
+            if self.stage and self._is_whole and parallel.rank() == 0:
+                self._sync()  # so that weights that are not finite never replace a good save
+                if self.progress.step:
+                    self.state.save(self.stage.save_path(self.phase), self._recipe)
+            self._saved = self._timed = monotonic()
+
+    def _sync(self) -> None:
+        if not self._unsynced:
+            return
+        names = list(self._unsynced[0])
+        rows = torch.stack([values[name].double() for values in self._unsynced for name in names])
+        for row in rows.view(-1, len(names)).tolist():
+            if not all(map(math.isfinite, row)):
+                rate = key_of(self.schedule, "learning_rate")
+                raise UserError(f"the loss is not finite at step {self.progress.step + 1}: lower {rate}")
+            values = dict(zip(names, row, strict=True))
+            tokens, _ = values.pop("tokens"), values.pop("gradient_norm")
+            self.progress.add_step(values, int(tokens))
+        self._unsynced.clear()
+        self._synced = monotonic()
+        self.progress.seconds += self._synced - self._timed
+        self._timed = self._synced
+
+    def _report(self, line: str) -> None:
+        if self.stage:
+            self.stage.report(f"{self.phase}, {line}" if self.phase else line)

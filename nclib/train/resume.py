@@ -1,0 +1,69 @@
+"""An unfinished run of training as one safetensors file."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from nclib.errors import UserError
+from nclib.system import files
+from nclib.train.progress import Progress
+
+FORMAT = 1
+
+
+@dataclass
+class State:
+    """All that the next step depends on. Masks, order and dropout follow from the step's number."""
+
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    progress: Progress
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def set_weights(self, weights: dict[str, Tensor]) -> None:
+        for name, parameter in self.model.named_parameters():
+            parameter.detach().copy_(weights[name])
+
+    def save(self, path: Path, recipe: dict[str, Any]) -> None:
+        """The save before it stays until this one is whole, and no longer."""
+        tensors: dict[str, Tensor] = {
+            f"model/{name}": weight for name, weight in self.model.named_parameters()
+        }
+        tensors |= {f"best/{name}": weight for name, weight in self.best_weights.items()}
+        for number, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"{number}/{name}": moment for name, moment in moments.items()}
+        record = {"format": FORMAT, "recipe": recipe, "progress": asdict(self.progress)}
+        path.parent.mkdir(exist_ok=True)
+        for cut_short in path.parent.glob(".*"):
+            cut_short.unlink()
+        with files.replacing(path) as draft:
+            save_file(tensors, draft, {"record": json.dumps(record)})
+
+    def load(self, path: Path, recipe: dict[str, Any]) -> None:
+        """Does nothing if there is no save, or it was made under other params or inputs."""
+        if not path.exists():
+            return
+        parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safe_open(path, "pt") as file:
+                record = json.loads(file.metadata()["record"])
+                if record["format"] > FORMAT:
+                    raise UserError(f"{path} is in format {record['format']}: upgrade notecontrast-workbook")
+                if record["recipe"] != recipe:
+                    return
+                for key in file.keys():  # noqa: SIM118 (it is no dict)
+                    part, name = key.split("/")
+                    parts.setdefault(part, {})[name] = file.get_tensor(key).clone()  # off the mapped file
+        except SafetensorError:
+            raise UserError(f"{path} is damaged; delete it to train this stage from its start") from None
+        self.set_weights(parts.pop("model"))
+        self.best_weights = parts.pop("best", {})
+        moments = {int(number): part for number, part in parts.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.progress = Progress(**record["progress"])

@@ -1,0 +1,163 @@
+"""One optimiser step after another, for any objective. Nothing here waits for a GPU."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from nclib.errors import UserError
+from nclib.params import Schedule, key_of
+from nclib.system import parallel
+
+
+@dataclass(frozen=True)
+class Batch:
+    indices: list[int]
+    seed: int
+    epoch: int = 0
+
+    @property
+    def share(self) -> list[int]:
+        """This rank's examples."""
+        return self.indices[parallel.rank() :: parallel.world_size()]
+
+    def rng(self, index: int) -> np.random.Generator:
+        """An example's own random stream, whatever else is in the batch."""
+        return np.random.default_rng([self.seed, self.epoch, index])
+
+
+@dataclass(frozen=True)
+class Loss:
+    """One term of a batch's loss. Terms, like their `parts`, add up over forward passes and over ranks."""
+
+    value: Tensor
+    tokens: int
+    parts: dict[str, Tensor] = field(default_factory=dict)  # for the curves
+
+
+class Objective(Protocol):
+    @property
+    def model(self) -> nn.Module: ...
+
+    def __len__(self) -> int: ...
+
+    def prepare(self, batch: Batch) -> Any:
+        """Fetch, mask and pack `batch.share`. It may run in another process, so it touches no tensor."""
+
+    def losses(self, prepared: Any) -> Iterator[Loss]:
+        """Each term is backpropagated before the next is computed."""
+
+
+def batches(examples: int, batch_size: int, seed: int, skipped: int = 0) -> Iterator[Batch]:
+    """Endless, reshuffled each epoch. A short last batch is left out: it would be an easier softmax."""
+    size = min(batch_size, examples)
+    first_epoch, first = divmod(skipped, examples // size)
+    for epoch in count(first_epoch):
+        order = np.random.default_rng([seed, epoch]).permutation(examples)
+        for start in range(first * size, examples - size + 1, size):
+            yield Batch(order[start : start + size].tolist(), seed, epoch)
+        first = 0
+
+
+def learning_rate(step: int, schedule: Schedule) -> float:
+    """Linear warm-up, then linear decay; steps count from 1, and none has a rate of zero."""
+    if step <= schedule.warmup_steps:
+        return schedule.learning_rate * step / schedule.warmup_steps
+    return schedule.learning_rate * (schedule.steps - step + 1) / (schedule.steps - schedule.warmup_steps)
+
+
+def optimizer_for(
+    model: nn.Module, schedule: Schedule, rate_factors: Mapping[str, float]
+) -> torch.optim.AdamW:
+    grouped = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            decay = schedule.weight_decay if parameter.ndim >= 2 else 0.0  # not biases, norms or temperature
+            grouped[decay, rate_factors.get(name.split(".")[0], 1.0)].append(parameter)
+    groups = [
+        {"params": parameters, "weight_decay": decay, "rate_factor": factor}
+        for (decay, factor), parameters in grouped.items()
+    ]
+    return torch.optim.AdamW(groups, eps=1e-6, fused=True)
+
+
+class _Prepared(Dataset):
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+
+    def __getitem__(self, batch: Batch) -> Any:
+        return self.objective.prepare(batch)
+
+
+def prepared_batches(objective: Objective, stream: Iterator[Batch], workers: int) -> Iterator[Any]:
+    loader = DataLoader(
+        _Prepared(objective),
+        batch_size=None,
+        sampler=stream,
+        collate_fn=lambda prepared: prepared,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,  # anything else would pickle the model
+        generator=torch.Generator(),  # its own, so that it draws nothing from dropout's
+    )
+    return iter(loader)
+
+
+class Steps:
+    """Step n depends on the weights, the optimiser and n alone, so a run can be taken up at any step."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: torch.optim.Optimizer,
+        schedule: Schedule,
+        seed: int,
+        done: int = 0,
+        workers: int = 0,
+    ) -> None:
+        if min(schedule.batch_size, len(objective)) < parallel.world_size():
+            raise UserError(
+                f"{key_of(schedule, 'batch_size')}: a batch has fewer examples than there are processes"
+            )
+        self.objective, self.optimizer, self.schedule, self.seed = objective, optimizer, schedule, seed
+        stream = batches(len(objective), schedule.batch_size, seed, skipped=done * schedule.accumulate)
+        self._prepared = prepared_batches(objective, stream, workers)
+
+    def backpropagate(self, step: int) -> dict[str, Tensor]:
+        """Leave the step's gradients on the model. Returns its loss, parts, tokens and gradient norm."""
+        model, accumulate = self.objective.model, self.schedule.accumulate
+        if not model.training:
+            model.train()
+        self.optimizer.zero_grad()
+        torch.manual_seed(
+            int(np.random.SeedSequence([self.seed, step, parallel.rank()]).generate_state(1)[0])
+        )
+        totals: dict[str, Any] = defaultdict(float)
+        tokens = 0
+        for prepared in islice(self._prepared, accumulate):
+            for loss in self.objective.losses(prepared):
+                loss.value.backward()
+                tokens += loss.tokens
+                for name, value in {"loss": loss.value, **loss.parts}.items():
+                    totals[name] += value.detach() / accumulate
+        totals["tokens"] = torch.full_like(totals["loss"], tokens, dtype=torch.float64)
+        gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
+        parallel.all_reduce([*gradients, *totals.values()])
+        if accumulate > 1:
+            torch._foreach_div_(gradients, accumulate)
+        return totals | {"gradient_norm": nn.utils.clip_grad_norm_(model.parameters(), 1.0)}
+
+    def update(self, step: int) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(step, self.schedule) * group["rate_factor"]
+        self.optimizer.step()
+
+    def close(self) -> None:
+        """End the workers, and free the gradients."""
+        del self._prepared
+        self.optimizer.zero_grad()

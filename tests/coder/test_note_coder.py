@@ -1,0 +1,192 @@
+"""The finished coder, on MiniLM as it is downloaded: evidence means nothing under random weights."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from conftest import tiny_notes
+from scipy.special import logit
+
+from nclib import params
+from nclib.cli import main
+from nclib.coder.calibration import Calibrator
+from nclib.coder.catalogue import Catalogue
+from nclib.coder.index import Index
+from nclib.coder.note_coder import Code, NoteCoder, Settings, Span
+from nclib.coder.signals import Signals
+from nclib.errors import UserError
+from nclib.models import backbones
+from nclib.models.heads.matcher import SpanMatcher
+from nclib.models.heads.reranker import Reranker
+from nclib.show import coder_review
+
+SEEN = "E11.9 I10 J18.9 R50.9 R05.9 K37 I48.91 D64.9 R31.9 E66.9 F32.A R51.9".split()  # noqa: SIM905
+NOTE = (
+    "Zoë 😀, seen at [**Hospital 12**] on Monday.\r\n\r\n   She takes pills for hypertension.\r\n"
+    "The chest film showed pneumonia.\tHer son drove her home. A blood count found anemia."
+)
+WORDS = {"I10": "hypertension", "J18.9": "pneumonia", "D64.9": "anemia"}
+
+
+@pytest.fixture(scope="module")
+def coder():
+    backbone = params.Backbone(name="sentence-transformers/all-MiniLM-L6-v2", attention="dense", layers=3)
+    seen = pd.DataFrame({"description": "as billed", "training_notes": 5}, [f"icd10cm:{c}" for c in SEEN])
+    whole = Catalogue.build(seen)
+    index = Index.build(SpanMatcher(backbones.load(backbone)[0]), whole.only(whole.near_training()))
+    torch.manual_seed(0)
+    return NoteCoder(
+        Signals(index), Calibrator(), Settings(threshold=0.5, candidates=50, demotes_denied=True)
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(coder, tmp_path_factory):
+    """Saved, and then moved."""
+    coder.save(first := tmp_path_factory.mktemp("first"))
+    return shutil.move(first, tmp_path_factory.mktemp("moved") / "it's here")
+
+
+def logits(coder, text):
+    return {code.code: logit(code.score) for code in coder.code(text, top=2000)}
+
+
+def without(text, spans):
+    return "".join(" " if any(a <= place < b for a, b in spans) else c for place, c in enumerate(text))
+
+
+def test_evidence_is_the_words_themselves_in_the_text_as_given(coder):
+    found = {code.code: NOTE[slice(*code.evidence[0])] for code in coder.code(NOTE, top=3)}
+    assert found == WORDS
+
+
+@pytest.mark.parametrize("code", WORDS)
+def test_deleting_a_codes_evidence_lowers_its_score_far_more_than_deleting_other_words(coder, code):
+    [evidence] = [one.evidence for one in coder.code(NOTE, top=3) if one.code == code]
+    others = [[(at := NOTE.index(word), at + len(word))] for word in ("pills", "chest film", "blood count")]
+    drops = [
+        logits(coder, NOTE)[code] - logits(coder, without(NOTE, own))[code] for own in [evidence, *others]
+    ]
+    assert drops[0] > 0.5 and drops[0] > 5 * max(np.abs(drops[1:]))
+
+
+@pytest.mark.parametrize("rest", ["", "She has a cough. ", NOTE])
+def test_no_history_of_diabetes_does_not_put_diabetes_at_the_top(coder, rest):
+    def has_diabetes(text):
+        return any(code.code.startswith("E11") for code in coder.code(text, top=4))
+
+    assert has_diabetes(f"{rest} History of diabetes.") and not has_diabetes(
+        f"{rest} No history of diabetes."
+    )
+
+
+def test_a_denial_does_not_cancel_a_mention_elsewhere(coder):
+    [best] = coder.code(text := "On Monday there was no fever. On Friday she had a fever.", top=1)
+    assert best.code == "R50.9" and best.evidence[0].start > text.index("Friday")
+
+
+def test_a_diagnosis_in_the_last_line_of_20000_tokens_is_found(coder):
+    text = "The family visited in the afternoon and the room was tidied afterwards by the staff.\n" * 1200
+    assert len(coder.signals.index.matcher.encoder.token_ids(text)) > 20_000
+    [best] = coder.code(text + "Final diagnosis: appendicitis.", top=1)
+    assert best.code == "K37" and best.evidence[0].start > len(text)
+
+
+def test_the_threshold_cuts_the_same_ranking_that_top_does(coder):
+    ranked = coder.code(NOTE, top=20)
+    strict = replace(coder, settings=replace(coder.settings, threshold=ranked[1].score))
+    assert strict.code(NOTE) == ranked[:2] and all(code.evidence for code in ranked)
+
+
+def test_a_moved_coder_answers_as_the_original_and_holds_no_pickle(coder, folder):
+    assert NoteCoder.load(str(folder)).code(NOTE, top=30) == coder.code(NOTE, top=30)
+    assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".safetensors", ".parquet"}
+
+
+def test_a_kept_reranker_is_saved_and_reads_to_the_end_of_the_note(coder, tmp_path):
+    mix = {"first": 1.0, "reranker": 2.0, "bias": 0.5}
+    settings = replace(coder.settings, reranker="notelm_4k", reranked=4, mix=mix)
+    mixed = replace(coder, settings=settings, reranker=Reranker(tiny_notes(96), "linear", slots=2).eval())
+    mixed.save(tmp_path)
+    assert NoteCoder.load(tmp_path).code(NOTE, 6) == mixed.code(NOTE, 6) != coder.code(NOTE, 6)
+    model, names = mixed.reranker, ["Fever", "Cough", "Rash"]
+    model.linear.weight.data *= 100
+    words = list(range(60, 460))
+    np.testing.assert_allclose(
+        model.score_whole_note(words[:20], names), model(model.encoder.frame(words[:20]), names).detach()
+    )
+    endings = [model.score_whole_note([60] * 390 + [word] * 60, names) for word in range(70, 80)]
+    assert len(np.unique(endings, axis=0)) > 1
+
+
+def test_bad_files_are_named_and_cost_the_others_nothing(coder, folder, tmp_path, capsys):
+    files = {
+        "b": NOTE.encode(),
+        "empty": b" \r\n",
+        "wide": NOTE.encode("utf-16"),
+        "a": NOTE.encode("utf-8-sig"),
+    }
+    for name, content in files.items():
+        (tmp_path / f"{name}.txt").write_bytes(content)
+    paths = [str(tmp_path / f"{name}.txt") for name in ["gone", *files]]
+    assert main(["code", str(folder), *paths, str(tmp_path), "--top", "4", "--json"]) == 1
+    printed = capsys.readouterr()
+    first, second = map(json.loads, printed.out.splitlines())
+    assert (first["id"], second["id"]) == ("b", "a") and first["codes"] == second["codes"]
+    assert [(row["code"], row["score"], Span(**row["evidence"][0])) for row in first["codes"]] == [
+        (code.code, code.score, code.evidence[0]) for code in coder.code(NOTE, 4)
+    ]
+    for words in (
+        "gone.txt: No such",
+        "empty.txt: the note has no words",
+        "wide.txt: it is not UTF-8",
+        "4 of 6",
+    ):
+        assert words in printed.err
+
+
+def test_a_pipe_gets_offsets_and_none_of_the_notes_words(folder, tmp_path, capsys):
+    (tmp_path / "note.txt").write_text("Zq7canary pneumonia")
+    assert main(["code", str(folder), str(tmp_path / "note.txt"), "--top", "60"]) == 0
+    printed = capsys.readouterr().out
+    assert "J18.9" in printed and "10-19" in printed and "canary" not in printed
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("coder.json", b'{"format": 2}', "upgrade"),
+        ("coder.json", b"[]", "is no coder"),
+        ("names.safetensors", b"cut", "damaged"),
+        ("catalogue.parquet", b"cut", "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_coder_is_refused_by_name(folder, tmp_path, name, content, message):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        NoteCoder.load(tmp_path)
+
+
+@pytest.mark.parametrize("top", [0, -1, 2001])
+def test_top_past_its_limits_is_refused_before_anything_loads(top, capsys):
+    assert main(["code", "nowhere", "note.txt", "--top", str(top)]) == 1
+    assert "1 to 2,000" in capsys.readouterr().err
+
+
+def test_highlighting_keeps_the_note_as_text_where_evidence_overlaps():
+    codes = [Code("A", "s", '"><i>', 0.9, [Span(0, 9)]), Code("B", "s", "<script>", 0.8, [Span(4, 14)])]
+    html = coder_review.highlighted("<b>a b c d</b> e", codes)
+    assert html.count("<mark") == 3 and "&lt;b&gt;a</mark>" in html
+    assert not any(tag in html for tag in ("<i>", "<script>", "<b>a"))
+
+
+def test_a_shortlist_of_nothing_but_denied_codes_gets_others_before_them(coder, monkeypatch):
+    monkeypatch.setattr("nclib.coder.signals.SHORTLIST", 3)
+    short = replace(coder, settings=replace(coder.settings, candidates=3))
+    assert short.code("Diabetes.", top=1)[0].code.startswith("E11")
+    assert not any(code.code.startswith("E11") for code in short.code("No diabetes.", top=3))

@@ -1,0 +1,73 @@
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from nclib import params
+from nclib.data import audit, cohort
+from nclib.errors import UserError
+
+NOTES = """patient_id,encounter_id,text
+a,1,Normal ECG.
+a,2,See flowsheet.
+a,3,Only in train.
+b,4,Only in train.
+d,5,Normal  ECG.
+d,6,See flowsheet.
+t,7,Normal ECG.[**Name**]
+"""
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audit")
+    (folder / "notes.csv").write_text(NOTES)
+    (folder / "codes.csv").write_text("patient_id,encounter_id,code\na,1,I10\nd,5,I10\nt,7,J18.9\n")
+    (folder / "splits.csv").write_text("patient_id,split\na,train\nb,train\nd,dev\nt,test\n")
+    data = params.Data(format="tables", path=folder)
+    out = tmp_path_factory.mktemp("tables")
+    return data, out, cohort.prepare(data, out)
+
+
+def test_pitfall_11_a_text_stays_only_on_its_last_side(prepared):
+    data, out, counts = prepared
+    assert cohort.read(out, "notes").encounter_id.tolist() == ["3", "4", "6", "7"]
+    assert counts["dropped_notes_copying_held_out"] == 3
+    found = audit.run(data, out)
+    assert {key: count for key, count in found.items() if count} == {
+        "test_patients_checked": 1,
+        "notes_checked": 4,
+    }
+
+
+@pytest.mark.parametrize(
+    ("table", "row", "key"),
+    [
+        ("histories", {"patient_id": "t", "split": "train"}, "test_patients_in_histories"),
+        ("histories", {"patient_id": "d", "split": "train"}, "dev_patients_in_training_histories"),
+        ("splits", {"patient_id": "t", "split": "train"}, "patients_in_two_splits"),
+        ("notes", {"patient_id": "x", "text": "New."}, "patients_in_no_split"),
+        ("notes", {"patient_id": "a", "text": "Normal ECG."}, "texts_in_train_and_test"),
+        ("notes", {"patient_id": "a", "text": "See flowsheet."}, "texts_in_train_and_dev"),
+        ("notes", {"patient_id": "d", "text": "Normal ECG."}, "texts_in_dev_and_test"),
+    ],
+)
+def test_pitfall_11_a_planted_leak_is_found(prepared, tmp_path, table, row, key):
+    data, out = prepared[0], shutil.copytree(prepared[1], tmp_path / "O'Neil [1]")
+    rows = pq.read_table(out / f"{table}.parquet")
+    rows = pa.concat_tables([rows, pa.Table.from_pylist([rows.to_pylist()[0] | row], rows.schema)])
+    pq.write_table(rows.replace_schema_metadata({"notecontrast_format": "1"}), out / f"{table}.parquet")
+    counts = audit.run(data, out)
+    assert counts[key] == 1 and audit.warnings(data, counts)
+    if key.startswith("texts"):
+        audit.require_no_leak(counts)
+    else:
+        with pytest.raises(UserError, match="leakage audit"):
+            audit.require_no_leak(counts)
+
+
+@pytest.mark.parametrize(("notes", "codes"), [("mimic3", "mimic4"), ("mimic4", "mimic3")])
+def test_pitfall_11_one_mimic_under_the_other_is_warned_of(tmp_path, notes, codes):
+    data = params.Data(format=notes, path=tmp_path, histories={"format": codes, "path": tmp_path})
+    assert "cannot be linked" in audit.warnings(data, {})[0]

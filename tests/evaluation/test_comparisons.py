@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+from test_reranking import task_of
+
+from nclib.evaluation import comparisons, metrics
+
+RNG = np.random.default_rng(0)
+GOLD = RNG.random((120, 12)) < np.geomspace(0.5, 0.01, 12)
+PATIENTS = np.arange(120) // 3
+TASK = task_of({"test": GOLD}, {"test": PATIENTS})
+GOOD, POOR = (signal * GOLD + RNG.normal(size=GOLD.shape) for signal in (4, 1))
+
+
+def outcome(model, scores, seed=0):
+    return comparisons.outcome(model, seed, GOLD, scores, 1.5)
+
+
+def test_a_weighted_resample_scores_as_its_notes_written_out():
+    weights = comparisons.resampled_notes(PATIENTS, 4, seed=0)
+    assert (weights.sum(1) == 120).all() and (np.ptp(weights.reshape(5, 40, 3), axis=2) == 0).all()
+    ours = comparisons.weighted_metrics(outcome("a", POOR), TASK.positives["test"], weights)
+    for times, values in zip(weights.astype(int), ours.T, strict=True):
+        plain = metrics.evaluate(GOLD.repeat(times, 0), POOR.repeat(times, 0), 1.5)
+        assert list(values) == pytest.approx([plain[name] for name in comparisons.COMPARED])
+
+
+def test_intervals_are_paired_and_are_of_the_mean_over_seeds():
+    found = [outcome("poor", POOR), outcome("twin", POOR), outcome("mixed", GOOD), outcome("mixed", POOR, 1)]
+    rows = comparisons.differences(TASK, found, seed=0).set_index(["model", "against", "metric"]).sort_index()
+    assert not rows.loc["twin", "poor"][["difference", "low", "high"]].any(axis=None)
+    for metric, row in rows.loc["mixed", "poor"].iterrows():
+        good, poor = (metrics.evaluate(GOLD, scores, 1.5)[metric] for scores in (GOOD, POOR))
+        assert 0 < row["low"] < row["difference"] < row["high"]
+        assert row["difference"] == pytest.approx((good - poor) / 2)
+
+
+def test_between_two_equally_good_models_most_intervals_hold_zero():
+    held = []
+    for seed in range(40):
+        noise = np.random.default_rng(seed).normal(size=(2, *GOLD.shape))
+        found = [outcome(name, 2 * GOLD + own) for name, own in zip("ab", noise, strict=True)]
+        rows = comparisons.differences(TASK, found, seed, resamples=200)
+        held.append((rows["low"] < 0) & (rows["high"] > 0))
+    assert 0.85 < np.mean(held) < 1
+
+
+def test_the_table_compares_each_model_with_the_baseline_and_with_its_step_before():
+    names = ["notelm_4k", "notecontrast_8k", "notecontrast_8k_icd", "notecontrast_8k_from_top50", "tfidf"]
+    rows = comparisons.telling(comparisons.differences(TASK, [outcome(n, POOR) for n in names], 0, 2))
+    steps = {(names[1], names[0]), (names[2], names[1]), (names[3], names[1])}
+    assert set(zip(rows["model"], rows["against"], strict=True)) == steps | {(n, "tfidf") for n in names[:4]}
+
+
+def test_f1_within_a_band_equals_scikit_learns():
+    rows = comparisons.by_group(TASK, [outcome("a", POOR)]).set_index("group")
+    rare = np.flatnonzero((GOLD.sum(0) > 0) & (GOLD.sum(0) < 10))
+    assert rows.loc["1 to 9", "micro_f1"] == pytest.approx(
+        f1_score(GOLD, POOR >= 1.5, labels=rare, average="micro")
+    )
+    assert set(rows.groupby("by")["gold"].sum()) == {GOLD.sum()}

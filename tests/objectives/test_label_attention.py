@@ -1,0 +1,37 @@
+import numpy as np
+import torch
+from conftest import gradients, schedule, tiny_notes
+from scipy.sparse import csr_array
+
+from nclib.models import checkpoints
+from nclib.models.heads.label_attention import Head, LabelAttender, LabelAttending
+from nclib.train.loop import fit
+from nclib.train.steps import Batch
+
+
+def objective(budget=1000, count=6, seed=0):
+    """Each label has a word, which lies in the note's last segment."""
+    rng, model = np.random.default_rng(seed), LabelAttender(tiny_notes(), labels=3, segment=16)
+    gold = rng.random((count, 3)) < 0.4
+    notes = [np.r_[rng.integers(100, 130, rng.integers(20, 40)), 50 + np.flatnonzero(own)] for own in gold]
+    return LabelAttending(model, notes, csr_array(gold), budget)
+
+
+def test_the_head_is_laats_weighted_sum_of_states_for_each_label():
+    head, states = Head(8, 3), torch.randn(11, 8)
+    attended = (head.queries.weight @ torch.tanh(head.keys.weight @ states.T)).softmax(1) @ states
+    torch.testing.assert_close(head(states), (attended * head.answers.weight).sum(1) + head.answers.bias)
+
+
+def test_chunks_have_the_gradients_and_the_scores_of_the_whole():
+    batch, whole, chunked = Batch(list(range(6)), 0), objective(), objective(budget=45)
+    torch.testing.assert_close(gradients(chunked, batch), gradients(whole, batch), atol=1e-5, rtol=1e-3)
+    np.testing.assert_allclose(chunked.predict(), whole.predict(), atol=1e-5)
+
+
+def test_it_learns_from_the_end_of_a_note_and_reloads(tmp_path):
+    train, dev = objective(count=64), objective(count=32, seed=1)
+    fit(train, schedule(120, 8, 1e-2), seed=0)
+    checkpoints.save(train.model, tmp_path, "label_attention")
+    dev.model = checkpoints.load(tmp_path, "label_attention")
+    assert dev.evaluate()["auc"] > 0.95

@@ -1,0 +1,86 @@
+"""`notecontrast run` when it is stopped, and what a dry run foresees."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from conftest import run_in_process
+
+from nclib.cli import main
+from nclib.params import profiles
+from nclib.run import estimates
+from nclib.workbook import Workbook
+
+SETTINGS = ["code_encoder.steps=240", "code_encoder.evaluations=12", "compute.device=cpu", "seeds=7"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return run_in_process("smoke", tmp_path_factory.mktemp("unbroken"), *SETTINGS, until="04")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
+def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, tmp_path, number):
+    shutil.copytree(unbroken.params.out, tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "code_encoder")
+    (tmp_path / "notebooks").mkdir()
+    for name in ("00_overview", "01_data"):
+        (tmp_path / "notebooks" / f"{name}.ipynb").touch()
+    options = [part for setting in SETTINGS for part in ("--set", setting)]
+    command = [
+        Path(sys.executable).parent / "notecontrast",
+        "run",
+        "smoke",
+        "--out",
+        tmp_path,
+        "--until",
+        "02",
+        *options,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stdout if "step 20/240" in line)
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate()[1] and process.returncode
+
+    assert main(list(map(str, command[1:]))) == 0
+    resumed = Workbook.open(tmp_path / "params.yaml")
+    assert "code_encoder: resumed at step" in resumed.progress_log.read_text()
+    assert resumed.code_encoder.manifest["digest"] == unbroken.code_encoder.manifest["digest"]
+
+
+def test_estimated_tokens_and_hours_are_near_those_of_the_run(unbroken):
+    stages = [unbroken.code_encoder, unbroken.notelm_4k, unbroken.notecontrast_4k]
+    rows = estimates.table(unbroken, stages)
+    assert rows["steps"].tolist() == [240, 4, 4]
+    assert rows["tokens"].iloc[0] == pytest.approx(stages[0].facts["tokens"], rel=0.15)
+    assert rows["tokens"].tolist() == pytest.approx([stage.facts["tokens"] for stage in stages], rel=0.5)
+    rates = [stage.facts["tokens_per_second"] for stage in stages]
+    assert (rows["tokens"] / rows["hours"] / 3600).tolist() == pytest.approx(rates)
+
+
+def test_a_dry_run_takes_hours_only_from_a_benchmark_of_the_same_shape(tmp_path, capsys):
+    settings = ["compute.device=cpu", f"speed.out={tmp_path}"]
+    workbook = Workbook(profiles.load("smoke", settings, tmp_path / "out"))
+    rows = [
+        ("cpu", "note_lm_4k", "ours", 100, "2x32", "bigbird"),
+        ("cpu", "note_lm_4k", "ours_dense", 7, "2x32", "dense"),
+    ]
+    rows += [
+        ("cpu", "code_encoder", "ours", 7, "6x384", "dense"),
+        ("A100", "note_lm_4k", "ours", 7, "2x32", "bigbird"),
+    ]
+    columns = ["device", "workload", "system", "tokens_per_s", "model", "pattern"]
+    pd.DataFrame(rows, columns=columns).to_csv(tmp_path / "speed.csv", index=False)
+    hours = estimates.table(workbook, [workbook.code_encoder, workbook.notelm_4k])["hours"]
+    assert hours.isna().tolist() == [True, False] and hours.iloc[1] == pytest.approx(4 * 4 * 500 / 100 / 3600)
+
+    options = [part for setting in settings for part in ("--set", setting)]
+    assert main(["run", "smoke", "--out", str(tmp_path / "out"), "--dry-run", *options]) == 0
+    printed = capsys.readouterr().out
+    assert ["notelm_4k", "4", "8,000", "0.02"] in map(
+        str.split, printed.splitlines()
+    ) and "assumed" in printed

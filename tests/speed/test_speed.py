@@ -1,0 +1,150 @@
+"""That the benchmark compares like with like and does its sums right. No test here depends on a timing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from conftest import run_cells
+
+from nclib.params import Compute, profiles
+from nclib.speed import baselines, benchmark, ours, summary, trials
+from nclib.speed.trials import Trial
+from nclib.speed.workloads import SIZES, SUMMARIES, WORKLOADS, useful_flops
+from nclib.train.steps import Batch
+
+SHAPE = ours.Shape(SIZES["tiny"], dropout=0.1, attention_dropout=0.0)
+
+
+@pytest.mark.parametrize("count", [2, 4, 128])
+def test_even_a_few_notes_have_the_assumed_mean_length(count):
+    drawn = SUMMARIES.rvs(200_000, random_state=0).clip(max=8192)
+    assert np.median(drawn) == pytest.approx(2200, rel=0.01)
+    assert WORKLOADS["contrastive_8k"].lengths(count).mean() == pytest.approx(drawn.mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["code_encoder", "note_lm_4k", "contrastive_8k", "finetune_8k"])
+def test_every_system_reads_as_many_tokens_through_as_large_a_model(name):
+    workload, lengths, tokens, sizes = (
+        replace(WORKLOADS[name], max_length=500),
+        np.array([30, 50]),
+        set(),
+        set(),
+    )
+    for system, build in (("ours", ours.model), ("paper", baselines.Stock), ("stock", baselines.Stock)):
+        model = build(workload, SHAPE, "dense")
+        trial = Trial(workload, system, "dense", 1000, 2, SHAPE, Compute(), 0)
+        objective = trials._objective(trial, model, lengths)
+        code_tokens = 28 * (system == "ours" and workload.is_contrastive)
+        tokens.add(
+            sum(loss.tokens for loss in objective.losses(objective.prepare(Batch([0, 1], 0)))) - code_tokens
+        )
+        sizes.add(sum(weight.numel() for key, weight in model.named_parameters() if ".layer." in key))
+    assert tokens == {80 + 800 * workload.prompted} and len(sizes) == 1
+
+
+def test_the_two_baselines_compute_one_loss():
+    workload = WORKLOADS["note_lm_4k"]
+    model, examples = (
+        baselines.Stock(workload, SHAPE, "dense").eval(),
+        ours.random_tokens(np.array([30, 50]), 1500),
+    )
+    paper, stock = (
+        baselines.Baseline(model, workload, examples, 2, padded_to, False) for padded_to in (200, None)
+    )
+    assert [one.prepare(Batch([1, 0], 0))[0].ids.shape for one in (paper, stock)] == [(2, 200), (2, 50)]
+    torch.testing.assert_close(
+        *[next(one.losses(one.prepare(Batch([1, 0], 0)))).value for one in (paper, stock)]
+    )
+
+
+def test_stock_bigbird_is_sparse_again_after_a_short_batch():
+    model = baselines.stock_model(SHAPE.config(1024), "bigbird")
+    for length in (30, 1024):
+        baselines.read(model, torch.ones(1, length, dtype=int))
+    assert model.bert.attention_type == "block_sparse"
+
+
+def test_useful_flops_are_what_torch_counts_for_a_stock_model():
+    from torch.utils.flop_counter import FlopCounterMode
+
+    model = baselines.stock_model(SHAPE.config(128), "dense").eval()
+    model.set_attn_implementation("eager")
+    with FlopCounterMode(display=False) as counter:
+        baselines.read(model, torch.ones(1, 100, dtype=int))
+    assert (
+        useful_flops(WORKLOADS["inference"], SHAPE.size, np.array([100]), "dense")
+        == counter.get_total_flops()
+    )
+
+
+def test_a_trial_that_runs_out_of_memory_is_no_error():
+    assert trials.in_subprocess(bytearray, 2**60) is None and trials.in_subprocess(bytearray, 2) == b"\0\0"
+    with pytest.raises(ValueError, match="negative"):
+        trials.in_subprocess(bytearray, -1)
+
+
+def test_a_baseline_gets_its_best_batch_and_pattern(monkeypatch):
+    def timed(_, trial):
+        rate = {"bigbird": {1: 5, 2: 6, 4: None}, "dense": {1: 4, 2: 8, 4: 7}}[trial.pattern].get(
+            trial.batch, 9
+        )
+        return rate and dict.fromkeys(["items_per_s", "tokens_per_s", "peak_gib", "tflops"], rate)
+
+    monkeypatch.setattr(trials, "apart", timed)
+    params = profiles.load("smoke", ["compute.device=cpu", "speed.notes=8", "speed.peak_tflops=10"])
+    rows = benchmark.Benchmark(params).rows(WORKLOADS["finetune_8k"]).set_index("system")
+    assert rows.loc[["paper", "stock"], ["pattern", "batch", "share_of_peak"]].values.tolist() == [
+        ["bigbird", 2, 0.6],
+        ["dense", 2, 0.8],
+    ]
+
+
+def test_a_system_that_never_fits_has_an_empty_row_and_costs_the_others_nothing(monkeypatch):
+    rates = dict.fromkeys(["items_per_s", "tokens_per_s", "peak_gib", "tflops"], 1)
+    monkeypatch.setattr(trials, "apart", lambda _, trial: None if trial.system == "paper" else rates)
+    rows = benchmark.Benchmark(profiles.load("smoke")).rows(WORKLOADS["contrastive_8k"])
+    assert summary.ratios(rows).fillna(0).values.tolist() == [[0, 1]]
+
+
+def test_the_projection_is_table_4_over_the_rates():
+    rates = [("ours", 100, 250_000), ("paper", 10, 25_000)]
+    columns = ["workload", "system", "items_per_s", "tokens_per_s"]
+    hours = summary.projected_hours(
+        pd.DataFrame([(name, *rate) for name in WORKLOADS for rate in rates], columns=columns)
+    )
+    assert hours.loc["notelm_4k", "ours"] == pytest.approx(7000 * 1024 * 500 / 250_000 / 3600)
+    assert hours.loc["code_encoder", "ours"] == pytest.approx(200_000 * 2048 * 85 / 250_000 / 3600, rel=0.01)
+    assert hours.loc["notecontrast_8k", "paper"] == pytest.approx(10_000 * 1024 / 10 / 3600)
+    assert hours.loc["notecontrast_4k", "paper"] == pytest.approx(hours.loc["notecontrast_8k", "paper"] / 2)
+
+
+def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "apart", lambda function, *arguments: function(*arguments))
+    for name, workload in WORKLOADS.items():  # short notes, but long enough for BigBird
+        monkeypatch.setitem(WORKLOADS, name, replace(workload, max_length=min(768, workload.max_length)))
+    speed = f"speed={{size: tiny, notes: 2, seconds: 0, lengths: [512, 800], out: '{tmp_path}'}}"
+    profiles.save(profiles.load("smoke", [speed, "compute.device=cpu"]), tmp_path / "params.yaml")
+    (tmp_path / "speed.csv").write_text(
+        "device,workload,system,items_per_s\nA100,inference,ours,1\ncpu,gone,ours,1\n"
+    )
+    run_cells("11_speed", params_path=tmp_path / "params.yaml")
+
+    rows = pd.read_csv(tmp_path / "speed.csv")
+    expected = [
+        ["cpu", name, system] for name in WORKLOADS for system in ("ours", "ours_dense", "paper", "stock")
+    ]
+    assert rows.iloc[:, :3].values.tolist() == [
+        ["A100", "inference", "ours"],
+        *expected,
+        ["cpu", "coder", "ours"],
+    ]
+    assert (rows[["items_per_s", "first_item_s"]][-1:] > 0).all(axis=None)
+    assert rows.columns[3] == "items_per_s" and (
+        rows[["items_per_s", "tokens_per_s", "peak_gib"]][1:-1] > 0
+    ).all(axis=None)
+    assert len(pd.read_csv(tmp_path / "lengths.csv")) == 8 and (tmp_path / "lengths.png").exists()
+
+    monkeypatch.setattr(trials, "apart", None)  # a second Run All times nothing
+    run_cells("11_speed", params_path=tmp_path / "params.yaml")
