@@ -1,1 +1,5 @@
-"""The library under the NoteContrast notebooks. docs/running.md names what is public."""
+"""The library under the NoteContrast notebooks. docs/code.md is its map, and docs/reference.md its API."""
+
+from nclib import compat
+
+compat.install()

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -24,6 +24,8 @@ LOCK, SAVES = ".lock", ".resume"  # in a stage's folder; nothing hidden there is
 LEFTOVERS = (".rank_*", ".scratch-*", ".*.draft", ".tmp??????")  # the last are safetensors' own drafts
 LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
+
+Examples = Literal["histories", "notes", "pairs", "descriptions", "spans", "prompts", "segments"]
 
 
 @cache
@@ -44,6 +46,15 @@ def _lock(folder: Path) -> FileLock:
     return FileLock(folder / LOCK, thread_local=False)
 
 
+@dataclass(frozen=True)
+class Training:
+    """What a stage trains on, from which its cost is estimated and its hyperparameters are tabled."""
+
+    schedule: Any  # its section of the params
+    examples: Examples
+    max_length: int | None = None  # tokens, at which an example is cut
+
+
 @dataclass(eq=False)
 class Stage:
     name: str
@@ -55,6 +66,8 @@ class Stage:
     source_digest: str | None = None
     log: Path | None = None
     compute: Compute = field(default_factory=Compute)
+    training: Training | None = None
+    task: str | None = None  # whose tables show its scores
     _started_under: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float = field(default=0.0, repr=False)
     _display: Any = field(default=None, repr=False)
@@ -65,7 +78,12 @@ class Stage:
 
     @property
     def trains(self) -> bool:
-        return "steps" in self.settings
+        return self.training is not None
+
+    @property
+    def model(self) -> str:
+        """Return its name in the results and in its checkpoint, which leaves out the task."""
+        return self.name.rpartition("/")[2]
 
     @property
     def manifest(self) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def run_in_process(profile, out, *settings, until="99"):
 
 
 def brief_calibrator():
-    """For runs that test the wiring. Each fits many calibrators, whose 200 steps would be most of its time."""
+    """Cut the calibrator's 200 steps, which would be most of the time of a run that tests the wiring."""
     return patch.object(calibration, "STEPS", 20)
 
 

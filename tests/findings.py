@@ -5,7 +5,7 @@ from conftest import tiny_notes
 from scipy.sparse import csr_array
 
 from nclib import params
-from nclib.coder import matching
+from nclib.coder import matching as objectives
 from nclib.coder.index import Index
 from nclib.models.heads.matcher import SpanMatcher
 
@@ -27,5 +27,5 @@ def matching(catalogue, count=6, budget=1000, extra=()):
     texts, gold = findings(count)
     texts, gold = [*texts, *extra], np.vstack([gold, gold[: len(extra)]])
     model = SpanMatcher(tiny_notes())
-    mined = matching.mine(Index.build(model, catalogue), texts, csr_array(gold))
-    return matching.SpanMatching(model, catalogue, texts, mined, params.Matching(hard_negatives=3), budget)
+    mined = objectives.mine(Index.build(model, catalogue), texts, csr_array(gold))
+    return objectives.SpanMatching(model, catalogue, texts, mined, params.Matching(hard_negatives=3), budget)

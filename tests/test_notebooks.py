@@ -23,7 +23,7 @@ from nclib.data import cohort, shards
 from nclib.data.sources import simulated
 from nclib.evaluation import scoring
 from nclib.models import checkpoints
-from nclib.models.heads import prompt as prompts
+from nclib.objectives import multilabel
 from nclib.params import profiles
 from nclib.run import jobs
 from nclib.workbook import Workbook
@@ -131,7 +131,7 @@ def test_the_saved_scores_are_those_of_the_saved_checkpoint(smoke, name):
     model, saved = checkpoints.load(folder, name), pd.read_parquet(folder / "scores_dev.parquet")
     text = cohort.read(out / "data", "notes").set_index("note_id")["text"]
     notes = [model.encoder.tokenize(text[note]) for note in saved.index]
-    np.testing.assert_allclose(prompts.predict(model, notes, 500), saved, atol=1e-4)
+    np.testing.assert_allclose(multilabel.predict(model, notes, 500), saved, atol=1e-4)
     assert checkpoints.read_record(folder, name)["labels"] == list(saved.columns)
 
 

@@ -20,33 +20,33 @@ class Blend:
     reranker: float = 0.0
     bias: float = 0.0
 
-    def logits(self, first: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    def apply(self, first: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """The re-ranker enters as a log probability: it can doubt a candidate more than it can vouch."""
-        return (self.first * first + self.reranker * log_expit(answers) + self.bias).astype(np.float32)
+        return (self.first * first + self.reranker * log_expit(logits) + self.bias).astype(np.float32)
 
-    def ranking(self, first: Ranking, answers: np.ndarray) -> Ranking:
+    def rerank(self, first: Ranking, logits: np.ndarray) -> Ranking:
         if not self.reranker:
             return first
         kept, scores = first.places != NOTHING, first.scores.copy()
-        scores[kept] = self.logits(scores[kept], answers[kept])
+        scores[kept] = self.apply(scores[kept], logits[kept])
         return replace(first, scores=scores).untied()
 
 
 def reranker_logits(first: Ranking, reranked: Ranking, depth: int | None) -> np.ndarray:
     """The re-ranker's logits in the first stage's cells. One that it did not read gets the note's lowest."""
-    answers = reranked.scores_of(first)
-    return np.maximum(answers, answers[:, :depth].min(1, keepdims=True))
+    logits = reranked.scores_of(first)
+    return np.maximum(logits, logits[:, :depth].min(1, keepdims=True))
 
 
-def choose(first: Ranking, answers: np.ndarray, positives: csr_array) -> tuple[Blend, dict[str, float]]:
-    """Give it dev. Also returns what the best mix would add to MAP, and that gain's standard error."""
+def fit(first: Ranking, logits: np.ndarray, positives: csr_array) -> tuple[Blend, dict[str, float]]:
+    """Give it dev. Also returns what the best blend would add to MAP, and that gain's standard error."""
     kept = first.places != NOTHING
-    hits, mix = first.hits(positives)[kept], Blend()
+    hits, blend = first.hits(positives)[kept], Blend()
     if hits.any() and not hits.all():
-        scores = np.c_[first.scores[kept], log_expit(answers[kept])].astype(float)
+        scores = np.c_[first.scores[kept], log_expit(logits[kept])].astype(float)
         fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(scores, hits)
-        mix = Blend(*np.r_[fitted.coef_[0], fitted.intercept_].tolist())
-    gains = mix.ranking(first, answers).average_precisions(positives) - first.average_precisions(positives)
+        blend = Blend(*np.r_[fitted.coef_[0], fitted.intercept_].tolist())
+    gains = blend.rerank(first, logits).average_precisions(positives) - first.average_precisions(positives)
     gain, error = float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
-    helps = mix.reranker > 0 and gain > STANDARD_ERRORS * error
-    return mix if helps else Blend(), {"dev_map_gain": gain, "standard_error": error}
+    helps = blend.reranker > 0 and gain > STANDARD_ERRORS * error
+    return blend if helps else Blend(), {"dev_map_gain": gain, "standard_error": error}

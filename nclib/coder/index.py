@@ -10,12 +10,12 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from nclib.coder import MATCHER
 from nclib.coder.catalogue import Catalogue
 from nclib.models import checkpoints, devices
 from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.params import Compute
 from nclib.system import files
-from nclib.workbook.finetunings import MATCHER
 
 _COSINES_AT_ONCE = 2**21  # on a CPU; they stay in its cache
 _SPANS_AT_ONCE = 2048

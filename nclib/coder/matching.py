@@ -12,8 +12,9 @@ from torch import Tensor
 from nclib.coder import reading
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
-from nclib.models.heads.matcher import Packed, Phrases, SpanMatcher, priors
-from nclib.models.packing import take
+from nclib.models.heads.matcher import SpanMatcher, priors
+from nclib.models.packing import chunks, take
+from nclib.models.spans import Packed, Phrases
 from nclib.params import Matching
 from nclib.system import parallel
 from nclib.train.steps import Batch, Loss
@@ -39,7 +40,7 @@ def mine(index: Index, texts: Sequence[str], positives: csr_array) -> Mined:
             gold.append(np.c_[codes, index.catalogue.titles[codes]])
             wrong.append(np.empty((0, 2), int))
             continue
-        found = index.search(index.matcher.embed_spans(note), 300)
+        found = index.search(index.matcher.embed(reading.spans([note])), 300)
         gold.append(np.c_[codes, index.best_names(codes, found.name_cosines)])
         new = np.flatnonzero(~np.isin(found.names, gold[-1][:, 1]))
         new = new[np.sort(np.unique(found.names[new], return_index=True)[1])][:MINED]
@@ -75,7 +76,7 @@ class SpanMatching:
     def _rows(self, batch: Batch, note: int) -> np.ndarray:
         """[rows, 2]: the codes that a note brings to its batch, each by one name."""
         rng, gold, wrong = batch.rng(note), self.mined.gold[note], self.mined.wrong[note]
-        # A race in which the k-th wrong code runs at 1/k, so that the best liked are drawn most.
+        # Sample hard negatives without replacement, the k-th ranked with weight 1/(k+2).
         times = rng.exponential(size=len(wrong)) * np.arange(3, len(wrong) + 3)
         others = rng.choice(np.flatnonzero(self.catalogue.counts), self.settings.random_negatives)
         by_title = np.r_[others, gold[rng.random(len(gold)) < 0.5, 0]]
@@ -91,37 +92,29 @@ class SpanMatching:
         packed = Phrases.of_names([catalogue.names[n] for n in names], encoder).packed(self.token_budget)
 
         readings = {note: reading.read(self.texts[note], encoder) for note in batch.share}
-        groups: list[list[int]] = []
-        room = 0
-        for note in filter(lambda note: len(readings[note]), readings):
-            if (tokens := sum(map(len, readings[note].passages))) > room:
-                groups.append([])
-                room = self.token_budget
-            groups[-1].append(note)
-            room -= tokens
-        chunks = []
-        for group in groups:
+        worded, chunked = [note for note in readings if len(readings[note])], []
+        for places in chunks(
+            worded, self.token_budget, lambda note: readings[note].size, shortest_first=False
+        ):
+            group = [worded[place] for place in places]
             gold = [self.mined.gold[note] for note in group]
             is_gold = np.array([np.isin(codes, own[:, 0]) for own in gold])
             is_false_negative = np.array([np.isin(rows[rows_of, 1], own[:, 1]).any(1) for own in gold])
             # A note does not count towards its own codes' priors, so a code of one note looks unseen.
             known = priors(catalogue.counts[codes] - is_gold, catalogue.form_rates[codes])
-            spans = Phrases.of_spans([readings[note] for note in group]).packed(self.token_budget)
-            chunks.append(
-                _Notes(
-                    spans, [len(readings[n]) for n in group], is_gold, ~is_gold & ~is_false_negative, known
-                )
-            )
-        return packed, named[rows_of], chunks, sum(len(self.mined.gold[note]) for note in batch.indices)
+            spans = reading.spans([readings[note] for note in group]).packed(self.token_budget)
+            span_counts = [len(readings[note]) for note in group]
+            chunked.append(_Notes(spans, span_counts, is_gold, ~is_gold & ~is_false_negative, known))
+        return packed, named[rows_of], chunked, sum(len(self.mined.gold[note]) for note in batch.indices)
 
     def losses(self, prepared: tuple[Packed, np.ndarray, list[_Notes], int]) -> Iterator[Loss]:
         """The names are encoded once. Each chunk of notes adds to their gradient, which goes back last."""
-        packed, named, chunks, count = prepared
+        packed, named, chunked, count = prepared
         model = self.model
         names = model(packed)
         held = names.detach().requires_grad_()
         held.grad = torch.zeros_like(held)
-        for notes in chunks:
+        for notes in chunked:
             each = (model(notes.spans) @ held.T).split(notes.sizes)
             best = torch.stack([cosines.max(0).values for cosines in each], 1)  # [names, notes]
             logits = model.odds(take(best, named).max(1).values.T, model.upload(notes.priors))
@@ -134,6 +127,6 @@ class SpanMatching:
 
 def matching_loss(logits: Tensor, is_gold: Tensor, is_wrong: Tensor) -> Tensor:
     """Summed over [notes, codes]. A softmax orders a note's codes, and a yes or no makes notes comparable."""
-    rivals = logits.masked_fill(~is_wrong, -1e4).logsumexp(1, keepdim=True)
-    gold = F.softplus(rivals - logits) + F.softplus(-logits)
+    competing = logits.masked_fill(~is_wrong, -1e4).logsumexp(1, keepdim=True)
+    gold = F.softplus(competing - logits) + F.softplus(-logits)
     return (gold * is_gold + F.softplus(logits) * is_wrong).sum()

@@ -110,7 +110,7 @@ class NoteCoder:
         answers = self.reranker.score_whole_note(words, descriptions)
         reranked = np.full_like(logits, answers.min())
         reranked[asked] = answers
-        return Blend(**self.settings.mix).logits(logits, reranked)
+        return Blend(**self.settings.mix).apply(logits, reranked)
 
 
 def require_top(top: int | None) -> None:

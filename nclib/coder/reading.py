@@ -4,6 +4,7 @@ In one long sequence each word's vector is blurred by all the others, so a passa
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,9 +13,10 @@ import numpy as np
 from nclib.coder import negation
 from nclib.data.tokens import Tokens
 from nclib.models.encoders import NoteEncoder
+from nclib.models.spans import PASSAGE, Phrases
 
 WIDTHS = (1, 2, 3, 5)  # of a span, in words that carry meaning; "of the" and the like do not count
-PASSAGE, OVERLAP = 64, 24  # tokens. A longer sentence is read in overlapping parts.
+OVERLAP = 24  # tokens. A sentence longer than a passage is read in overlapping parts.
 SHORTEST_SENTENCE = 4  # tokens. "E." and "1." join the next one.
 
 _GAP = re.compile(r"(?:[^\S\x1c-\x1f]|\[\*\*[^\]]*\*\*\])+")  # white space and MIMIC's placeholders
@@ -42,6 +44,21 @@ class Reading:
 
     def __len__(self) -> int:
         return len(self.passage)
+
+    @property
+    def size(self) -> int:
+        """Return how many tokens the encoder reads for this note."""
+        return sum(map(len, self.passages))
+
+
+def spans(readings: Sequence[Reading]) -> Phrases:
+    """Return the spans of some notes, one note after another, for the span matcher to embed."""
+    before = np.cumsum([0, *(len(each.passages) for each in readings)])
+    return Phrases(
+        [passage for each in readings for passage in each.passages],
+        np.concatenate([each.passage + first for each, first in zip(readings, before, strict=False)]),
+        np.concatenate([each.tokens for each in readings]),
+    )
 
 
 def cleaned(text: str) -> tuple[str, np.ndarray]:
@@ -79,7 +96,7 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
             is_negated[start + low : start + high] = True
 
     passages: list[Tokens] = []
-    spans = []
+    rows = []
     for start, own_end, end in _passages(offsets[:, 1].searchsorted(sentence_starts, "right"), len(ids)):
         own = [
             (len(passages), first, last, first_token[first] - start + 1, end_token[last] - start + 1)
@@ -89,8 +106,8 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
         ]
         if own:
             passages.append(encoder.frame(ids[start:end]))
-            spans += own
-    passage, first, last, token_start, token_end = np.array(spans, int).reshape(-1, 5).T
+            rows += own
+    passage, first, last, token_start, token_end = np.array(rows, int).reshape(-1, 5).T
     begins, ends = extents[first, 0], extents[last, 1]
     # "Diabetes without complications" is a finding, but "smoker, no diabetes" must not carry one in.
     withouts = np.array([found.start() for found in re.finditer(r"(?i)\bwithout\b", text)], int)

@@ -1,7 +1,6 @@
-"""A task's notes through an index and a calibrator: the first stage's rankings, and what each part adds on dev."""
+"""The retriever: it ranks a task's notes through an index and a calibrator, and measures each part on dev."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from time import monotonic
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from nclib.data.tasks import Task
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import Ranking
 from nclib.models import devices
+from nclib.system.reporting import Report, silent, throttled
 
 FOLDS = 4  # of dev, so that no dev note is scored by a calibrator that was fitted on its patient
 MEASURES = ["map", "map_seen", "map_unseen", "r_at_300"]
@@ -35,15 +35,10 @@ class Retriever:
         task: Task,
         settings: params.Retriever,
         seed: int,
-        report: Callable[[str], None] = lambda line: None,
+        report: Report = silent,
     ) -> None:
-        self.signals, self.task, self.settings, self.seed, self.report = (
-            Signals(index),
-            task,
-            settings,
-            seed,
-            report,
-        )
+        self.signals, self.task, self.settings = Signals(index), task, settings
+        self.seed, self.report = seed, report
         codes = index.catalogue.codes.index
         self.labels = task.labels.index.append(codes.difference(task.labels.index))
         self._places = self.labels.get_indexer(codes)
@@ -55,7 +50,7 @@ class Retriever:
         return calibration.NEGATED_CEILING if self._demotes else -np.inf
 
     def shortlists(self, texts: Sequence[str]) -> Iterator[Listed]:
-        reported = monotonic()
+        report = throttled(self.report, SECONDS_BETWEEN_LINES)
         for number, text in enumerate(texts, 1):
             if len(note := reading.read(text, self._encoder)):
                 with devices.plain_errors():
@@ -63,9 +58,7 @@ class Retriever:
                 yield Listed(self._places[found.codes], found.signals)
             else:
                 yield Listed(np.empty(0, int), np.empty((0, len(COLUMNS)), np.float32))
-            if monotonic() > reported + SECONDS_BETWEEN_LINES:
-                self.report(f"ranked {number:,} of {len(texts):,} notes")
-                reported = monotonic()
+            report(f"ranked {number:,} of {len(texts):,} notes")
 
     def fit(self, dev: Sequence[Listed]) -> calibration.Calibrator:
         return calibration.fit([note.signals for note in dev], self._hits(dev), self.seed)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from nclib.coder import reading
 from nclib.coder.index import Found, Index
 from nclib.coder.reading import Reading, meaningful
 
@@ -14,7 +15,13 @@ GROUPS = {  # of signals, in the order of their columns
     "match": ["logit", "cosine", "title_cosine", "second_cosine", "span_words", "name_words", "is_negated"],
     "prior": ["count", "is_seen", "form_rate", "category_count", "is_unspecified", "is_other", "code_length"],
     "overlap": ["in_span", "in_passage", "in_note", "title_in_note", "rarest_missing", "span_in_name"],
-    "rivals": ["behind_at_span", "cosine_behind_at_span", "behind_in_family", "behind_in_category", "rank"],
+    "competing codes": [
+        "behind_at_span",
+        "cosine_behind_at_span",
+        "behind_in_family",
+        "behind_in_category",
+        "rank",
+    ],
 }
 COLUMNS = [column for group in GROUPS.values() for column in group]
 IS_NEGATED = COLUMNS.index("is_negated")
@@ -71,7 +78,7 @@ class Signals:
 
     def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
         """Of a note that has a span."""
-        spans = self.index.matcher.embed_spans(note)
+        spans = self.index.matcher.embed(reading.spans([note]))
         found = self.index.search(spans, max(depth, SHORTLIST))
         listed = self._with_signals(note, spans, found)
         if (listed.signals[:, IS_NEGATED] == 0).sum() >= NEGATED_BEHIND:
@@ -104,7 +111,7 @@ class Signals:
             is_negated[chosen],
         ]
         share_words = (words[:, :1] < words[:, 1]) & (words[:, 0] < words[:, 1:])
-        rivals = [
+        competition = [
             _behind(logits, share_words),
             _behind(20 * cosine, share_words),
             *(
@@ -117,7 +124,7 @@ class Signals:
             np.array(match).T,
             self._priors[codes],
             self._overlaps(note, found, span),
-            np.array(rivals).T,
+            np.array(competition).T,
         ]
         return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines)
 
@@ -146,7 +153,7 @@ class Signals:
         return np.array(rows)
 
 
-def _behind(values: np.ndarray, are_rivals: np.ndarray) -> np.ndarray:
-    """How far each is behind its best rival; negative if it leads. A mention is rarely worth two codes."""
-    others = np.where(are_rivals & ~np.eye(len(values), dtype=bool), values, -np.inf)
+def _behind(values: np.ndarray, compete: np.ndarray) -> np.ndarray:
+    """Return how far each code is behind its best competitor: a mention is rarely worth two codes."""
+    others = np.where(compete & ~np.eye(len(values), dtype=bool), values, -np.inf)
     return (others.max(1) - values).clip(-4, 8)

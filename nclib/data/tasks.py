@@ -55,6 +55,16 @@ class Task:
         """[labels]: whether a training note has it."""
         return self.labels["training_notes"].to_numpy() > 0
 
+    @property
+    def is_open(self) -> bool:
+        """Say whether any code at all can be an answer, so that a model's scores are a ranking."""
+        return self.name == params.OPEN
+
+    @property
+    def learnable(self) -> pd.DataFrame:
+        """Return the labels that a model is trained to give. Of an open task's, those are the seen ones."""
+        return self.labels[self.seen] if self.is_open else self.labels
+
     def rows(self, split: str) -> np.ndarray:
         return self.notes[split].index.to_numpy()
 

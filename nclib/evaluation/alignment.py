@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,25 +9,10 @@ from scipy.spatial import procrustes
 
 from nclib import icd
 from nclib.data.tokens import Tokens
-from nclib.models import checkpoints, devices
 from nclib.models.dual_encoder import DualEncoder
 from nclib.objectives.contrastive import retrieval_ranks
-from nclib.workbook import Workbook
 
 SHUFFLES = 5
-
-
-def model_at(workbook: Workbook, stage: str) -> DualEncoder:
-    """A contrastive stage's, or for "before" the two encoders under untrained projection heads."""
-
-    def load(name: str) -> Any:
-        return checkpoints.load(getattr(workbook, name).require(), name)
-
-    if stage != "before":
-        return devices.place(load(stage), workbook.params.compute)
-    encoders = load("notelm_4k"), load("code_encoder")
-    torch.manual_seed(workbook.params.pretraining_seed)
-    return devices.place(DualEncoder(*encoders).eval(), workbook.params.compute)
 
 
 def description_pairs(

@@ -10,9 +10,8 @@ from scipy.sparse import csr_array
 
 from nclib.data import labels
 from nclib.data.tasks import Task
-from nclib.evaluation import metrics, results
+from nclib.evaluation import BASELINES, metrics, results
 from nclib.stages import Stage
-from nclib.workbook.finetunings import BASELINES, model_of
 
 RESAMPLES = 1000
 COMPARED = ("micro_f1", "macro_f1", "map")
@@ -40,7 +39,7 @@ def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, 
 def outcomes(task: Task, scorers: Iterable[Stage]) -> list[Outcome]:
     return [
         outcome(
-            model_of(stage),
+            stage.model,
             stage.seed,
             *results.gold_and_scores(stage.require(), task, "test"),
             stage.facts["threshold"],

@@ -93,6 +93,18 @@ def average_precisions(ranks: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([(np.arange(1, len(own) + 1) / own).sum() / max(1, len(own)) for own in ranks])
 
 
+def ranks_of_hits(hits: Iterable[np.ndarray], gold_counts: Iterable[int]) -> list[np.ndarray]:
+    """Return what `gold_ranks` does, from whether each of a note's ranked labels is gold, best first."""
+    rows = zip(hits, gold_counts, strict=True)
+    return [np.r_[np.flatnonzero(row) + 1, [np.inf] * (count - row.sum())] for row, count in rows]
+
+
+def dev_metrics(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """Return the mean of micro and macro AUC, by which the paper chooses a checkpoint, and the best F1."""
+    auc = float(np.nanmean(list(aucs(gold, scores).values())))
+    return {"auc": auc, "micro_f1": micro_f1(gold, scores >= best_threshold(gold, scores))}
+
+
 def _hits_at(ranks: Sequence[np.ndarray], k: int) -> np.ndarray:
     return np.array([own.searchsorted(k, "right") for own in ranks])
 
@@ -142,10 +154,7 @@ def score_ranking(gold: Sequence[tuple[str, str]], ranked: Sequence[tuple[str, s
     hits = {note: np.isin(ranked_codes.get(note, []), codes) for note, codes in gold_codes.items()}
     found, calls = sum(int(row.sum()) for row in hits.values()), sum(map(len, hits.values()))
     positives = sum(map(len, gold_codes.values()))
-    ranks = [
-        np.r_[np.flatnonzero(hits[note]) + 1, [np.inf] * (len(codes) - hits[note].sum())]
-        for note, codes in gold_codes.items()
-    ]
+    ranks = ranks_of_hits(hits.values(), map(len, gold_codes.values()))
     return {
         "map": float(average_precisions(ranks).mean()),
         "micro_precision": float(_ratio(found, calls)),

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from nclib.data import labels
 from nclib.data.tasks import Task
+from nclib.evaluation import metrics
 
 NOTHING = -1
 
@@ -87,6 +88,10 @@ class Ranking:
     def head(self, depth: int | None) -> Self:
         return replace(self, places=self.places[:, :depth], scores=self.scores[:, :depth])
 
+    def rescored(self, scores: np.ndarray) -> Self:
+        """Return the same candidates with these [notes, depth] scores in place of their own."""
+        return replace(self, scores=np.where(self.places == NOTHING, np.float32(-np.inf), scores))
+
     def with_head(self, head: Self) -> Self:
         """With new scores for its first candidates. The others keep their order, below every note's new
         scores, so that no threshold calls them.
@@ -105,10 +110,8 @@ class Ranking:
         return scores
 
     def average_precisions(self, positives: csr_array) -> np.ndarray:
-        """[notes], of a ranking that is in order."""
-        hits = self.hits(positives)
-        precisions = hits.cumsum(1) / np.arange(1, hits.shape[1] + 1)
-        return (precisions * hits).sum(1) / np.maximum(1, positives.sum(1))
+        """Return each note's average precision. The ranking must be in order."""
+        return metrics.average_precisions(metrics.ranks_of_hits(self.hits(positives), positives.sum(1)))
 
     def descriptions(self, task: Task) -> list[str]:
         return [*task.labels["description"], *map(labels.describe, self.labels[len(task.labels) :])]

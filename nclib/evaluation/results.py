@@ -10,7 +10,6 @@ from nclib.data.tasks import Task
 from nclib.evaluation import metrics, rankings
 from nclib.evaluation.rankings import Ranking
 from nclib.stages import Stage
-from nclib.workbook.finetunings import model_of
 
 HELD_OUT = ("dev", "test")
 COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
@@ -32,19 +31,19 @@ def save_scores(
 
 def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:
     """What `save_scores` wrote, as `metrics.evaluate` takes it."""
-    if task.name == "full":
+    if task.is_open:
         return Ranking.read(folder, task, split).matrices(task.positives[split])
     table = pd.read_parquet(folder / f"scores_{split}.parquet")
     return task.gold(split), table.loc[task.notes[split]["note_id"], task.labels.index].to_numpy()
 
 
 def collect(task: Task, scorers: Iterable[Stage]) -> pd.DataFrame:
-    rows, seen = [], task.seen if task.name == "full" else None
+    rows, seen = [], task.seen if task.is_open else None
     for stage in scorers:
         for split in HELD_OUT:
             gold, scores = gold_and_scores(stage.require(), task, split)
             values = metrics.evaluate(gold, scores, stage.facts["threshold"], seen)
-            rows += [(task.name, model_of(stage), stage.seed, split, *item) for item in values.items()]
+            rows += [(task.name, stage.model, stage.seed, split, *item) for item in values.items()]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -55,7 +54,7 @@ def export(folder: Path, task: Task, scorers: Iterable[Stage]) -> None:
     notes, places = task.positives["test"].nonzero()
     gold = {"note_id": task.notes["test"]["note_id"].to_numpy()[notes], "label": task.labels.index[places]}
     _write_pairs(pd.DataFrame(gold), folder / "gold.tsv")
-    for model, stage in {model_of(stage): stage for stage in reversed(list(scorers))}.items():
+    for model, stage in {stage.model: stage for stage in reversed(list(scorers))}.items():
         _write_pairs(pd.read_parquet(rankings.path(stage.folder, "test")), folder / f"{model}.tsv")
 
 

@@ -11,12 +11,9 @@ from transformers import AutoConfig, AutoTokenizer
 
 from nclib.data.sequences import Vocabulary
 from nclib.errors import UserError
+from nclib.models import heads
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, NoteEncoder
-from nclib.models.heads.label_attention import LabelAttender
-from nclib.models.heads.matcher import SpanMatcher
-from nclib.models.heads.prompt import PromptHead, SlotReader
-from nclib.models.heads.reranker import Reranker
 from nclib.system import files
 
 FORMAT = 1
@@ -75,7 +72,7 @@ def load(folder: Path, stage: str) -> Any:
 
 
 def note_encoder(model: Any) -> NoteEncoder:
-    if isinstance(model, SlotReader | SpanMatcher | LabelAttender):
+    if isinstance(model, heads.Head):
         return model.encoder
     return model.notes if isinstance(model, DualEncoder) else model
 
@@ -92,21 +89,12 @@ def _describe(model: nn.Module) -> dict[str, Any]:
             return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
         case DualEncoder():
             return {"kind": "dual", "notes": _describe(model.notes), "codes": _describe(model.codes)}
-        case PromptHead():
-            options: dict[str, Any] = {
-                "descriptions": model.descriptions,
-                "head": model.head,
-                "span_window": model.span_window,
-            }
-            return {"kind": "prompt", "notes": _describe(model.encoder), "options": options}
-        case Reranker():
-            options = {"head": model.head, "slots": model.slots, "name_words": model.name_words}
-            return {"kind": "reranker", "notes": _describe(model.encoder), "options": options}
-        case SpanMatcher():
-            return {"kind": "matcher", "notes": _describe(model.encoder)}
-        case LabelAttender():
-            options = {"labels": model.labels, "segment": model.segment}
-            return {"kind": "label_attention", "notes": _describe(model.encoder), "options": options}
+        case heads.Head():
+            kind = next(
+                each.__module__ for each in type(model).__mro__ if each.__module__.startswith(heads.__name__)
+            )
+            options = {"options": arguments} if (arguments := model.arguments()) else {}
+            return {"kind": kind.rpartition(".")[2], "notes": _describe(model.encoder), **options}
     raise TypeError(type(model).__name__)
 
 
@@ -125,11 +113,5 @@ def _build(description: dict[str, Any], folder: Path) -> Any:
             )
         case "dual":
             return DualEncoder(_build(description["notes"], folder), _build(description["codes"], folder))
-        case "reranker":
-            return Reranker(_build(description["notes"], folder), **description["options"])
-        case "matcher":
-            return SpanMatcher(_build(description["notes"], folder))
-        case "label_attention":
-            return LabelAttender(_build(description["notes"], folder), **description["options"])
-        case _:
-            return PromptHead(_build(description["notes"], folder), **description["options"])
+        case kind:
+            return heads.find(kind)(_build(description["notes"], folder), **description.get("options", {}))

@@ -141,11 +141,11 @@ class NoteEncoder(Encoder):
             text, add_special_tokens=False, split_special_tokens=True, verbose=False
         ).input_ids
 
-    def frame(self, token_ids: Sequence[int] | np.ndarray, max_length: int | None = None) -> Tokens:
+    def frame(self, word_ids: Sequence[int] | np.ndarray, max_length: int | None = None) -> Tokens:
         """CLS, as many words as fit, SEP."""
         room = min(max_length or self.max_length, self.max_length) - 2
-        words = np.asarray(token_ids[:room], int)
-        return Tokens(np.r_[self.tokenizer.cls_token_id, words, self.tokenizer.sep_token_id])
+        kept = np.asarray(word_ids[:room], int)
+        return Tokens(np.r_[self.tokenizer.cls_token_id, kept, self.tokenizer.sep_token_id])
 
     def tokenize(self, text: str, max_length: int | None = None) -> Tokens:
         return self.frame(self.token_ids(text), max_length)

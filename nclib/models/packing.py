@@ -3,8 +3,9 @@
 Packs are NumPy arrays, so that another process can build them while the device trains.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,15 +47,17 @@ def pack(sequences: Sequence[Tokens]) -> Pack:
     )
 
 
-def chunks(sequences: Sequence[Tokens], token_budget: int) -> list[list[int]]:
-    """Indices in groups of at most `token_budget` tokens; a longer sequence goes alone.
+def chunks(
+    sequences: Sequence[Any], token_budget: int, size: Callable[[Any], int] = len, shortest_first: bool = True
+) -> list[list[int]]:
+    """Return indices in groups of at most `token_budget` tokens. A longer sequence goes alone.
 
-    Shortest first, because neighbours of one length share an attention call.
+    The shortest come first by default, because neighbours of one length share an attention call.
     """
-    lengths = [len(sequence) for sequence in sequences]
+    lengths = list(map(size, sequences))
     groups: list[list[int]] = []
     room = 0
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+    for index in np.argsort(lengths, kind="stable").tolist() if shortest_first else range(len(lengths)):
         if lengths[index] > room:
             groups.append([])
             room = token_budget

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from nclib.params.coding import OPEN as OPEN
 from nclib.params.coding import (
     Finetune,
     LabelAttention,
@@ -73,6 +74,15 @@ class Params(Section):
                 first = error.errors()[0]
                 raise ValueError(f"ablations.{name}.{first['loc'][0]}: {first['msg']}") from None
         return self
+
+    def max_length(self, model: str) -> int:
+        """Return how many tokens a pretrained model reads."""
+        sections = {
+            "code_encoder": self.code_encoder,
+            "notelm_4k": self.note_lm,
+            "notecontrast_4k": self.note_lm,
+        }
+        return sections.get(model, self.contrastive_8k).max_length  # type: ignore[attr-defined]
 
     def ablation(self, name: str) -> Matching:
         return Matching.model_validate(self.matching.model_dump() | self.ablations[name])

@@ -1,13 +1,16 @@
 """The coding tasks, and fine-tuning on them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nclib.params.kinds import ADDED, ExistingPath, Length, ModelName, Rate, Section, Several, System
 from nclib.params.pretraining import Schedule
 
 TaskName = Literal["top50", "rare50", "full"]
+OPEN: TaskName = "full"  # the task whose labels are any codes at all, and whose scores are rankings
+PromptHeadName = Literal["linear", "verbaliser"]
+HeadName = Literal[PromptHeadName]  # and any file of nclib/models/heads that is named here
 Decay = Annotated[float, Field(ge=0)]
 LabelCount = Annotated[int, Field(ge=2, le=50)]
 
@@ -34,7 +37,7 @@ class Finetune(Schedule):
     batch_size: PositiveInt = 64
     learning_rate: Rate = 2.5e-5
     warmup_steps: NonNegativeInt = 200
-    head: Literal["linear", "verbaliser"] = "linear"
+    head: HeadName = "linear"
     models: Annotated[Several[ModelName], Field(min_length=1)] = [
         "notelm_4k",
         "notecontrast_4k",
@@ -45,6 +48,7 @@ class Finetune(Schedule):
 
 
 class SpanFinetune(Finetune):
+    head: PromptHeadName = "linear"
     models: Several[ModelName] = []
     window: Annotated[int, Field(ge=1, le=16)] = 3  # tokens in a span
 
@@ -61,6 +65,7 @@ class Rerank(Finetune):
     batch_size: PositiveInt = 192  # prompts, of which a note has several
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 2000
+    head: PromptHeadName = "linear"
     models: Annotated[Several[ModelName], Field(min_length=1)] = ["notecontrast_8k_icd"]
     slots: PositiveInt = 50  # candidates in one prompt
     name_words: PositiveInt = 15  # of a candidate's description
@@ -76,14 +81,6 @@ class Retriever(Section):
     denied: Literal["demote", "learn"] = "demote"  # a denied finding: rank it low, or as the data has it
     terms: Annotated[int, Field(ge=1, le=32_768)] = 8192  # of ridge; memory grows with their square
     folds: Annotated[int, Field(ge=2)] = 5  # of ridge
-
-    @model_validator(mode="before")
-    @classmethod
-    def _ridge_if_its_keys_are_set(cls, values: Any) -> Any:
-        """As in the params.yaml of every run of release 0.2, which had no other method."""
-        if isinstance(values, dict) and {"terms", "folds"} & values.keys():
-            return {"method": "ridge"} | values
-        return values
 
 
 class MatchingRound(Schedule):

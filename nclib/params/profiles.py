@@ -1,9 +1,7 @@
 """From a profile's name or file, and `--set` values, to validated params."""
 
 import difflib
-import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
@@ -17,6 +15,7 @@ from nclib.system import files
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries notebooks/ and params/ inside the package; a checkout has them beside it.
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").exists() else _PACKAGE.parent
+UPGRADES: list[Callable[[dict], dict]] = []  # of params that old releases wrote; compat.py adds them
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -150,23 +149,15 @@ def _one_line(error: ValidationError) -> str:
     return f"{key}: {first['msg']}, got {first['input']!r}"
 
 
-def _stored_ridge(out: Path) -> dict:
-    """A folder whose first stage is ridge, as all of release 0.2's are, keeps it unless the params name a
-    method: another would overwrite the re-rankers that were trained on its candidates.
-    """
-    with suppress(OSError, ValueError, KeyError):  # the stage itself reports a damaged manifest
-        stored = json.loads((out / "full" / "first_stage" / "manifest.json").read_bytes())["params"]
-        return {"retriever": {"terms": stored["terms"], "folds": stored["folds"]}}
-    return {}
-
-
 def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = None) -> Params:
     path = _find(str(profile), Path.cwd())
     values = _merged(_read(path), _changes(settings))
     folder = out or values.get("out") or outputs() / path.stem
-    folder = Path(str(folder)).expanduser().resolve()
+    values |= {"out": Path(str(folder)).expanduser().resolve()}
+    for upgrade in UPGRADES:
+        values = upgrade(values)
     try:
-        return Params.model_validate(_merged(_stored_ridge(folder), values) | {"out": folder})
+        return Params.model_validate(values)
     except ValidationError as error:
         raise UserError(_one_line(error)) from None
 

@@ -3,16 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from nclib.stages import Stage
+from nclib.stages import Stage, Training
 from nclib.workbook import Workbook
 
-_WORKLOADS = {
-    "02_code_encoder": "code_encoder",
-    "03_note_lm": "note_lm_4k",
-    "04_contrastive": "contrastive_8k",
-    "05_descriptions": "contrastive_8k",
-    "06_retriever": "finetune_8k",
-    "07_finetune": "finetune_8k",
+_WORKLOADS = {  # the benchmark's workload that is most like training on each kind of example
+    "histories": "code_encoder",
+    "notes": "note_lm_4k",
+    **dict.fromkeys(["pairs", "descriptions"], "contrastive_8k"),
+    **dict.fromkeys(["spans", "prompts", "segments"], "finetune_8k"),
 }
 
 
@@ -41,28 +39,25 @@ def _lengths(workbook: Workbook) -> dict[str, np.ndarray]:
     return lengths
 
 
-def _tokens_each(workbook: Workbook, stage: Stage, lengths: dict[str, np.ndarray]) -> float:
+def _tokens_each(workbook: Workbook, training: Training, lengths: dict[str, np.ndarray]) -> float:
     from nclib.speed import workloads
 
-    params = workbook.params
-    limit = params.contrastive_8k.max_length if "8k" in stage.name else params.note_lm.max_length
-    match stage.notebook:
-        case "02_code_encoder":
-            each = lengths["histories"].clip(max=params.code_encoder.max_length)
-        case "03_note_lm":
-            each = lengths["notes"].clip(max=limit)
-        case "04_contrastive":
-            each = lengths["summaries"].clip(max=limit) + workloads.CODES_IN_AN_ENCOUNTER
-        case "05_descriptions":
+    summaries, limit = lengths["summaries"], training.max_length or np.inf
+    match training.examples:
+        case "histories" | "notes":
+            each = lengths[training.examples].clip(max=limit)
+        case "pairs":
+            each = summaries.clip(max=limit) + workloads.CODES_IN_AN_ENCOUNTER
+        case "descriptions":
             each = np.array([workloads.DESCRIPTION_TOKENS])
-        case "06_retriever":
-            names = 1.5 * workloads.CODES_IN_AN_ENCOUNTER + stage.settings["hard_negatives"]
-            each = lengths["summaries"] + names * workloads.DESCRIPTION_TOKENS
-        case _ if "segment" in stage.settings:  # label attention
-            each = lengths["summaries"]
-        case _:
-            slots = stage.settings.get("slots", params.task.labels)
-            each = (lengths["summaries"] + slots * workloads.LABEL_TOKENS).clip(max=limit)
+        case "spans":
+            names = 1.5 * workloads.CODES_IN_AN_ENCOUNTER + training.schedule.hard_negatives
+            each = summaries + names * workloads.DESCRIPTION_TOKENS
+        case "segments":
+            each = summaries
+        case "prompts":
+            slots = getattr(training.schedule, "slots", workbook.params.task.labels)
+            each = (summaries + slots * workloads.LABEL_TOKENS).clip(max=limit)
     return float(each.mean()) if len(each) else 0.0
 
 
@@ -75,9 +70,9 @@ def _rates(workbook: Workbook) -> dict[str, float]:
 
     params = workbook.params
     ran = {
-        _WORKLOADS[stage.notebook]: stage.facts["tokens_per_second"]
+        _WORKLOADS[stage.training.examples]: stage.facts["tokens_per_second"]
         for stage in list(workbook.stages())[::-1]  # so that 04's rate counts, and not that of descriptions
-        if stage.notebook in _WORKLOADS and stage.manifest and "tokens_per_second" in stage.facts
+        if stage.training and stage.manifest and "tokens_per_second" in stage.facts
     }
     on_notes = [rate for workload, rate in ran.items() if workload != "code_encoder"]
     rates = {
@@ -106,13 +101,11 @@ def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
     """A row for each of `stages` that trains. Evaluations are left out."""
     lengths, rates, rows = _lengths(workbook), _rates(workbook), []
     for stage in stages:
-        if stage.trains:
-            steps = stage.settings["steps"]
-            examples = steps * stage.settings.get("accumulate", 1) * stage.settings["batch_size"]
-            tokens = examples * _tokens_each(workbook, stage, lengths)
-            rows.append(
-                (stage.title, steps, tokens, tokens / rates.get(_WORKLOADS[stage.notebook], np.nan) / 3600)
-            )
+        if training := stage.training:
+            schedule, rate = training.schedule, rates.get(_WORKLOADS[training.examples], np.nan)
+            examples = schedule.steps * getattr(schedule, "accumulate", 1) * schedule.batch_size
+            tokens = examples * _tokens_each(workbook, training, lengths)
+            rows.append((stage.title, schedule.steps, tokens, tokens / rate / 3600))
     return pd.DataFrame(rows, columns=["stage", "steps", "tokens", "hours"]).set_index("stage")
 
 

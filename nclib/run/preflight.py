@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from nclib.models import backbones
+from nclib.models import backbones, heads
 from nclib.models.encoders import NoteEncoder
-from nclib.models.heads.prompt import PromptHead, SlotReader
+from nclib.models.heads.prompt import PromptHead
 from nclib.models.heads.reranker import Reranker
+from nclib.params import OPEN
 from nclib.workbook import Workbook
 
 
@@ -22,13 +23,13 @@ class Preflight:
         """The backbone loads, and its tokenizer suits each head. This needs no data."""
         for stage in self.workbook.labels.values():
             for head in [] if stage.done else set(stage.settings["heads"]):
-                SlotReader(self._backbone, head)
+                heads.build(head, self._backbone, ["a label"])
 
     def prompts(self, task: str, descriptions: Sequence[str]) -> None:
         """The task's longest prompt leaves room for a note."""
         settings = self.workbook.labels[task].settings
         encoder = self._backbone.stretched(settings["max_length"])
-        if task == "full":
+        if task == OPEN:
             Reranker(encoder, "linear", settings["slots"], settings["name_words"]).names(descriptions)
         else:
             PromptHead(encoder, descriptions, "linear")

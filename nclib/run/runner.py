@@ -131,7 +131,7 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
         print(f"Results: {workbook.results.folder / 'metrics.csv'}")
     if workbook.coder.done:
         print(f"Coder: {workbook.coder.folder}")
-    elif "full" in workbook.tasks and not workbook.retriever.matches_spans:
+    elif workbook.retriever.is_planned and not workbook.retriever.matches_spans:
         print("No coder: that needs retriever.method=spans, and no retriever.candidates_path.")
     print(f"Executed notebooks: {params.out / 'notebooks'}")
     print(f"Report: {report_path}")

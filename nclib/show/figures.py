@@ -118,6 +118,19 @@ def matrix(
     return figure
 
 
+def similarities(matrices: Mapping[str, np.ndarray], title: str, x_label: str, y_label: str) -> Figure:
+    """Draw matrices of cosines side by side, on one colour scale."""
+    figure, each = panels(len(matrices), title, width=4, height=3.8)
+    reach = max(np.abs(values).max() for values in matrices.values())
+    for (name, values), panel in zip(matrices.items(), each, strict=True):
+        image = panel.imshow(values, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        panel.set(
+            title=name, xlabel=x_label, ylabel=y_label, xticks=range(len(values)), yticks=range(len(values))
+        )
+    figure.colorbar(image, ax=each, label="cosine")
+    return figure
+
+
 def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     """A panel for each metric and a colour for each run. Dev is dashed and marked."""
     names = list(dict.fromkeys(name for history in histories.values() for name in history["metric"]))

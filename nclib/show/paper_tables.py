@@ -11,11 +11,12 @@ import pandas as pd
 from nclib.data import audit, sources
 from nclib.data.sources.lists import COUNTS, SPLITS
 from nclib.data.tasks import Task
-from nclib.evaluation import comparisons, metrics
+from nclib.evaluation import BASELINES, comparisons, metrics
+from nclib.params import OPEN
 from nclib.show import published, schedule_tables, tables
 from nclib.show.tables import Table
+from nclib.show.titles import title_of
 from nclib.workbook import TASKS, Workbook
-from nclib.workbook.finetunings import BASELINES, title_of
 
 METRICS = {
     "top50": ["macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5"],
@@ -66,7 +67,7 @@ class Results:
             self._sizes(),
             self._macro_f1s(),
             self._differences(),
-            *(self._open_set() if "full" in names else []),
+            *(self._open_set() if OPEN in names else []),
             *(self._groups(name, by) for name in names for by in GROUPS),
             *schedule_tables.grids(self.workbook),
             self._audit(),
@@ -76,7 +77,7 @@ class Results:
         """What `notecontrast run` prints at its end, under the names of `metrics.csv`."""
         parts = []
         for name in self.workbook.tasks:
-            columns = _FULL_HEADLINE if name == "full" else tables.HEADLINE
+            columns = _FULL_HEADLINE if name == OPEN else tables.HEADLINE
             cells = tables.summary(self.read("metrics", name), "test", columns).reset_index()
             parts.append(tables.markdown(Table(name, self._about(name), cells)))
         where = "All the tables are in tables.md and tables.tex, beside metrics.csv."
@@ -92,7 +93,7 @@ class Results:
         is_altered = params.data.lists and not self.workbook.data.facts["lists_are_published"]
         if is_altered and not sources.is_simulated(params.data):
             line += "The list files are not the literature's, so its scores do not compare. "
-        if name != "full":
+        if name != OPEN:
             return line + f"Labels left out of macro AUC: {(~metrics.has_auc(task.gold('test'))).sum()}."
         origin = "a file" if params.retriever.candidates_path else "the built-in first stage"
         line += f"Each note has {params.retriever.candidates} candidates from {origin}"
@@ -119,7 +120,7 @@ class Results:
                 " Published rows are copied from the NoteContrast paper and were not run here. Their "
                 "macro F1 is not always ours: that of MSMN, KEPT and PLM-ICD is macro_f1_harmonic."
             )
-            caption += " The published re-rankers had MSMN's candidates." if name == "full" else ""
+            caption += " The published re-rankers had MSMN's candidates." if name == OPEN else ""
         number, text_columns = TASKS.index(name) + 1, cells.shape[1] - ours.shape[1]
         return Table(
             f"table_{number}", caption, cells, number, text_columns, "Source" if "Source" in cells else None
@@ -157,8 +158,8 @@ class Results:
         return Table("macro_f1s", caption, cells, text_columns=2, rule_at="Task")
 
     def _open_set(self) -> list[Table]:
-        workbook, task = self.workbook, self.tasks["full"]
-        cells = tables.summary(self.read("metrics", "full"), "test", _OPEN_SET, percent=True)
+        workbook, task = self.workbook, self.tasks[OPEN]
+        cells = tables.summary(self.read("metrics", OPEN), "test", _OPEN_SET, percent=True)
         cells = cells.rename(index=title_of, columns=_heading).reset_index(names="Model")
         gold = task.positives["test"].sum(0)
         caption = (

@@ -39,7 +39,7 @@ _ROWS = {
         NoteContrast 8k ICD             | 11.9 ± 0.3  | 60.7 ± 0.03 | 77.8 ± 0.1  | 62.2 ± 0.1
     """,
 }
-TIMES = {  # on eight A100s; by the model's name, and else by the length in it
+TIMES: dict[str, dict] = {  # on eight A100s; by the model's name, and else by the tokens that it reads
     "pretraining": {
         "code_encoder": "about 4 days",
         "notelm_4k": "about a day",
@@ -47,9 +47,9 @@ TIMES = {  # on eight A100s; by the model's name, and else by the length in it
         "notecontrast_8k": "5 days",
         "notecontrast_8k_icd": "under 5 minutes",
     },
-    "top50": {"4k": "1 hour", "8k": "2 hours"},
-    "rare50": {"4k": "25 minutes", "8k": "50 minutes"},
-    "full": {"8k": "20 hours"},
+    "top50": {4096: "1 hour", 8192: "2 hours"},
+    "rare50": {4096: "25 minutes", 8192: "50 minutes"},
+    "full": {8192: "20 hours"},
 }
 
 

@@ -15,10 +15,10 @@ from nclib.data import audit
 from nclib.show import figures, method_figure
 from nclib.show.explorer import page
 from nclib.show.explorer.spaces import Spaces
+from nclib.show.titles import title_of
 from nclib.stages import Stage
 from nclib.system import files
 from nclib.workbook import Workbook
-from nclib.workbook.finetunings import model_of, title_of
 
 _STYLE = """<style>
 body { max-width: 1150px; margin: 2em auto; padding: 0 1em; font: 15px/1.5 system-ui, sans-serif; }
@@ -123,7 +123,7 @@ def _curves(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
             if stage.folder.name != f"seed_{workbook.params.seeds[0]}":
                 continue
             title += f" on {stage.folder.parent.parent.name}, seed {stage.seed}"
-        groups.setdefault(title, {})[title_of(model_of(stage))] = stage.history
+        groups.setdefault(title, {})[title_of(stage.model)] = stage.history
     for title, histories in groups.items():
         yield _drawn(figures.curves(histories, f"{title} ({workbook.data_name})"), f"Curves of {title}")
 

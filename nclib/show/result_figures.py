@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from nclib.show.figures import panels
-from nclib.workbook.finetunings import title_of
+from nclib.show.titles import title_of
 
 _MARKERS = "osD^vP*X<>p"
 

@@ -7,22 +7,14 @@ import numpy as np
 import pandas as pd
 
 from nclib.data import sources
-from nclib.params import Finetune, Params, RareFinetune, Rerank, Schedule
+from nclib.params import OPEN, Params, Schedule
 from nclib.show import published
 from nclib.show.tables import Table
+from nclib.show.titles import title_of
 from nclib.stages import Stage
 from nclib.workbook import TASKS, Workbook
-from nclib.workbook.finetunings import title_of
 
-_PRETRAINING = {  # stage: its section of the params
-    "code_encoder": "code_encoder",
-    "notelm_4k": "note_lm",
-    "notecontrast_4k": "contrastive_4k",
-    "notecontrast_8k": "contrastive_8k",
-    "notecontrast_8k_icd": "descriptions",
-}
 _PAPER = Params(out=Path())  # the defaults are the paper's
-_PAPER_FINETUNING = {"top50": Finetune(), "rare50": RareFinetune(), "full": Rerank()}
 
 
 def backbone(workbook: Workbook) -> str:
@@ -32,11 +24,7 @@ def backbone(workbook: Workbook) -> str:
 
 
 def _settings(params: Params, schedule: Schedule, model: str) -> dict[str, str]:
-    if model == "code_encoder":
-        dropout, length = params.code_encoder.dropout, params.code_encoder.max_length
-    else:
-        dropout = params.backbone.dropout
-        length = (params.contrastive_8k if "8k" in model else params.note_lm).max_length
+    dropout = (params.code_encoder if model == "code_encoder" else params.backbone).dropout
     return {
         "Dropout": f"{dropout:g}",
         "Warmup steps": f"{schedule.warmup_steps:,}",
@@ -51,7 +39,7 @@ def _settings(params: Params, schedule: Schedule, model: str) -> dict[str, str]:
         "Adam beta 1": "0.9",
         "Adam beta 2": "0.999",
         "Gradient clipping": "1",
-        "Maximum sequence length": f"{length:,}",
+        "Maximum sequence length": f"{params.max_length(model):,}",
     }
 
 
@@ -90,12 +78,13 @@ def _table(workbook: Workbook, number: int, caption: str, columns: dict, stages:
 
 def pretraining(workbook: Workbook) -> Table:
     params, columns = workbook.params, {}
-    bases = ["RoBERTa, untrained", backbone(workbook), *map(title_of, list(_PRETRAINING)[1:-1])]
-    for (model, section), base in zip(_PRETRAINING.items(), bases, strict=True):
-        column = {"Base model": base} | _settings(params, getattr(params, section), model)
-        column |= _what_happened([getattr(workbook, model)])
+    bases = ["RoBERTa, untrained", backbone(workbook), *map(title_of, list(workbook.pretrained)[1:-1])]
+    for (model, stage), base in zip(workbook.pretrained.items(), bases, strict=True):
+        assert stage.training
+        column = {"Base model": base} | _settings(params, stage.training.schedule, model)
+        column |= _what_happened([stage])
         if published.applies(workbook):
-            theirs = _settings(_PAPER, getattr(_PAPER, section), model)
+            theirs = _settings(_PAPER, type(stage.training.schedule)(), model)
             column = _beside(column, theirs, published.TIMES["pretraining"][model])
         columns[model] = column
     histories = params.data.histories
@@ -105,35 +94,35 @@ def pretraining(workbook: Workbook) -> Table:
         f"histories, which in the paper are private, are from {source}."
     )
     caption += " The published NoteLM starts from BioLM." if published.applies(workbook) else ""
-    return _table(workbook, 4, caption, columns, [getattr(workbook, model) for model in _PRETRAINING])
+    return _table(workbook, 4, caption, columns, list(workbook.pretrained.values()))
 
 
 def finetuning(workbook: Workbook, task: str) -> Table:
     params, columns = workbook.params, {}
-    coders = [coder for coder in workbook.reported(task) if coder.trained]
-    for model, coder in {coder.model: coder for coder in coders}.items():
-        column = _settings(params, coder.chosen_schedule, model)
-        column |= _what_happened([each.stage for each in coders if each.model == model])
-        time = published.TIMES[task].get("8k" if "8k" in model else "4k")
-        if published.applies(workbook) and time and not coder.span_window:
-            column = _beside(column, _settings(_PAPER, _PAPER_FINETUNING[task], model), time)
+    finetunings = [tuned for tuned in workbook.reported(task) if tuned.trained]
+    for model, tuned in {tuned.model: tuned for tuned in finetunings}.items():
+        column = _settings(params, tuned.chosen_schedule, tuned.pretrained)
+        column |= _what_happened([each.stage for each in finetunings if each.model == model])
+        time = published.TIMES[task].get(_PAPER.max_length(tuned.pretrained))
+        if published.applies(workbook) and time and not tuned.span_window:
+            column = _beside(column, _settings(_PAPER, type(tuned.schedule)(), tuned.pretrained), time)
         columns[model] = column
     caption = f"Fine-tuning on task {task}, for one seed ({workbook.data_name})."
-    if task == "full":
+    if task == OPEN:
         caption += f" A batch is of prompts, each with {params.rerank.slots} of a note's candidates."
-    if any(coder.search for coder in coders):
+    if any(tuned.search for tuned in finetunings):
         caption += " A grid chose the learning rate and weight decay on dev."
-    return _table(workbook, 5 + TASKS.index(task), caption, columns, [coder.stage for coder in coders])
+    return _table(workbook, 5 + TASKS.index(task), caption, columns, [tuned.stage for tuned in finetunings])
 
 
 def grids(workbook: Workbook) -> list[Table]:
     """One table of every trial, if there are any."""
     seed = workbook.params.seeds[0]
     rows = [
-        (coder.task, title_of(coder.model), f"{rate:.2e}", f"{decay:g}", f"{100 * auc:.2f}", "yes" * chosen)
-        for coder in workbook.finetunings(seed)
-        if coder.search
-        for rate, decay, auc, chosen in coder.search.table().itertuples(index=False)
+        (tuned.task, title_of(tuned.model), f"{rate:.2e}", f"{decay:g}", f"{100 * auc:.2f}", "yes" * chosen)
+        for tuned in workbook.finetunings(seed)
+        if tuned.search
+        for rate, decay, auc, chosen in tuned.search.table().itertuples(index=False)
     ]
     cells = pd.DataFrame(
         rows, columns=["Task", "Model", "Learning rate", "Weight decay", "Dev AUC", "Chosen"]

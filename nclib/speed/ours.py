@@ -12,9 +12,10 @@ from nclib.data.tokens import Tokens
 from nclib.models import backbones
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, NoteEncoder
-from nclib.models.heads.prompt import PromptCoding, PromptHead
+from nclib.models.heads.prompt import PromptHead
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
+from nclib.objectives.multilabel import MultiLabel
 from nclib.speed.workloads import (
     CODES,
     CODES_IN_AN_ENCOUNTER,
@@ -84,7 +85,7 @@ def random_tokens(lengths: np.ndarray, vocabulary: int) -> list[Tokens]:
 def objective(workload: Workload, model: Any, size: Size, lengths: np.ndarray, token_budget: int) -> Any:
     examples = random_tokens(lengths, CODES if workload.reads_codes else size.vocabulary)
     if workload.prompted:
-        return PromptCoding(model, examples, np.eye(len(examples), LABELS, dtype=bool), token_budget)
+        return MultiLabel(model, examples, np.eye(len(examples), LABELS, dtype=bool), token_budget)
     if workload.is_contrastive:
         code_sets = random_tokens(np.full(len(lengths), CODES_IN_AN_ENCOUNTER), CODES)
         return Contrastive(model, examples, code_sets, SOFTMAX, token_budget, MASK_RATE)

@@ -18,7 +18,7 @@ import torch
 
 from nclib.errors import OUT_OF_MEMORY
 from nclib.models import devices
-from nclib.models.heads import prompt as prompts
+from nclib.objectives import multilabel
 from nclib.params import Compute, Schedule
 from nclib.speed import baselines, ours
 from nclib.speed.workloads import CODES, LABEL_TOKENS, LABELS, Workload, useful_flops
@@ -103,7 +103,7 @@ def _stepper(trial: Trial, objective: Any, optimizer: Any, device: torch.device)
     workers = devices.workers(trial.compute, device)
     if not trial.workload.trains:
         if trial.system == "ours":
-            return partial(prompts.predict, objective.model, objective.notes, trial.batch)
+            return partial(multilabel.predict, objective.model, objective.notes, trial.batch)
         everything = prepared_batches(
             objective, (Batch(list(range(len(objective))), 0) for _ in count()), workers
         )

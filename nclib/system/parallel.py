@@ -7,7 +7,8 @@ DistributedDataParallel wrapper sums inside a backward pass, and ranks differ in
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # stages ask for the rank, and the command line should start without torch
@@ -32,6 +33,16 @@ def local_rank() -> int:
 
 def local_world_size() -> int:
     return _from_torchrun("LOCAL_WORLD_SIZE", 1)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Act as the only rank inside the block."""
+    run = os.environ.pop("TORCHELASTIC_RUN_ID", None)
+    try:
+        yield
+    finally:
+        os.environ.update({} if run is None else {"TORCHELASTIC_RUN_ID": run})
 
 
 def cores() -> int:
@@ -76,7 +87,7 @@ def barrier() -> None:
 
 
 def all_gather(share: Tensor, size: int) -> Tensor:
-    """[size, ...] from every rank's rows, for a loss that each rank computes whole and divides by `world_size()`.
+    """Gather [size, ...] from all ranks, for a loss that each computes whole and divides by `world_size()`.
 
     Only this rank's rows pass a gradient back, so it is multiplied by `world_size()` again.
     """

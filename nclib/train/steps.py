@@ -65,6 +65,17 @@ def batches(examples: int, batch_size: int, seed: int, skipped: int = 0) -> Iter
         first = 0
 
 
+@parallel.alone()
+def batch_loss(objective: Objective, seed: int = 0) -> Tensor:
+    """Return the loss of all the objective's examples as one batch, to check it against an equation."""
+    terms = []
+    for loss in objective.losses(objective.prepare(Batch(list(range(len(objective))), seed))):
+        loss.value.backward()  # a later term may need this one's gradient
+        terms.append(loss.value.detach())
+    objective.model.zero_grad()
+    return torch.stack(terms).sum()
+
+
 def learning_rate(step: int, schedule: Schedule) -> float:
     """Linear warm-up, then linear decay; steps count from 1, and none has a rate of zero."""
     if step <= schedule.warmup_steps:

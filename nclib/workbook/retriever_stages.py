@@ -1,77 +1,76 @@
-"""The stages that give the task full its candidates: span matching, ridge, or a file."""
+"""The stages that give the task full its candidates: from the span matcher, from ridge, or from a file."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from nclib.coder import candidates
+from nclib.coder import MATCHER, candidates
 from nclib.data.sources import archive
-from nclib.params import Matching, Params
-from nclib.stages import Stage, digest
-from nclib.workbook.finetunings import FIRST_STAGE, MATCHER
+from nclib.evaluation import RETRIEVER
+from nclib.params import OPEN, Matching
+from nclib.stages import Stage, Training, digest
+
+if TYPE_CHECKING:
+    from nclib.workbook import Workbook
 
 NOTEBOOK = "06_retriever"
 
 
 class RetrieverStages:
-    def __init__(
-        self,
-        params: Params,
-        stage: Callable[..., Stage],
-        inputs: Sequence[Stage],
-        starts: Mapping[str, Stage],
-        is_planned: bool,
-    ) -> None:
-        self._params, self._stage, self._inputs, self._starts = params, stage, inputs, starts
-        self._is_planned, retriever = is_planned, params.retriever
-        self.matches_spans = is_planned and retriever.method == "spans" and not retriever.candidates_path
+    def __init__(self, workbook: "Workbook", labels: Stage) -> None:
+        self._workbook, self._inputs, params = (
+            workbook,
+            (workbook.data, workbook.tokens, labels),
+            workbook.params,
+        )
+        self.is_planned, retriever = OPEN in workbook.tasks, params.retriever
+        self.matches_spans = self.is_planned and retriever.method == "spans" and not retriever.candidates_path
+        ranking = retriever.model_dump(include={"candidates", "denied"})
         self.matcher = self._matcher(MATCHER, params.matching)
-        self.ablations = {
-            name: self._matcher(f"ablations/{name}", params.ablation(name))
+        self.ablations = {  # each also ranks dev
+            name: self._matcher(f"ablations/{name}", params.ablation(name), **ranking)
             for name in (params.ablations if self.matches_spans else ())
         }
-        for ablation in self.ablations.values():  # it also ranks dev
-            ablation.settings |= self._ranking()
-        self.candidates = self._first_stage()
+        if self.matches_spans:
+            self.candidates = self._stage(RETRIEVER, ranking, self.matcher)
+        elif self.is_planned and retriever.candidates_path:
+            self.candidates = self._stage(RETRIEVER, {"candidates": retriever.candidates})
+            self.candidates.notebook = "01_data"  # so that what is wrong with the file shows before training
+            files = set(map(archive.holder, candidates.find(retriever.candidates_path)))
+            self.candidates.source_digest = digest(files)
+        else:
+            self.candidates = self._stage(
+                RETRIEVER, retriever.model_dump(include={"candidates", "terms", "folds"})
+            )
+        self.candidates.task = OPEN
 
     def stages(self) -> list[Stage]:
         if self.matches_spans:
             return [self.matcher, self.candidates, *self.ablations.values()]
-        return [self.candidates] if self._is_planned else []
+        return [self.candidates] if self.is_planned else []
 
     def ablation(self) -> pd.DataFrame:
-        """Dev's scores, a row for each change: first those to the ranking, then the params' `ablations`."""
-        rows = pd.read_csv(self.candidates.require() / "ablation.csv", index_col="change")
+        """Return dev's scores, a row for each change to the ranking and then for each of `ablations`."""
+        rows, params = (
+            pd.read_csv(self.candidates.require() / "ablation.csv", index_col="change"),
+            self._workbook.params,
+        )
         for name, stage in self.ablations.items():
-            changes = self._params.ablation(name).model_dump(include=set(self._params.ablations[name]))
+            changes = params.ablation(name).model_dump(include=set(params.ablations[name]))
             title = ", ".join(f"matching.{key}: {json.dumps(value)}" for key, value in changes.items())
             rows.loc[title.replace('"', "") or name] = pd.Series(stage.facts["dev"])
         return rows
 
-    def _make(self, name: str, notebook: str, settings: dict, *needs: Stage) -> Stage:
-        seed = self._params.pretraining_seed
-        return self._stage(f"full/{name}", notebook, settings, *self._inputs, *needs, seed=seed)
+    def _stage(self, name: str, settings: dict, *needs: Stage, **about: Any) -> Stage:
+        seed = self._workbook.params.pretraining_seed
+        return self._workbook.stage(
+            f"{OPEN}/{name}", NOTEBOOK, settings, *self._inputs, *needs, seed=seed, **about
+        )
 
-    def _matcher(self, name: str, matching: Matching) -> Stage:
+    def _matcher(self, name: str, matching: Matching, **more: Any) -> Stage:
+        settings, training = matching.settings() | more, Training(matching, "spans")
         if matching.start == "backbone":
-            return self._make(
-                name, NOTEBOOK, matching.settings() | {"backbone": self._params.backbone.settings()}
-            )
-        return self._make(name, NOTEBOOK, matching.settings(), self._starts[matching.start])
-
-    def _ranking(self) -> dict:
-        return self._params.retriever.model_dump(include={"candidates", "denied"})
-
-    def _first_stage(self) -> Stage:
-        """A file of candidates is read in 01_data, so that what is wrong with it shows before training."""
-        retriever = self._params.retriever
-        if self.matches_spans:
-            return self._make(FIRST_STAGE, NOTEBOOK, self._ranking(), self.matcher)
-        if retriever.candidates_path is None or not self._is_planned:
-            return self._make(
-                FIRST_STAGE, NOTEBOOK, retriever.model_dump(include={"candidates", "terms", "folds"})
-            )
-        stage = self._make(FIRST_STAGE, "01_data", {"candidates": retriever.candidates})
-        stage.source_digest = digest(set(map(archive.holder, candidates.find(retriever.candidates_path))))
-        return stage
+            settings["backbone"] = self._workbook.params.backbone.settings()
+            return self._stage(name, settings, training=training)
+        return self._stage(name, settings, self._workbook.pretrained[matching.start], training=training)

@@ -24,11 +24,11 @@ def ranking(signal):
 def test_a_reranker_is_kept_if_it_helps_and_else_the_ranking_is_the_first_stages():
     first, positives = ranking(1.5), csr_array(TRUTH)
     answers = blending.reranker_logits(first, helper := ranking(1.5), depth=None)
-    mix, gain = blending.choose(first, answers, positives)
-    maps = [one.average_precisions(positives).mean() for one in (first, helper, mix.ranking(first, answers))]
+    mix, gain = blending.fit(first, answers, positives)
+    maps = [one.average_precisions(positives).mean() for one in (first, helper, mix.rerank(first, answers))]
     assert maps[2] - maps[0] == pytest.approx(gain["dev_map_gain"]) and maps[2] > max(maps[:2]) + 0.05
     for useless in (ranking(0).scores_of(first), ranking(-2).scores_of(first)):
-        assert blending.choose(first, useless, positives)[0].ranking(first, useless) is first
+        assert blending.fit(first, useless, positives)[0].ranking(first, useless) is first
 
 
 def test_average_precisions_equal_those_of_the_metrics():

@@ -98,7 +98,9 @@ def test_packed_spans_equal_the_mean_of_their_tokens_in_a_passage_read_alone():
     with torch.no_grad():
         states = [model.eval().encoder(pack([passage])) for passage in note.passages]
     plain = [states[at][low:high].mean(0) for at, (low, high) in zip(note.passage, note.tokens, strict=True)]
-    torch.testing.assert_close(model.embed_spans(note), F.normalize(torch.stack(plain)), atol=1e-5, rtol=0)
+    torch.testing.assert_close(
+        model.embed(reading.spans([note])), F.normalize(torch.stack(plain)), atol=1e-5, rtol=0
+    )
 
 
 def test_the_search_in_blocks_equals_every_name_against_every_span(monkeypatch):

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nclib.models import devices, layers
-from nclib.models.heads.prompt import PromptCoding, PromptHead
+from nclib.models.heads.prompt import PromptHead
 from nclib.models.kernels import flash, vocabulary_loss
 from nclib.objectives import contrastive
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
+from nclib.objectives.multilabel import MultiLabel
 from nclib.params import Compute
 from nclib.train import steps
 from nclib.train.steps import Batch
@@ -32,7 +33,7 @@ def objectives(token_budget=1500, dropout=0.0):
         "codes": MaskedLM(codes, code_sets, 0.2, token_budget),
         "notes": MaskedLM(notes, texts, 0.2, token_budget),
         "pairs": Contrastive(dual, texts, code_sets, 4, token_budget, 0.2),
-        "prompts": PromptCoding(coder, texts, np.eye(4, 2, dtype=bool), token_budget),
+        "prompts": MultiLabel(coder, texts, np.eye(4, 2, dtype=bool), token_budget),
     }
 
 

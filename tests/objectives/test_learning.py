@@ -9,10 +9,11 @@ from conftest import CODES, random_note, schedule, tiny_codes, tiny_dual, tiny_n
 
 from nclib.data.tokens import Tokens
 from nclib.evaluation import metrics
-from nclib.models.heads import prompt as prompts
-from nclib.models.heads.prompt import PromptCoding, PromptHead
+from nclib.models.heads.prompt import PromptHead
+from nclib.objectives import multilabel
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
+from nclib.objectives.multilabel import MultiLabel
 from nclib.train.loop import fit
 
 BUDGET = 10_000
@@ -86,7 +87,7 @@ def mentions(model, count, shuffled, seed):
         " ".join(rng.permutation(np.where(row, NAMES, rng.choice(["x", "y", "z"], 4)))) for row in targets
     ]
     notes = [model.encoder.tokenize(text) for text in texts]
-    return PromptCoding(model, notes, rng.permutation(targets) if shuffled else targets, BUDGET)
+    return MultiLabel(model, notes, rng.permutation(targets) if shuffled else targets, BUDGET)
 
 
 @pytest.mark.parametrize(("head", "window"), HEADS)
@@ -94,8 +95,8 @@ def test_prompt_heads_overfit_a_handful(head, window):
     model = PromptHead(tiny_notes(), NAMES, head, window)
     notes = [random_note(model.encoder, 12, seed) for seed in range(6)]
     targets = np.random.default_rng(0).random((6, 4)) < 0.5
-    fit(PromptCoding(model, notes, targets, BUDGET), schedule(200, 6), 0)
-    assert metrics.micro_f1(targets, prompts.predict(model, notes, BUDGET) > 0) == 1
+    fit(MultiLabel(model, notes, targets, BUDGET), schedule(200, 6), 0)
+    assert metrics.micro_f1(targets, multilabel.predict(model, notes, BUDGET) > 0) == 1
 
 
 @pytest.mark.parametrize(("head", "window"), HEADS)

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from nclib.errors import UserError
 from nclib.models.heads import prompt as prompts
-from nclib.models.heads.prompt import Prompt, PromptCoding, PromptHead
+from nclib.models.heads.prompt import Prompt, PromptHead
+from nclib.objectives import multilabel
+from nclib.objectives.multilabel import MultiLabel
 from nclib.train.steps import Batch
 
 DESCRIPTIONS = ["Fever, unspecified", "Cough", "Low back pain", "Edema [MASK]"]
@@ -32,7 +34,7 @@ def test_pitfall_25_each_slot_follows_its_own_label_however_long_the_note(descri
 def test_pitfall_25_logits_come_from_the_slots_of_their_own_note():
     model = PromptHead(ENCODER, DESCRIPTIONS, "linear").eval()
     notes = [random_note(ENCODER, length, length) for length in (90, 5, 20)]
-    for note, logits in zip(notes, prompts.predict(model, notes, 130), strict=True):
+    for note, logits in zip(notes, multilabel.predict(model, notes, 130), strict=True):
         batch = ENCODER.pack([model.prompt.before(note)])
         expected = model.linear(ENCODER(batch)[batch.ids == ENCODER.mask_id])[:, 0]
         np.testing.assert_allclose(logits, expected, atol=1e-5)
@@ -41,7 +43,7 @@ def test_pitfall_25_logits_come_from_the_slots_of_their_own_note():
 def test_pitfall_25_span_scores_move_with_their_labels():
     notes = [random_note(ENCODER, 40)]
     forwards, backwards = (
-        prompts.predict(PromptHead(ENCODER, order, "linear", 3), notes, 1000)
+        multilabel.predict(PromptHead(ENCODER, order, "linear", 3), notes, 1000)
         for order in (DESCRIPTIONS, DESCRIPTIONS[::-1])
     )
     assert len(np.unique(forwards)) == 4
@@ -81,7 +83,7 @@ def test_a_batch_in_chunks_has_the_gradients_of_the_whole(head, window):
     model = PromptHead(tiny_notes(), DESCRIPTIONS, head, window)
     notes = [random_note(model.encoder, length, length) for length in (80, 9, 30)]
     targets, batch = np.eye(3, 4, dtype=bool), Batch([2, 0, 1], seed=0)
-    whole, chunked = (gradients(PromptCoding(model, notes, targets, budget), batch) for budget in (1000, 1))
+    whole, chunked = (gradients(MultiLabel(model, notes, targets, budget), batch) for budget in (1000, 1))
     torch.testing.assert_close(whole, chunked, atol=1e-5, rtol=1e-3)
 
 

@@ -17,9 +17,10 @@ from test_label_attention import objective as attending
 from nclib.cli import main
 from nclib.coder.catalogue import Catalogue
 from nclib.errors import UserError
-from nclib.models.heads.prompt import PromptCoding, PromptHead
+from nclib.models.heads.prompt import PromptHead
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
+from nclib.objectives.multilabel import MultiLabel
 from nclib.params import profiles
 from nclib.run import jobs, launch
 from nclib.system import parallel
@@ -57,7 +58,7 @@ def step_results():
         "words": MaskedLM(tiny_notes(), notes, 0.2, BUDGET),
         "pairs": Contrastive(dual, notes, code_sets, 7, BUDGET, 0.2),
         "descriptions": Contrastive(tiny_dual(), notes, code_sets, 7, BUDGET),
-        "prompts": PromptCoding(coder, notes, np.eye(7, 2, dtype=bool), BUDGET),
+        "prompts": MultiLabel(coder, notes, np.eye(7, 2, dtype=bool), BUDGET),
         "spans": matching(few_codes(), 7, BUDGET),
         "labels": attending(BUDGET, 7),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ import torch
 from nclib import icd
 from nclib.data import cohort, sequences, shards
 from nclib.errors import UserError
-from nclib.evaluation import alignment
 from nclib.models import checkpoints, devices
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder
@@ -25,6 +25,19 @@ MASK = "?"
 _TEXTS_AT_ONCE = 8192
 
 
+def model_at(workbook: Workbook, stage: str) -> DualEncoder:
+    """Load a contrastive stage's model, or for "before" the two encoders under untrained projection heads."""
+
+    def load(name: str) -> Any:
+        return checkpoints.load(workbook.pretrained[name].require(), name)
+
+    if stage != "before":
+        return devices.place(load(stage), workbook.params.compute)
+    encoders = load("notelm_4k"), load("code_encoder")
+    torch.manual_seed(workbook.params.pretraining_seed)
+    return devices.place(DualEncoder(*encoders).eval(), workbook.params.compute)
+
+
 class Live:
     def __init__(self, workbook: Workbook) -> None:
         self.workbook, self.spaces = workbook, Spaces.read(workbook.explorer.require())
@@ -35,7 +48,7 @@ class Live:
         if stage not in STAGES:
             raise UserError(f"stage: expected one of {', '.join(STAGES)}, got {stage!r}")
         if stage not in self._models:
-            self._models[stage] = alignment.model_at(self.workbook, stage)
+            self._models[stage] = model_at(self.workbook, stage)
         return self._models[stage]
 
     @cached_property

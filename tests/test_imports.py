@@ -1,0 +1,58 @@
+"""Imports point one way: down this list, which docs/code.md draws."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nclib
+
+LAYERS = """__init__ cli compat run speed show workbook coder evaluation objectives train models data stages
+            icd params system errors""".split()  # noqa: SIM905
+ROOT = Path(nclib.__file__).parent
+
+
+def imported(source):
+    """Return the packages of nclib that some code imports, in functions and for type checkers too."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "a relative import would escape this test"
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    return {name.split(".")[1] for name in names if name.startswith("nclib.")}
+
+
+def test_every_spelling_of_an_import_is_seen():
+    source = "import nclib.run.jobs\nfrom nclib import icd\ndef f():\n    from nclib.show.tables import Table"
+    assert imported(source) == {"run", "icd", "show"}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_package_imports_only_from_those_below_it(layer):
+    paths = [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/**/*.py")]
+    allowed = set(LAYERS[LAYERS.index(layer) :])
+    assert paths and not {path: above for path in paths if (above := imported(path.read_text()) - allowed)}
+
+
+def test_every_package_has_a_place():
+    assert {path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")} == set(LAYERS)
+
+
+def test_loading_an_encoder_imports_no_file_reader_and_nothing_that_trains():
+    code = "import sys, nclib.models.checkpoints; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    unwanted = (
+        "nclib.data.sources",
+        "nclib.train",
+        "nclib.evaluation",
+        "nclib.workbook",
+        "duckdb",
+        "datasets",
+    )
+    assert "nclib.models.encoders" in loaded and not [
+        one for one in loaded.split() if one.startswith(unwanted)
+    ]
