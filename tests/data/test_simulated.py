@@ -32,7 +32,7 @@ def read(folder, table):
     return pd.read_csv(folder / f"{table}.csv.gz", dtype=str)
 
 
-def token_ids(text):
+def words(text):
     """Words and marks outside placeholders: a lower bound on the tokens of a BERT tokenizer."""
     return re.findall(r"\w+|\S", re.sub(r"\[\*\*.*?\*\*\]", "", text))
 
