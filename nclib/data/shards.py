@@ -1,15 +1,13 @@
-"""The notes table as memory-mapped token shards, in the folder layout of `datasets`."""
+"""The notes table as memory-mapped token shards: an Arrow file that `datasets` opens."""
 
-import json
 import shutil
-import time
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import datasets
 import numpy as np
@@ -17,54 +15,38 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nclib.data import cohort, preparation
+from nclib.data import cohort
 from nclib.data.tokenizing import BatchTokenizer
 from nclib.data.tokens import Tokens
-from nclib.models.encoders import NoteEncoder
 from nclib.system import parallel
+from nclib.system.reporting import Report, throttled
 
 _BATCH_BYTES = 16_000_000  # of text. A larger batch repeats more of its words, and takes more memory.
 _BATCHES_AT_ONCE = 6  # and within each, the tokenizer uses every core
 _FILE = "data-00000-of-00001.arrow"
-
+_TEXT_COLUMNS = ("note_id", "patient_id", "encounter_id", "category", "split")
 FEATURES = datasets.Features(
-    {
-        name: datasets.Value("string")
-        for name in ("note_id", "patient_id", "encounter_id", "category", "split")
-    }
+    {name: datasets.Value("string") for name in _TEXT_COLUMNS}
     | {"summary": datasets.Value("bool"), "length": datasets.Value("int64")}
     | {"input_ids": datasets.List(datasets.Value("int32"))}
 )
 
-datasets.disable_progress_bars()
 
-
-def write(tables: Path, tokenizer: Any, folder: Path, report: preparation.Report | None = None) -> None:
+def write(tables: Path, tokenizer: Any, folder: Path, report: Report | None = None) -> None:
     """Tokenize every note to its end; each stage cuts to its own length."""
     shards = folder / "shards"
     shutil.rmtree(shards, ignore_errors=True)
     shards.mkdir(parents=True)
     with cohort.open_table(tables, "notes") as file:
-        total, done, reported = file.metadata.num_rows, 0, time.monotonic()
+        total, done, progress = file.metadata.num_rows, 0, throttled(report, 15)
     with pa.ipc.new_stream(str(shards / _FILE), FEATURES.arrow_schema) as stream:
         if not total:
             stream.write_batch(pa.RecordBatch.from_pylist([], FEATURES.arrow_schema))
         for batch in _tokenized(tables, BatchTokenizer(tokenizer)):
             stream.write_batch(batch)
             done += len(batch)
-            if report and (done == total or time.monotonic() > reported + 15):
-                report(f"tokenized {done:,} of {total:,} notes")
-                reported = time.monotonic()
-    # `save_to_disk` would write the same three files, but only by copying gigabytes.
-    datasets.DatasetInfo(features=FEATURES).write_to_directory(str(shards))
-    state: dict = {"_data_files": [{"filename": _FILE}], "_fingerprint": "notes", "_split": None}
-    state |= {
-        "_format_columns": None,
-        "_format_kwargs": {},
-        "_format_type": None,
-        "_output_all_columns": False,
-    }
-    (shards / "state.json").write_text(json.dumps(state), encoding="utf-8")
+            say = report if report and done == total else progress
+            say(f"tokenized {done:,} of {total:,} notes")
 
 
 def _batches(tables: Path) -> Iterator[pa.RecordBatch]:
@@ -102,7 +84,7 @@ def _tokenized(tables: Path, tokenizer: BatchTokenizer) -> Iterator[pa.RecordBat
 
 
 class Shards:
-    """`index` has a row a note, without text; its row labels are what `words` and `Notes` take."""
+    """Every note's token ids. `index` has a row a note, whose labels `token_ids` and `Notes` take."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
@@ -117,7 +99,10 @@ class Shards:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        return cls(datasets.load_from_disk(str(folder / "shards"), keep_in_memory=False))
+        # Release 0.1 cut shards of over 500 MB into several files.
+        paths = sorted(folder.glob("shards/data-*.arrow")) or [folder / "shards" / _FILE]
+        parts = [datasets.Dataset.from_file(str(path.absolute())) for path in paths]
+        return cls(datasets.concatenate_datasets(parts))
 
     def token_ids(self, row: int) -> np.ndarray:
         chunk = bisect_right(self._starts, row) - 1
@@ -143,10 +128,14 @@ class TokenIds(Sequence[np.ndarray]):
         return self.shards.token_ids(self.rows[index])
 
 
+class _Encoder(Protocol):
+    def frame(self, token_ids: np.ndarray) -> Tokens: ...
+
+
 class Notes(Sequence[Tokens]):
     """Some rows of the shards, cut to what an encoder reads, fetched on demand."""
 
-    def __init__(self, shards: Shards, rows: Sequence[int] | np.ndarray, encoder: NoteEncoder) -> None:
+    def __init__(self, shards: Shards, rows: Sequence[int] | np.ndarray, encoder: _Encoder) -> None:
         self.shards, self.rows, self.encoder = shards, rows, encoder
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 import pickle
 
+import datasets
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -95,3 +96,13 @@ def test_codes_alone_give_empty_shards(tmp_path):
     cohort.prepare(params.Data(format="tables", path=tmp_path), tmp_path / "out")
     shards.write(tmp_path / "out", backbones.load_tokenizer(params.Backbone(name="tiny")), tmp_path)
     assert shards.Shards.open(tmp_path).rows("train").size == 0
+
+
+def test_shards_that_datasets_saved_in_several_files_open_in_order(tmp_path):
+    """Release 0.1 wrote large shards so."""
+    ids = [[row] * 100 for row in range(300)]
+    datasets.Dataset.from_dict({"input_ids": ids}).save_to_disk(tmp_path / "shards", num_shards=12)
+    packed = pickle.dumps(shards.Shards.open(tmp_path))
+    tokens = pickle.loads(packed)
+    assert len(packed) < 300 * 100
+    assert [tokens.token_ids(row).tolist() for row in range(300)] == ids
