@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from nclib.data.sources.intake import Intake, or_null, trimmed, whole
 from nclib.data.sources.lists import SPLITS
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
+from nclib.system.reporting import Report, silent
 
 if TYPE_CHECKING:  # the command line calls `find`, and should start without torch
     from nclib.data.tasks import Task
@@ -26,7 +27,6 @@ if TYPE_CHECKING:  # the command line calls `find`, and should start without tor
 
 _KEY = "retriever.candidates_path"
 _KEPT = re.compile(r"(train|dev|test)_predtop\d+\.txt$")
-_HEADLESS = re.compile(r'"?[\w.-]*\d[\w.-]*"?[\t,;| ]+"?[\w.]+"?')
 _IDS = ["encounter_id", "hadm_id", "admission_id", "admission", "_id", "id"]
 _CODE = Column("code", ["code", "icd_code", "icd9_code", "icd10_code", "label"], sql=or_null("{}"))
 _COLUMNS = [
@@ -54,22 +54,15 @@ def find(path: Path) -> list[Member]:
             "pickles and bare arrays are not read"
         )
     for file in files:
-        if not _is_headless(file):
+        if not scans.begins_with_pair(file):
             scan = reader.describe(file, _COLUMNS)
             if scan.numeric & {scan.names[place] for place in _CODE.among(scan.names)}:
                 raise UserError(f"{file}: the codes are numbers, which lose their zeros; write them as text")
     return files
 
 
-def _is_headless(file: Member) -> bool:
-    """Two columns with no header, as `notecontrast score` takes them."""
-    with archive.opened(file) as stream:
-        head = stream.read(scans.HEAD_BYTES).decode("utf-8-sig", errors="replace").strip().splitlines()
-    return scans.kind(file.name) == "CSV" and bool(head) and bool(_HEADLESS.fullmatch(head[0].strip()))
-
-
 def read(
-    run: params.Params, task: Task, scratch: Path, report: Callable[[str], None] = lambda line: None
+    run: params.Params, task: Task, scratch: Path, report: Report = silent
 ) -> tuple[dict[str, Ranking], dict[str, int]]:
     """Each split's best `retriever.candidates` codes for a note, and counts of what was left out."""
     from nclib.data import preparation
@@ -82,7 +75,7 @@ def read(
         for file in files:
             if is_kept:
                 _load_kept(intake, file, task.notes[SPLITS[files.index(file)]])
-            elif _is_headless(file):
+            elif scans.begins_with_pair(file):
                 pairs = pd.DataFrame(
                     reader.read_numbered_pairs(file), columns=["row", "encounter_id", "code"]
                 )

@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 
 from nclib import params
 from nclib.data import preparation
-from nclib.data.preparation import Report, notes
+from nclib.data.preparation import notes
 from nclib.data.sources import lists
 from nclib.data.sources.intake import CLEAN, Intake
 from nclib.errors import UserError
+from nclib.system.reporting import Report
 
 Table = Literal["notes", "codes", "splits", "histories", "lists"]
 

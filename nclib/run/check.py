@@ -13,6 +13,7 @@ from nclib.data.sources import lists
 from nclib.data.sources.intake import Intake
 from nclib.errors import UserError
 from nclib.params import Params
+from nclib.system.reporting import Report
 
 _SAMPLE = 2000  # of the long summaries, and of the other long notes, are tokenized
 _EXAMPLES = 8
@@ -31,7 +32,7 @@ _DROPPED = {
 }
 
 
-def run(params: Params, report: preparation.Report | None = None) -> dict[str, Any]:
+def run(params: Params, report: Report | None = None) -> dict[str, Any]:
     """What `--json` prints. Files that cannot be read are a UserError; all else is among the warnings."""
     data = params.data
     warnings: list[str] = []

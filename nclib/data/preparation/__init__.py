@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +16,7 @@ from nclib.data.preparation import codes, listed, notes, splits
 from nclib.data.sources.intake import Intake
 from nclib.data.sources.lists import Lists
 from nclib.system import parallel
-
-Report = Callable[[str], None]
+from nclib.system.reporting import Report, silent
 
 _MEGABYTES = 2000  # past these DuckDB spills to disk. By default it would first fill the machine.
 _THREADS = 8  # each needs memory that cannot be spilled
@@ -34,7 +33,7 @@ def workspace(folder: Path, report: Report | None = None) -> Iterator[Intake]:
     ):
         db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         db.execute("SET TimeZone = 'UTC'; SET preserve_insertion_order = false")
-        with _heartbeat(db, report or (lambda line: None)) as step:
+        with _heartbeat(db, report or silent) as step:
             try:
                 yield Intake(db, folder, step)
             except RuntimeError as error:  # DuckDB's answer to Ctrl-C

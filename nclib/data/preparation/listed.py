@@ -1,7 +1,5 @@
 """The published lists against the data: they split the patients, and their counts are checked."""
 
-from collections.abc import Callable
-
 import pyarrow as pa
 
 from nclib import params
@@ -9,18 +7,19 @@ from nclib.data import sources
 from nclib.data.sources.intake import Intake
 from nclib.data.sources.lists import COUNTS, SPLITS, Listed, Lists
 from nclib.errors import UserError
+from nclib.system.reporting import Report
 
 _RELEASES = {"caml": "MIMIC-III v1.4", "edin": "MIMIC-IV v2.2 with MIMIC-IV-Note v2.2"}
 _TYPES = [pa.string(), pa.string(), pa.string(), pa.list_(pa.string())]
 
 
-def require_notes(data: params.Data, stop: Callable[[str], None]) -> None:
+def require_notes(data: params.Data, stop: Report) -> None:
     if not sources.has_notes(data):
         advice = "; if MIMIC-IV-Note is elsewhere, set data.notes_path" if data.format == "mimic4" else ""
         stop(f"data.lists needs discharge summaries, and {data.path} has no notes{advice}")
 
 
-def place(intake: Intake, lists: Lists, stop: Callable[[str], None]) -> None:
+def place(intake: Intake, lists: Lists, stop: Report) -> None:
     """Give each listed patient a split. This needs no notes, so a wrong download shows within seconds."""
     intake.counts["lists_are_published"] = int(not lists.altered)
     if lists.altered:
@@ -43,7 +42,7 @@ def place(intake: Intake, lists: Lists, stop: Callable[[str], None]) -> None:
         stop(gap)
 
 
-def count(intake: Intake, lists: Lists, stop: Callable[[str], None]) -> None:
+def count(intake: Intake, lists: Lists, stop: Report) -> None:
     """Make the table `lists`, of the listed admissions that have a summary among the prepared notes."""
     listed = _found(intake, "listed")
     found = _found(intake, "(FROM whole_notes WHERE summary)")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from nclib.data.sources import reader
 from nclib.data.sources.archive import Member
 from nclib.data.sources.reader import Column
+from nclib.system.reporting import Report, silent
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -54,7 +55,7 @@ def whole(value: str) -> str:
 class Intake:
     db: DuckDBPyConnection
     folder: Path  # for files that are simulated
-    report: Callable[[str], None] = lambda line: None
+    report: Report = silent
     warnings: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 

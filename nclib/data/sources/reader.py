@@ -5,10 +5,8 @@ No message quotes a row, since a row can hold a note. DuckDB's own messages do, 
 
 from __future__ import annotations
 
-import csv
 import re
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -17,11 +15,10 @@ from typing import TYPE_CHECKING
 from nclib.data.sources import archive, scans
 from nclib.data.sources.archive import Member
 from nclib.errors import UserError
+from nclib.system.reporting import Report, throttled
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-Report = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -102,14 +99,12 @@ def load_table(
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal rows
-        reported = time.monotonic()
+        progress = throttled(report, 10)
         try:
             for batch in chain([first], batches):
                 scans.refuse_long_values(file, batch)
                 rows += len(batch)
-                if report and time.monotonic() > reported + 10:
-                    report(f"reading {file.name}, {rows:,} rows so far")
-                    reported = time.monotonic()
+                progress(f"reading {file.name}, {rows:,} rows so far")
                 yield batch
         except (UserError, KeyboardInterrupt) as error:
             refusals.append(error)
@@ -153,37 +148,22 @@ def read_pairs(path: Member) -> list[tuple[str, str]]:
 def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
     """As `read_pairs`, with each row's line number first."""
     lines = read_text(path).split("\n")
-    sample = [line for line in lines[:100] if line.strip()]
-    separator = max(scans.SEPARATORS + " ", key=lambda s: sum(_is_pair(_cells(line, s)) for line in sample))
-    pairs: list[tuple[int, str, str]] = []
-    titles = []
+    separator, skipped = scans.find_header(lines, _is_pair, _is_row)
+    pairs, titles = [], []
     for number, line in enumerate(lines, 1):
-        cells = _cells(line, separator)
-        if not cells:
-            continue
-        if not pairs and _is_title(cells):
+        cells = scans.cells(line, separator)
+        if cells and number <= skipped:
             titles.append(number)
         elif len(cells) == 2 and all(cells):
             pairs.append((number, cells[0], cells[1]))
-        else:
+        elif cells:
             raise UserError(f"{path}, row {number}: expected two values, an id and a code")
-    if titles and not pairs and not re.fullmatch(r'[\w "]+[\t,;|][\w "]+', sample[-1]):  # not a lone header
+    last = next(filter(str.strip, reversed(lines[:100])), "")
+    if titles and not pairs and not re.fullmatch(r'[\w "]+[\t,;|][\w "]+', last):  # not a lone header
         raise UserError(f"{path}, row {titles[0]}: expected two values, an id and a code")
     if pairs and all(_is_pair([code, name]) and not _is_pair([name, code]) for _, name, code in pairs):
         raise UserError(f"{path}, row {pairs[0][0]}: the id must come first and the code second")
     return pairs
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    """One line's values, without the spaces and the empty last columns that spreadsheets leave."""
-    if '"' in line and len(line) < scans.HEAD_BYTES:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        cells = line.split(None if separator == " " else separator)
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
 
 
 def _is_pair(cells: list[str]) -> bool:
@@ -192,7 +172,7 @@ def _is_pair(cells: list[str]) -> bool:
     return len(cells) == 2 and re.fullmatch(code, cells[1].upper()) is not None
 
 
-def _is_title(cells: list[str]) -> bool:
-    """Words, such as a title or column names. A row with an id or a code is data, however broken."""
+def _is_row(cells: list[str]) -> bool:
+    """Tell data from a title or column names: a line with an id or a code is data, however broken."""
     has_code = _is_pair(cells[:2]) and cells[1] != ""
-    return not has_code and not re.fullmatch(r"\S*\d\S*", cells[0])
+    return has_code or any(re.fullmatch(r"\S*\d\S*", name) for name in cells[:1])

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from typing import TYPE_CHECKING
 
 from nclib.data.sources import archive
@@ -30,10 +30,12 @@ HEAD_BYTES = 65_536  # the header is looked for in these
 _TOO_LONG = f"a value is longer than {NOTE_LIMIT:,} characters, the limit for a note"
 _NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 _SUFFIX = re.compile(r"\.(?:(csv|tsv|txt|psv|jsonl|ndjson|json)(?:\.gz)?|(parquet|pq))$", re.IGNORECASE)
+_PAIR = re.compile(r'"?[\w.-]*\d[\w.-]*"?[\t,;| ]+"?[\w.]+"?')
 _KEYED_LINES = 1000  # a JSON Lines file's keys are those of its first lines
 _BATCH_ROWS, _BATCH_CHARACTERS = 16_384, 8_000_000
 
 Row = tuple[int, Sequence[str | None]]  # its number, and a value for each name
+Fit = Callable[[list[str]], int]  # scores the values of a line
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def place(file: Member | str, row: int) -> str:
     return f"{file}, row {row}" + (" below the header" if headed else "")
 
 
-def describe(file: Member, fit: Callable[[list[str]], int]) -> Scan:
+def describe(file: Member, fit: Fit) -> Scan:
     """Reads only the start of the file. `fit` counts the wanted columns among a line's names."""
     if kind(file.name) == "CSV":
         return _delimited(file, fit)
@@ -116,22 +118,51 @@ def _batches(file: Member, rows: Callable[[], Iterable[Row]], places: list[int])
         yield batch(held)
 
 
-def _delimited(file: Member, fit: Callable[[list[str]], int]) -> Scan:
-    """The header is the line that names the most columns, under the separator that makes it so."""
+def cells(line: str, separator: str, is_header: bool = False) -> list[str]:
+    """Split a line into values, without the padding and the empty last columns that spreadsheets leave."""
+    if '"' in line and len(line) <= HEAD_BYTES:
+        values = next(csv.reader([line], delimiter=separator, skipinitialspace=not is_header))
+    else:
+        values = line.split(None if separator == " " else separator)
+    values = [value.strip(' "' if is_header else None) for value in values]
+    while values and not values[-1]:
+        values.pop()
+    return values
+
+
+def find_header(lines: list[str], fit: Fit, is_row: Fit | None = None) -> tuple[str, int]:
+    """Return a file's separator, and how many lines of titles and header stand above its first row.
+
+    The header is the line that `fit` scores highest, under the separator that makes it so. A file that needs
+    no header gives `is_row`: the scores of its lines then add up, and it begins at the first that is a row.
+    """
+    if is_row is None:
+        choices = product(range(1, len(lines[:20]) + 1), SEPARATORS)
+        number, separator = max(choices, key=lambda at: fit(cells(lines[at[0] - 1], at[1], is_header=True)))
+        return separator, number
+    separator = max(SEPARATORS + " ", key=lambda each: sum(fit(cells(line, each)) for line in lines[:100]))
+    return separator, next((n for n, line in enumerate(lines) if is_row(cells(line, separator))), len(lines))
+
+
+def begins_with_pair(file: Member) -> bool:
+    """Tell whether a file's first line is an id and a code, so that it has neither title nor header."""
+    first = _head(file).strip().splitlines()[:1]
+    return kind(file.name) == "CSV" and any(_PAIR.fullmatch(line.strip()) for line in first)
+
+
+def _head(file: Member) -> str:
     with archive.opened(file) as stream:
-        head = re.split(r"\r\n|\r|\n", stream.read(HEAD_BYTES).decode("utf-8-sig", errors="replace"))
+        return stream.read(HEAD_BYTES).decode("utf-8-sig", errors="replace")
+
+
+def _delimited(file: Member, fit: Fit) -> Scan:
+    head = re.split(r"\r\n|\r|\n", _head(file))
     if "\0" in head[0]:  # UTF-16, as Excel's "Unicode text" is
         raise UserError(f"{file}: {_NOT_UTF8}")
     if not "".join(head).strip():
         raise UserError(f"{file} is empty")
-    candidates = [
-        (number, separator, [name.strip(' "') for name in next(csv.reader([line], delimiter=separator), [])])
-        for number, line in enumerate(head[:20], 1)
-        for separator in SEPARATORS
-    ]
-    header_line, separator, names = max(candidates, key=lambda found: fit(found[2]))
-    while names and not names[-1]:
-        names.pop()
+    separator, header_line = find_header(head, fit)
+    names = cells(head[header_line - 1], separator, is_header=True)
     # OMOP's vocabulary comes from Athena with tabs, no quoting, and names that begin with a quote.
     quote = None if head[header_line - 1].lower().startswith("concept_id\t") else '"'
     rows = partial(_delimited_rows, file, header_line, separator, quote, len(names))
