@@ -44,7 +44,7 @@ def find(path: Path) -> list[Member]:
     members: list[Member] = [path] if is_single else list(archive.members(path).values())
     if kept := [(match[1], file) for file in members if (match := _KEPT.search(file.name))]:
         for split in SPLITS:
-            if (count := [own for own, _ in kept].count(split)) != 1:
+            if (count := [name for name, _ in kept].count(split)) != 1:
                 raise UserError(f"{_KEY}: give a folder with one mimic3_{split}_predtop50.txt, not {count}")
         return [dict(kept)[split] for split in SPLITS]
     files = [file for file in members if scans.stem(file.name)]
@@ -54,10 +54,8 @@ def find(path: Path) -> list[Member]:
             "pickles and bare arrays are not read"
         )
     for file in files:
-        if not scans.begins_with_pair(file):
-            scan = reader.describe(file, _COLUMNS)
-            if scan.numeric & {scan.names[place] for place in _CODE.among(scan.names)}:
-                raise UserError(f"{file}: the codes are numbers, which lose their zeros; write them as text")
+        if not scans.begins_with_pair(file) and _CODE.numeric_in(reader.describe(file, _COLUMNS)):
+            raise UserError(f"{file}: the codes are numbers, which lose their zeros; write them as text")
     return files
 
 
@@ -76,9 +74,8 @@ def read(
             if is_kept:
                 _load_kept(intake, file, task.notes[SPLITS[files.index(file)]])
             elif scans.begins_with_pair(file):
-                pairs = pd.DataFrame(
-                    reader.read_numbered_pairs(file), columns=["row", "encounter_id", "code"]
-                )
+                rows = reader.read_numbered_pairs(file)
+                pairs = pd.DataFrame(rows, columns=["row", "encounter_id", "code"])
                 intake.db.append("loaded", pairs.assign(file=str(file)), by_name=True)
             else:
                 intake.load("loaded", [file], _COLUMNS)
@@ -99,12 +96,8 @@ def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
             "give a table of admission and code instead"
         )
     ordered = notes.sort_values(["patient_id", "encounter_id"], key=lambda ids: ids.str.zfill(20))
-    table = {
-        "encounter_id": ordered["encounter_id"].to_numpy(),
-        "line": lines,
-        "row": range(1, len(lines) + 1),
-    }
-    intake.db.register("lines", pd.DataFrame(table))
+    rows = list(zip(ordered["encounter_id"], lines, range(1, len(lines) + 1), strict=True))
+    intake.register("lines", ["encounter_id", "line", "row"], rows, row="int64")
     query = f"""INSERT INTO loaded SELECT encounter_id, {or_null("code")}, NULL, rank, ?, row
                 FROM (SELECT *, unnest(codes) AS code, generate_subscripts(codes, 1) AS rank
                       FROM (SELECT *, string_split(line, ';') AS codes FROM lines))"""
@@ -120,17 +113,14 @@ def _give_values(intake: Intake) -> None:
     for column, sign in [("rank", "-"), ("score", "")]:
         if intake.count("loaded", f"{column} != ''"):
             value = f"{sign}TRY_CAST(replace({column}, ',', '.') AS FLOAT)"
-            intake.refuse(
-                "loaded", f"NOT coalesce(isfinite({value}), false)", f"the {column} is not a number"
-            )
+            is_number = f"coalesce(isfinite({value}), false)"
+            intake.refuse("loaded", f"NOT {is_number}", f"the {column} is not a number")
     intake.db.execute(f"CREATE VIEW valued AS SELECT encounter_id, code, row, {value} AS value FROM loaded")
 
 
 def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
     """Python sees each spelling once. A code that no note has stays, and can only be a wrong call."""
-    written = [
-        code for (code,) in intake.db.execute("SELECT DISTINCT code FROM loaded ORDER BY 1").fetchall()
-    ]
+    written = [code for (code,) in intake.rows("SELECT DISTINCT code FROM loaded ORDER BY 1")]
     known = set(task.labels.index)
     systems = sorted({label.partition(":")[0] for label in known})
     dotted = any("." in code for code in written)
@@ -181,16 +171,12 @@ def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int
         FROM valued JOIN wanted USING (encounter_id) JOIN places USING (code) GROUP BY note, place
         QUALIFY row_number() OVER (PARTITION BY note ORDER BY best DESC, place) <= {depth}
         ORDER BY note, best DESC, place""").fetchnumpy()
-    ranking = Ranking.from_rows(
-        names, len(notes), *(np.asarray(rows[key]) for key in ("note", "place", "best"))
-    )
+    ranking = Ranking.from_rows(names, len(notes), *map(np.asarray, rows.values()))
     missing = notes["encounter_id"][ranking.places[:, 0] == NOTHING]
     intake.counts[f"{split}_notes_without_candidates"] = len(missing)
     if len(missing):
-        line = (
-            f"{_KEY}: {len(missing):,} of {len(notes):,} {split} admissions have no candidate, "
-            f"such as {missing.iloc[0]}"
-        )
+        share = f"{len(missing):,} of {len(notes):,} {split} admissions"
+        line = f"{_KEY}: {share} have no candidate, such as {missing.iloc[0]}"
         if len(missing) > _MISSING_SHARE * len(notes):
             raise UserError(f"{line}; the re-ranker needs them for train, dev and test")
         intake.warn(line)
@@ -201,8 +187,8 @@ def _require_aligned(ranking: Ranking, task: Task, split: str) -> None:
     """Lines in the right order miss far fewer gold codes than they would on other patients' notes."""
     positives = task.positives[split]
     others = positives[np.roll(np.arange(positives.shape[0]), positives.shape[0] // 2)]
-    own, chance = (1 - ranking.hits(each).sum() / each.sum() for each in (positives, others))
-    if own > 0.8 * chance:
+    missed, by_chance = (1 - ranking.hits(each).sum() / each.sum() for each in (positives, others))
+    if missed > 0.8 * by_chance:
         raise UserError(
             f"{_KEY}: the {split} lines fit their notes no better than other notes, so they are not in the "
             "order of patient and admission; give a table of admission and code instead"

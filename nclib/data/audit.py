@@ -18,18 +18,13 @@ _LEAKS = {  # preparation makes none of these, so any is a reason not to train
     "dev_patients_in_training_histories": "dev patients are in the training histories",
     "listed_admissions_in_another_split": "listed admissions belong to a patient of another split",
 }
-_COPIES = {  # tables from release 0.1 can hold these
-    "texts_in_train_and_test": "both train and test",
-    "texts_in_train_and_dev": "both train and dev",
-    "texts_in_dev_and_test": "both dev and test",
-}
+_COPIES = [("train", "test"), ("train", "dev"), ("dev", "test")]  # tables from release 0.1 can share texts
 
 
 def run(data: params.Data, tables: Path) -> dict[str, int]:
     """Counts of what was examined, whose names end in `_checked`, and of leaks, which should all be 0."""
     with preparation.workspace(tables.parent) as intake:
-        names: list[cohort.Table] = ["notes", "codes", "splits", "histories"]
-        for name in names:
+        for name in ("notes", "codes", "splits", "histories"):
             cohort.attach(intake.db, tables, name)
         intake.tally("""
             WITH seen AS (SELECT DISTINCT patient_id, histories.split AS used_as, splits.split
@@ -62,19 +57,18 @@ def run(data: params.Data, tables: Path) -> dict[str, int]:
 
 def require_no_leak(counts: Mapping[str, int]) -> None:
     """Stop if a held-out patient would be trained on. Shared texts are only warned of."""
-    for key, words in _LEAKS.items():
+    for key, finding in _LEAKS.items():
         if counts.get(key):
-            raise UserError(f"leakage audit: {counts[key]:,} {words}; delete the run's data folder")
+            raise UserError(f"leakage audit: {counts[key]:,} {finding}; delete the run's data folder")
 
 
 def warnings(data: params.Data, counts: Mapping[str, int]) -> list[str]:
-    """In words, what `run` found and what no audit could find. Empty if all is well."""
-    lines = [f"{counts[key]:,} {words}" for key, words in _LEAKS.items() if counts.get(key)]
-    lines += [
-        f"{counts[key]:,} note texts stand in {sides}; delete the run's data folder to be rid of them"
-        for key, sides in _COPIES.items()
-        if counts.get(key)
-    ]
+    """In finding, what `run` found and what no audit could find. Empty if all is well."""
+    lines = [f"{counts[key]:,} {finding}" for key, finding in _LEAKS.items() if counts.get(key)]
+    advice = "delete the run's data folder to be rid of them"
+    for first, second in _COPIES:
+        if copies := counts.get(f"texts_in_{first}_and_{second}"):
+            lines.append(f"{copies:,} note texts stand in both {first} and {second}; {advice}")
     return lines + unlinkable(data)
 
 

@@ -65,9 +65,8 @@ def prepare(data: params.Data, folder: Path, report: Report | None = None) -> di
 
 def _write_notes(intake: Intake, path: Path) -> None:
     intake.report(f"writing {path.name}")
-    schema = (
-        intake.db.sql("FROM notes LIMIT 0").to_arrow_table().schema.with_metadata({_VERSION_KEY: _VERSION})
-    )
+    empty = intake.db.sql("FROM notes LIMIT 0").to_arrow_table()
+    schema = empty.schema.with_metadata({_VERSION_KEY: _VERSION})
     with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
         done = 0
         for number, part in enumerate(notes.in_order(intake), 1):

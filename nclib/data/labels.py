@@ -1,4 +1,4 @@
-"""A label is `system:code`. Its spelling in the literature, its description and its chapter."""
+"""Labels, written `system:code`: their spelling in the literature, their descriptions and chapters."""
 
 from nclib import icd
 
@@ -43,8 +43,8 @@ def describe(label: str, billed: str | None = None) -> str:
     system, _, code = label.partition(":")
     if system == "icd9pcs" and code.endswith("."):
         return icd.parse(billed or code[:-1].zfill(4), system).description
-    own = icd.parse(code, system)
-    return (own if own.origin == "catalogue" or not billed else icd.parse(billed, system)).description
+    written = icd.parse(code, system)
+    return (icd.parse(billed, system) if billed and written.origin != "catalogue" else written).description
 
 
 def chapter(label: str) -> str:
@@ -53,6 +53,5 @@ def chapter(label: str) -> str:
     if system.endswith("pcs"):
         return "Procedures"
     numeral = icd.parse(code, system).chapter
-    return icd.CHAPTERS.get(
-        _AS_ICD10[numeral] if system == "icd9cm" else numeral, "Nervous system and senses"
-    )
+    numeral = _AS_ICD10[numeral] if system == "icd9cm" else numeral
+    return icd.CHAPTERS.get(numeral, "Nervous system and senses")

@@ -26,9 +26,8 @@ class Vocabulary:
         counts = histories.loc[histories["split"] == "train", "code"].value_counts()
         codes = sorted(counts.index[counts >= min_count])
         if len(codes) < 2:
-            raise UserError(
-                f"code_encoder.min_count: fewer than two codes occur {min_count} times in training"
-            )
+            cause = f"fewer than two codes occur {min_count} times in training"
+            raise UserError(f"code_encoder.min_count: {cause}")
         return cls(codes)
 
     def __len__(self) -> int:
@@ -49,9 +48,8 @@ def frequent_patients(histories: pd.DataFrame, min_encounters: int) -> pd.DataFr
     kept = histories[encounters >= min_encounters]
     for split in ("train", "dev"):
         if not (kept["split"] == split).any():
-            raise UserError(
-                f"code_encoder.min_encounters: no {split} patient has {min_encounters} coded encounters"
-            )
+            cause = f"no {split} patient has {min_encounters} coded encounters"
+            raise UserError(f"code_encoder.min_encounters: {cause}")
     return kept
 
 

@@ -151,10 +151,8 @@ def _kept_labels(
     written = listed[["encounter_id", "labels"]].explode("labels").merge(_summaries(index), on="encounter_id")
     written["label"] = written["labels"].map(labels.of_dotted_icd9)
     written = written[written["label"].str.split(":").str[0].isin(settings.systems)]
-    numbers = [
-        labels.as_number(labels.of(s, c, "literature")) for s, c in coded[["system", "code"]].to_numpy()
-    ]
-    billed = coded.assign(number=numbers)[["row", "number", "system", "code"]]
+    misread = [labels.of(system, code, "literature") for system, code in coded[["system", "code"]].to_numpy()]
+    billed = coded.assign(number=list(map(labels.as_number, misread)))[["row", "number", "system", "code"]]
     found = written.assign(number=written["label"].map(labels.as_number)).merge(billed, on=["row", "number"])
     if len(found) < 0.9 * len(written):
         raise UserError(
@@ -170,18 +168,15 @@ def _assembled(
     name: str, chosen: pd.Index, counts: pd.Series, notes: pd.DataFrame, coded: pd.DataFrame
 ) -> Task:
     billed = coded.dropna(subset="code").groupby("label")["code"].min().to_dict()
-    table = pd.DataFrame(
-        {
-            "code": [label.partition(":")[2] for label in chosen],
-            "description": [labels.describe(label, billed.get(label)) for label in chosen],
-            "training_notes": counts.reindex(chosen, fill_value=0).to_numpy(),
-        },
-        chosen.rename("label"),
-    )
+    columns = {
+        "code": [label.partition(":")[2] for label in chosen],
+        "description": [labels.describe(label, billed.get(label)) for label in chosen],
+        "training_notes": counts.reindex(chosen, fill_value=0).to_numpy(),
+    }
     by_split, positives = {}, {}
     for split in SPLITS:
         by_split[split] = notes.loc[notes["split"] == split, ["note_id", "patient_id", "encounter_id"]]
-        own = coded[coded["split"] == split].drop_duplicates(["row", "label"])
-        places = by_split[split].index.get_indexer(own["row"]), chosen.get_indexer(own["label"])
-        positives[split] = csr_array((np.ones(len(own), bool), places), (len(by_split[split]), len(chosen)))
-    return Task(name, table, by_split, positives)
+        gold = coded[coded["split"] == split].drop_duplicates(["row", "label"])
+        places = by_split[split].index.get_indexer(gold["row"]), chosen.get_indexer(gold["label"])
+        positives[split] = csr_array((np.ones(len(gold), bool), places), (len(by_split[split]), len(chosen)))
+    return Task(name, pd.DataFrame(columns, chosen.rename("label")), by_split, positives)

@@ -16,8 +16,8 @@ def score_files(gold_path: Path, ranked_path: Path) -> dict[str, float]:
     gold, ranked = reader.read_pairs(gold_path), reader.read_pairs(ranked_path)
     if not gold:
         raise UserError(f"{gold_path} has no rows of a note and a code")
-    if unanswered := sorted({note for note, _ in gold} - {note for note, _ in ranked}):
-        count, first = len(unanswered), unanswered[0]
+    if unranked := sorted({note for note, _ in gold} - {note for note, _ in ranked}):
+        count, first = len(unranked), unranked[0]
         print(f"Gold notes not in {ranked_path} score zero: {count}, such as {first}", file=sys.stderr)
     # An ICD-10 code is the same with or without its dot. Among ICD-9's, only the dot tells procedure 37.22
     # from diagnosis 372.2, so there it counts as long as both files write it.

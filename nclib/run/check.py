@@ -17,6 +17,11 @@ from nclib.system.reporting import Report
 
 _SAMPLE = 2000  # of the long summaries, and of the other long notes, are tokenized
 _EXAMPLES = 8
+_NOTES_GIVEN = ("notes", "note_rows_joined_to_summary", "dropped_notes_copying_held_out")
+_ODD_CODES = {
+    "unknown_codes": "Unknown codes (in no catalogue; kept)",
+    "unmapped_codes": "Unmapped codes (no ICD-10 target; not in pretraining)",
+}
 _DROPPED = {
     "dropped_empty_rows": "rows: empty",
     "dropped_notes_empty": "notes: no text once cleaned",
@@ -56,9 +61,7 @@ def run(params: Params, report: Report | None = None) -> dict[str, Any]:
             "data": sources.title(data),
             "patients": counts["patients"],
             "encounters": counts["encounters"],
-            "notes": counts["notes"]
-            + counts["note_rows_joined_to_summary"]
-            + counts["dropped_notes_copying_held_out"],
+            "notes": sum(counts[key] for key in _NOTES_GIVEN),
             "code_rows": counts["code_rows"],
             "distinct_codes": counts["distinct_codes"],
             "dropped": {key: counts[key] for key in _DROPPED if counts.get(key)},
@@ -78,10 +81,8 @@ def _beside(out: Path) -> Path | None:
 
 def _odd_codes(intake: Intake) -> dict[str, list[str]]:
     """As system:code, the commonest first."""
-    query = (
-        "SELECT system, code, count(*), bool_and(icd10 = []) FROM codes GROUP BY ALL ORDER BY 3 DESC, 1, 2"
-    )
-    codes = intake.db.execute(query).fetchall()
+    codes = intake.rows("""
+        SELECT system, code, count(*), bool_and(icd10 = []) FROM codes GROUP BY ALL ORDER BY 3 DESC, 1, 2""")
     return {
         "unknown_codes": [f"{s}:{code}" for s, code, _, _ in codes if icd.parse(code, s).origin == "unknown"],
         "unmapped_codes": [f"{s}:{code}" for s, code, _, unmapped in codes if s == "icd9cm" and unmapped],
@@ -99,18 +100,17 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
     try:
         tokenizer = BatchTokenizer(backbones.load_tokenizer(params.backbone))
     except (OSError, ValueError, UserError):
-        intake.warn(
-            f"backbone.name: {params.backbone.name} has no tokenizer within reach, so notes were not measured"
-        )
+        name = params.backbone.name
+        intake.warn(f"backbone.name: {name} has no tokenizer within reach, so notes were not measured")
         return None
     limits = sorted({params.note_lm.max_length, params.contrastive_8k.max_length})
     longer = {}
     for summary in (True, False):
         # A token is at least a byte, so shorter notes need no tokenizing; nor does the far end of a long one.
         rows = f"notes WHERE summary = {summary} AND strlen(text) > {limits[0] - 3}"
-        ids = intake.db.execute(f"SELECT note_id FROM {rows} ORDER BY md5(note_id)").fetchall()
+        ids = [note_id for (note_id,) in intake.rows(f"SELECT note_id FROM {rows} ORDER BY md5(note_id)")]
         query = f"SELECT left(text, {20 * limits[-1]}) FROM notes WHERE note_id IN (SELECT unnest(?::TEXT[]))"
-        texts = [text for (text,) in intake.db.execute(query, [[i for (i,) in ids[:_SAMPLE]]]).fetchall()]
+        texts = [text for (text,) in intake.rows(query, ids[:_SAMPLE])]
         batches = [pa.array(texts[start : start + 100]) for start in range(0, len(texts), 100)]
         lengths = [length for batch in batches for length in tokenizer(batch).value_lengths().to_pylist()]
         for limit in limits:  # two tokens frame a note
@@ -126,8 +126,8 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
 
 def _look_ahead(intake: Intake, params: Params) -> None:
     """What the data allows, and what a later stage would trip over."""
-    counts, least = intake.counts, params.code_encoder.min_encounters
-    hint = "; if their file has another name, set data.files.{}" * (params.data.format == "tables")
+    data, counts, least = params.data, intake.counts, params.code_encoder.min_encounters
+    hint = "; if their file has another name, set data.files.{}" * (data.format == "tables")
     if not counts["notes"]:
         intake.warn("the data has no notes, so only the code encoder can be trained" + hint.format("notes"))
     if not counts["code_rows"]:
@@ -136,22 +136,14 @@ def _look_ahead(intake: Intake, params: Params) -> None:
         coded = "notes SEMI JOIN codes USING (patient_id, encounter_id) JOIN splits USING (patient_id)"
         for split in [s for s in lists.SPLITS if not intake.count(coded, f"summary AND split = '{s}'")][:1]:
             intake.warn(f"no {split} encounter has both a summary and a code; do the files' ids agree?")
-    if (
-        counts["note_rows_joined_to_summary"]
-        and params.data.format in ("tables", "meds", "omop")
-        and not params.data.summaries
-    ):
-        intake.warn(
-            "all the notes of an encounter are joined into its summary; data.summaries chooses among them"
-        )
-    if (
-        counts["code_rows"]
-        and params.data.format != "codiesp"
-        and not intake.count("codes", "date IS NOT NULL")
-    ):
-        column = "; data.columns.date names their column" * (params.data.format == "tables")
+    joins_all_notes = data.format in ("tables", "meds", "omop") and not data.summaries
+    if joins_all_notes and counts["note_rows_joined_to_summary"]:
+        advice = "data.summaries chooses among them"
+        intake.warn(f"all the notes of an encounter are joined into its summary; {advice}")
+    if counts["code_rows"] and data.format != "codiesp" and not intake.count("codes", "date IS NOT NULL"):
+        column = "; data.columns.date names their column" * (data.format == "tables")
         intake.warn(f"the codes have no dates, so each patient's encounters are put on one day{column}")
-    if counts["code_rows"] or params.data.histories:
+    if counts["code_rows"] or data.histories:
         frequent = f"""(SELECT split FROM histories GROUP BY patient_id, split
                         HAVING count(DISTINCT encounter_id) >= {least})"""
         for split in [s for s in ("train", "dev") if not intake.count(frequent, f"split = '{s}'")][:1]:
@@ -174,14 +166,9 @@ def in_words(findings: dict[str, Any]) -> str:
             lines.append(f"Listed for {task}: {', '.join(sizes)}")
     lines.append("Dropped:" if findings["dropped"] else "Dropped: nothing")
     lines += [f"{count:>12,} {_DROPPED[key]}" for key, count in findings["dropped"].items()]
-    for key, title in [
-        ("unknown_codes", "Unknown codes (in no catalogue; kept)"),
-        ("unmapped_codes", "Unmapped codes (no ICD-10 target; not in pretraining)"),
-    ]:
-        codes = findings[key]
-        lines.append(
-            f"{title}: {len(codes):,}" + (f", such as {', '.join(codes[:_EXAMPLES])}" if codes else "")
-        )
+    for key, title in _ODD_CODES.items():
+        examples = ", ".join(findings[key][:_EXAMPLES])
+        lines.append(f"{title}: {len(findings[key]):,}" + (f", such as {examples}" if examples else ""))
     for limit, shares in (findings["cut"] or {}).items():
         of = f"{shares['notes']:.1%} of notes, {shares['summaries']:.1%} of summaries"
         lines.append(f"Cut at {int(limit):,} tokens: {of}")

@@ -24,9 +24,8 @@ def each(intake: Intake, query: str) -> Iterator[pa.Table]:
                 for bucket in batch["bucket"].unique().to_pylist():
                     if bucket not in writers:
                         file = stack.enter_context(pa.OSFile(f"{scratch}/{bucket}", "w"))
-                        writers[bucket] = stack.enter_context(
-                            pa.ipc.new_stream(file, rows.schema, options=options)
-                        )
+                        writer = pa.ipc.new_stream(file, rows.schema, options=options)
+                        writers[bucket] = stack.enter_context(writer)
                     writers[bucket].write_batch(rows.filter(pc.equal(batch["bucket"], bucket)))
         for bucket in sorted(writers):
             with pa.OSFile(f"{scratch}/{bucket}") as file:

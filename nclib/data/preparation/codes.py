@@ -23,30 +23,21 @@ def _icd10_targets(code: icd.Code, gem_path: Path | None) -> list[tuple[str, ...
 def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
     """Python parses each spelling once, some thousands in all; SQL joins them to the millions of rows."""
     intake.report("parsing codes")
-    db = intake.db
     parsed, malformed = {}, {}
-    for system, written in db.execute("SELECT DISTINCT system, written FROM billed ORDER BY ALL").fetchall():
+    for system, written in intake.rows("SELECT DISTINCT system, written FROM billed ORDER BY ALL"):
         try:
             parsed[system, written] = icd.parse(written, system) if system else icd.refuse(written)
         except UserError as error:
             malformed[system, written] = str(error)
-    columns = {
-        "system": pa.array([system for system, _ in parsed], pa.string()),
-        "written": pa.array([written for _, written in parsed], pa.string()),
-        "code": pa.array([code.code for code in parsed.values()], pa.string()),
-        "targets": pa.array(
-            [_icd10_targets(code, gem_path) for code in parsed.values()], pa.list_(pa.list_(pa.string()))
-        ),
-    }
-    db.register("spellings", pa.table(columns))
+    rows = [(*spelling, code.code, _icd10_targets(code, gem_path)) for spelling, code in parsed.items()]
+    nested = pa.list_(pa.list_(pa.string()))
+    intake.register("spellings", ["system", "written", "code", "targets"], rows, targets=nested)
     dropped = _malformed_rows(intake, malformed) if malformed else 0
-    db.execute(
-        f"""CREATE TABLE codes AS
-            SELECT DISTINCT patient_id, encounter_id, date, system, code, coalesce({gem.DRAW}, []) AS icd10
-            FROM billed JOIN spellings USING (system, written)
-            JOIN encounters USING (patient_id, encounter_id)""",
-        {"seed": str(seed)},
-    )
+    query = f"""
+        CREATE TABLE codes AS
+        SELECT DISTINCT patient_id, encounter_id, date, system, code, coalesce({gem.DRAW}, []) AS icd10
+        FROM billed JOIN spellings USING (system, written) JOIN encounters USING (patient_id, encounter_id)"""
+    intake.db.execute(query, {"seed": str(seed)})
     intake.tally(f"""
         SELECT count(*) AS code_rows, {dropped} AS dropped_code_rows_malformed,
                (SELECT count(*) FROM billed) - {dropped} - count(*) AS dropped_code_rows_repeated,
@@ -65,7 +56,7 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
 def _malformed_rows(intake: Intake, causes: dict[tuple[str, str], str]) -> int:
     rows = "billed ANTI JOIN spellings USING (system, written)"
     query = f"SELECT file, row, system, written FROM {rows} ORDER BY ALL LIMIT 1"
-    [(file, row, system, written)] = intake.db.execute(query).fetchall()
+    [(file, row, system, written)] = intake.rows(query)
     count, total = intake.count(rows), intake.count("billed")
     line = f"{scans.place(file, row)}: {causes[system, written]} ({count:,} of {total:,} codes are malformed"
     if count > _MALFORMED_SHARE * total:
@@ -80,12 +71,13 @@ def histories(intake: Intake, schema: str) -> None:
     intake.db.execute(f"""
         CREATE TABLE visits AS  -- a row an encounter with an ICD-10-CM code
         SELECT patient_id, encounter_id, list(DISTINCT part) AS parts,
-               coalesce(ours.split, own.split) AS split,
+               coalesce(of_notes.split, of_codes.split) AS split,
                -- With no dates every encounter is on day 0. With some, an undated one has no day.
                if(count(date) OVER patient = 0, 0, date - min(date) OVER patient)::INTEGER AS day
         FROM (SELECT patient_id, encounter_id, date, unnest(icd10) AS part FROM {schema}.codes)
-        JOIN {schema}.splits AS own USING (patient_id) LEFT JOIN main.splits AS ours USING (patient_id)
-        GROUP BY patient_id, encounter_id, date, ours.split, own.split
+        JOIN {schema}.splits AS of_codes USING (patient_id)
+        LEFT JOIN main.splits AS of_notes USING (patient_id)
+        GROUP BY patient_id, encounter_id, date, of_notes.split, of_codes.split
         WINDOW patient AS (PARTITION BY patient_id);
 
         CREATE TABLE histories AS
@@ -96,16 +88,14 @@ def histories(intake: Intake, schema: str) -> None:
             WHERE that.patient_id = this.patient_id AND that.day = this.day
               AND list_has_all(that.parts, this.parts)
               AND (len(that.parts) > len(this.parts) OR that.encounter_id < this.encounter_id))""")
-    intake.tally(
-        f"""WITH kept AS (SELECT count(DISTINCT (patient_id, encounter_id)) FROM histories)
-            SELECT (SELECT count(DISTINCT patient_id) FROM histories) AS history_patients,
-                   (FROM kept) AS history_encounters,
-                   (SELECT count(*) FROM histories) AS history_code_rows,
-                   (SELECT count(*) FROM {schema}.encounters) - count(*)
-                       AS history_dropped_encounters_uncoded,
-                   count(*) FILTER (split = 'test') AS history_dropped_encounters_test,
-                   count(*) FILTER (split != 'test' AND day IS NULL) AS history_dropped_encounters_undated,
-                   count(*) FILTER (split != 'test' AND day IS NOT NULL) - (FROM kept)
-                       AS history_dropped_encounters_contained
-            FROM visits""",
-    )
+    intake.tally(f"""
+        WITH kept AS (SELECT count(DISTINCT (patient_id, encounter_id)) FROM histories)
+        SELECT (SELECT count(DISTINCT patient_id) FROM histories) AS history_patients,
+               (FROM kept) AS history_encounters,
+               (SELECT count(*) FROM histories) AS history_code_rows,
+               (SELECT count(*) FROM {schema}.encounters) - count(*) AS history_dropped_encounters_uncoded,
+               count(*) FILTER (split = 'test') AS history_dropped_encounters_test,
+               count(*) FILTER (split != 'test' AND day IS NULL) AS history_dropped_encounters_undated,
+               count(*) FILTER (split != 'test' AND day IS NOT NULL) - (FROM kept)
+                   AS history_dropped_encounters_contained
+        FROM visits""")

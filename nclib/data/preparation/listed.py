@@ -10,7 +10,6 @@ from nclib.errors import UserError
 from nclib.system.reporting import Report
 
 _RELEASES = {"caml": "MIMIC-III v1.4", "edin": "MIMIC-IV v2.2 with MIMIC-IV-Note v2.2"}
-_TYPES = [pa.string(), pa.string(), pa.string(), pa.list_(pa.string())]
 
 
 def require_notes(data: params.Data, stop: Report) -> None:
@@ -27,12 +26,11 @@ def place(intake: Intake, lists: Lists, stop: Report) -> None:
             f"data.lists_path: these are not the published files: {', '.join(lists.altered)}; "
             "scores on them cannot be compared with the literature's"
         )
-    columns = [pa.array([row[i] for row in lists.rows], kind) for i, kind in enumerate(_TYPES)]
-    intake.db.register("listed", pa.table(columns, names=Listed._fields))
-    torn = intake.db.execute("""
+    intake.register("listed", Listed._fields, lists.rows, labels=pa.list_(pa.string()))
+    torn = intake.rows("""
         SELECT patient_id, string_agg(DISTINCT task || ' ' || split, ', ' ORDER BY task || ' ' || split)
         FROM listed JOIN encounters USING (encounter_id)
-        GROUP BY patient_id HAVING count(DISTINCT split) > 1 ORDER BY ALL LIMIT 1""").fetchall()
+        GROUP BY patient_id HAVING count(DISTINCT split) > 1 ORDER BY ALL LIMIT 1""")
     if torn:
         raise UserError(f"data.lists: patient {torn[0][0]} is on two sides of the split ({torn[0][1]})")
     intake.db.execute("""
@@ -72,7 +70,7 @@ def count(intake: Intake, lists: Lists, stop: Report) -> None:
 def _found(intake: Intake, rows: str) -> dict[tuple[str, str], int]:
     query = f"""SELECT task, split, count(*) FROM listed
                 WHERE encounter_id IN (SELECT encounter_id FROM {rows}) GROUP BY ALL ORDER BY ALL"""
-    return {(task, split): size for task, split, size in intake.db.execute(query).fetchall()}
+    return {(task, split): size for task, split, size in intake.rows(query)}
 
 
 def _first_gap(lists: Lists, found: dict[tuple[str, str], int], verb: str) -> str | None:

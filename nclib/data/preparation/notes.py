@@ -46,7 +46,7 @@ def _join_summaries(intake: Intake) -> None:
         FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(length(text)) AS size
               FROM filled WHERE filled.summary GROUP BY patient_id, encounter_id HAVING count(*) > 1)""")
     query = f"SELECT encounter_id, parts FROM several WHERE size > {scans.NOTE_LIMIT} ORDER BY ALL LIMIT 1"
-    for encounter, count in db.execute(query).fetchall():
+    for encounter, count in intake.rows(query):
         raise UserError(
             f"data.path: the {count:,} notes of encounter {encounter} are together longer than "
             f"{scans.NOTE_LIMIT:,} characters; choose among them with data.summaries"

@@ -18,25 +18,19 @@ def assign(intake: Intake, seed: int, data: params.Data, fixed: bool) -> None:
         LEFT JOIN published USING (patient_id)""")
     placed = intake.count("given", "split IS NOT NULL")
     if intake.count("published") and not fixed:
-        if not placed:
-            raise UserError(
-                "data.path: no patient of the splits file has a note or a code; do the ids agree?"
-            )
-        _remark(intake, placed)
+        _check_splits_file(intake, placed)
     shares = {"test": data.test_share, "dev": data.dev_share}
     drawn = [] if fixed else [side for side in shares if not intake.count("given", f"split = '{side}'")]
     if placed and drawn:
         intake.warn(f"the splits file has no {' or '.join(drawn)} patient, so some are drawn from train")
-    test, dev = (
-        f"greatest(1, round({shares[s]}::DOUBLE * count(*) OVER ()))" if s in drawn else "0" for s in shares
-    )
+    sizes = {side: f"greatest(1, round({shares[side]}::DOUBLE * count(*) OVER ()))" for side in drawn}
+    order = f"coalesce(split, 'train') != 'train', md5('{seed}:' || patient_id)"
     intake.db.execute(f"""
         CREATE TABLE splits AS
         SELECT patient_id, CASE WHEN split != 'train' THEN split WHEN place <= in_test THEN 'test'
                                 WHEN place <= in_test + in_dev THEN 'dev' ELSE 'train' END AS split
-        FROM (SELECT *, {test} AS in_test, {dev} AS in_dev, row_number() OVER (
-                  ORDER BY coalesce(split, 'train') != 'train', md5('{seed}:' || patient_id)) AS place
-              FROM given)""")
+        FROM (SELECT *, {sizes.get("test", 0)} AS in_test, {sizes.get("dev", 0)} AS in_dev,
+                     row_number() OVER (ORDER BY {order}) AS place FROM given)""")
     intake.tally("""
         SELECT count(*) AS patients,
                count(*) FILTER (split = 'train') AS train_patients,
@@ -47,7 +41,9 @@ def assign(intake: Intake, seed: int, data: params.Data, fixed: bool) -> None:
         FROM splits""")
 
 
-def _remark(intake: Intake, placed: int) -> None:
+def _check_splits_file(intake: Intake, placed: int) -> None:
+    if not placed:
+        raise UserError("data.path: no patient of the splits file has a note or a code; do the ids agree?")
     unplaced, absent = intake.count("given") - placed, intake.count("published") - placed
     if unplaced:
         intake.counts["patients_not_in_splits_file"] = unplaced

@@ -3,24 +3,18 @@
 A report has no patient id and no date, so it is one patient with one encounter, all under its own name.
 """
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nclib import params
 from nclib.data.sources import archive, reader
 from nclib.data.sources.archive import Member
 from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.lists import SPLITS
 from nclib.errors import UserError
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _DOI = "doi:10.5281/zenodo.3837305"
 _ZIP = "codiesp.zip"
-_SPLITS = ["train", "dev", "test"]
 _SYSTEMS = {"D": "icd10cm", "P": "icd10pcs"}
 _WANTED = re.compile(
     r"(.*/|)((?:train|dev|test|background)/text_files_en/[^/]+\.txt|(train|dev|test)/\3[DP]\.tsv)"
@@ -62,7 +56,7 @@ def _find(path: Path) -> dict[str, Member]:
     if len(roots) > 1:
         raise UserError(f"{path} has CodiEsp files under both {roots[0]} and {roots[1]}; give one of the two")
     found = {match[2]: members[match[0]] for match in matches}
-    for split in _SPLITS:
+    for split in SPLITS:
         for start in [*(f"{split}/{split}{kind}.tsv" for kind in _SYSTEMS), f"{split}/text_files_en/"]:
             if not any(name.startswith(start) for name in found):
                 raise UserError(f"{path} has no {start}, which is part of CodiEsp")
@@ -79,7 +73,7 @@ def has(source: params.Source, what: str) -> bool:
 
 def load_codes(intake: Intake, source: params.Source) -> None:
     """Reads the reports too, since they are the list of encounters."""
-    db, found = intake.db, _find(source.path or download())
+    found = _find(source.path or download())
     reports = _reports(found)
     copies = [name for name, (part, _) in reports.items() if part == "background" and name in _COPIES]
     rows = [
@@ -87,23 +81,22 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         for name, (part, file) in reports.items()
         if name not in copies
     ]
-    _register(db, "reports", ["id", "split", "part", "text"], rows)
-    db.execute("""
+    intake.register("reports", ["id", "split", "part", "text"], rows)
+    intake.db.execute("""
         INSERT INTO encounters SELECT id, id, NULL FROM reports;
         INSERT INTO published SELECT id, split FROM reports""")
 
     codes = [
         (name, split, system, code, str(file), str(row))
-        for split in _SPLITS
+        for split in SPLITS
         for kind, system in _SYSTEMS.items()
         for file in [found[f"{split}/{split}{kind}.tsv"]]
         for row, name, code in reader.read_numbered_pairs(file)
     ]
-    _register(db, "listed", ["id", "part", "system", "written", "file", "row"], codes)
-    [(kept,)] = db.execute(
-        """INSERT INTO billed
-           SELECT id, id, system, written, file, row FROM listed JOIN reports USING (id, part)"""
-    ).fetchall()
+    intake.register("listed", ["id", "part", "system", "written", "file", "row"], codes)
+    kept = intake.number("""
+        INSERT INTO billed
+        SELECT id, id, system, written, file, row FROM listed JOIN reports USING (id, part)""")
     intake.counts.update(
         note_rows_read=len(reports),
         dropped_notes_copying_labelled=len(copies),
@@ -132,10 +125,3 @@ def _reports(found: dict[str, Member]) -> dict[str, tuple[str, Member]]:
         if relative.endswith(".txt"):
             reports[name] = (relative.split("/")[0], file)
     return reports
-
-
-def _register(db: DuckDBPyConnection, view: str, names: list[str], rows: list) -> None:
-    import pyarrow as pa
-
-    columns = {name: pa.array([row[index] for row in rows], pa.string()) for index, name in enumerate(names)}
-    db.register(view, pa.table(columns))

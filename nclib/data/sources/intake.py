@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nclib.data.sources import reader
 from nclib.data.sources.archive import Member
@@ -74,8 +74,20 @@ class Intake:
         self.counts["dropped_empty_rows"] += empty_rows
         return rows - empty_rows
 
+    def register(self, view: str, names: Sequence[str], rows: Sequence[Sequence], **types: Any) -> None:
+        """Show Python's rows to SQL as a view. A column is text unless `types` gives its Arrow type."""
+        import pyarrow as pa
+
+        columns = {
+            n: pa.array([row[at] for row in rows], types.get(n, "string")) for at, n in enumerate(names)
+        }
+        self.db.register(view, pa.table(columns))
+
+    def rows(self, query: str, *values: object) -> list[tuple]:
+        return self.db.execute(query, values).fetchall()
+
     def number(self, query: str) -> int:
-        return self.db.execute(query).fetchall()[0][0]
+        return self.rows(query)[0][0]
 
     def count(self, rows: str, condition: str = "true") -> int:
         return self.number(f"SELECT count(*) FROM {rows} WHERE {condition}")

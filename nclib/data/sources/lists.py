@@ -21,31 +21,22 @@ COUNTS = {  # train, dev and test admissions. CAML's and KEPT's are Table 8 of t
 }
 
 HOST = "https://raw.githubusercontent.com"
-_CAML = "jamesmullenbach/caml-mimic/44a47455070d3d5c6ee69fb5305e32caec104960/mimicdata/mimic3"
-_KEPT = "whaleloops/KEPT/0b808592c6b5a7dbc4dbd08c7d1762cae46eb319"
+_CAML = "jamesmullenbach/caml-mimic/44a47455070d3d5c6ee69fb5305e32caec104960/mimicdata/mimic3/{}_hadm_ids.csv"
+_KEPT = "whaleloops/KEPT/0b808592c6b5a7dbc4dbd08c7d1762cae46eb319/collectrare50data.py"
 _EDIN = "JoakimEdin/medical-coding-reproducibility/c0e1d4261f73ea36deae0392c7fe3bf1486ab981/files/data"
+_EDIN += "/mimiciv_icd{0}/mimiciv_icd{0}_split.feather"
 FILES = {  # lists -> address on the host -> SHA-256
     "caml": {
-        f"{_CAML}/train_full_hadm_ids.csv": (
-            "abc4601d2cb798c7f26d35a4aa38b84b0050af03e102e455ab70651d654cb964"
-        ),
-        f"{_CAML}/dev_full_hadm_ids.csv": "5bc77377a675b17631844f6253ecec5c0b2b39c294aebe34aebbd2c733d8efb4",
-        f"{_CAML}/test_full_hadm_ids.csv": "2861293b9057a3aa20b21b397590e4f148aceebdaa705622acf748ccb1b7216c",
-        f"{_CAML}/train_50_hadm_ids.csv": "aee261aa45a2d89368e4da275c6c0a601b8bfc2c22e3af915d89adbc068716d2",
-        f"{_CAML}/dev_50_hadm_ids.csv": "bcd69c3be3f4d8a7d29252ac8b5b99f197875b639ab12cf3ab324ee11612ea9e",
-        f"{_CAML}/test_50_hadm_ids.csv": "cc3d3c22cbf0c68b62508712d4fc27baf5a5cb9705c1c8f8b6fc1618332c49b2",
-        f"{_KEPT}/collectrare50data.py": "51e26014420f41131f56a9d3d30b6cc8f152cf545e90bd28e26148c31fd80b57",
+        _CAML.format("train_full"): "abc4601d2cb798c7f26d35a4aa38b84b0050af03e102e455ab70651d654cb964",
+        _CAML.format("dev_full"): "5bc77377a675b17631844f6253ecec5c0b2b39c294aebe34aebbd2c733d8efb4",
+        _CAML.format("test_full"): "2861293b9057a3aa20b21b397590e4f148aceebdaa705622acf748ccb1b7216c",
+        _CAML.format("train_50"): "aee261aa45a2d89368e4da275c6c0a601b8bfc2c22e3af915d89adbc068716d2",
+        _CAML.format("dev_50"): "bcd69c3be3f4d8a7d29252ac8b5b99f197875b639ab12cf3ab324ee11612ea9e",
+        _CAML.format("test_50"): "cc3d3c22cbf0c68b62508712d4fc27baf5a5cb9705c1c8f8b6fc1618332c49b2",
+        _KEPT: "51e26014420f41131f56a9d3d30b6cc8f152cf545e90bd28e26148c31fd80b57",
     },
-    "edin_icd9": {
-        f"{_EDIN}/mimiciv_icd9/mimiciv_icd9_split.feather": (
-            "b60d01628b76aa8874cb52bb06aa07f9d18ed03a441cbf0884e9b748300ab4bf"
-        )
-    },
-    "edin_icd10": {
-        f"{_EDIN}/mimiciv_icd10/mimiciv_icd10_split.feather": (
-            "f913edf80c41f52c0865c2c802ab65d0d7b24fdfc03307564d2808bb9a672b61"
-        )
-    },
+    "edin_icd9": {_EDIN.format(9): "b60d01628b76aa8874cb52bb06aa07f9d18ed03a441cbf0884e9b748300ab4bf"},
+    "edin_icd10": {_EDIN.format(10): "f913edf80c41f52c0865c2c802ab65d0d7b24fdfc03307564d2808bb9a672b61"},
 }
 _ID = re.compile(r'\W*(\d+)(?:\.0+)?[\s",;]*', re.ASCII)
 

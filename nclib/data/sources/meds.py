@@ -52,13 +52,12 @@ def _parents(files: list[Member]) -> Iterator[tuple[str, str]]:
     """(a local code, an ICD code that metadata/codes.parquet gives as its parent)."""
     for file in files:
         scan = reader.describe(file, ["code"])
-        if "parent_codes" in scan.names:
-            for batch in scan.batches([scan.names.index("code"), scan.names.index("parent_codes")]):
-                for code, parents in zip(batch[0].to_pylist(), batch[1].to_pylist(), strict=True):
-                    if not re.match(_ICD, code):
-                        yield from (
-                            (code, parent) for parent in parents or [] if re.match(_ICD, parent or "")
-                        )
+        if "parent_codes" not in scan.names:
+            continue
+        for batch in scan.batches([scan.names.index("code"), scan.names.index("parent_codes")]):
+            for code, parents in zip(batch[0].to_pylist(), batch[1].to_pylist(), strict=True):
+                if not re.match(_ICD, code):
+                    yield from ((code, parent) for parent in parents or [] if re.match(_ICD, parent or ""))
 
 
 def has(source: params.Source, what: str) -> bool:
@@ -83,13 +82,9 @@ def has(source: params.Source, what: str) -> bool:
 
 
 def load_codes(intake: Intake, source: params.Source) -> None:
-    import pyarrow as pa
-
     found, columns = find(source), _columns(source, text=False)
     tables.publish(intake, found["splits"], Column("patient_id", _SUBJECT, sql=tables.ID), Column("split"))
-    pairs = list(_parents(found["codes"]))
-    parents = [pa.array([pair[side] for pair in pairs], pa.string()) for side in (0, 1)]
-    intake.db.register("parents", pa.table(parents, ["code", "parent"]))
+    intake.register("parents", ["code", "parent"], list(_parents(found["codes"])))
     wanted = f"regexp_matches(code, '{_ICD}') OR code IN (SELECT code FROM parents)"
     events = intake.load("loaded", found["events"], columns, wanted)
     intake.counts["rows_of_other_events"] += events - intake.count("loaded")

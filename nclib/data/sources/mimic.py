@@ -9,19 +9,10 @@ from nclib.data.sources.intake import CLEAN, Intake, or_null, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
-_FILES = {
-    "mimic3": {
-        "admissions": "ADMISSIONS",
-        "diagnoses": "DIAGNOSES_ICD",
-        "procedures": "PROCEDURES_ICD",
-        "notes": "NOTEEVENTS",
-    },
-    "mimic4": {
-        "admissions": "admissions",
-        "diagnoses": "diagnoses_icd",
-        "procedures": "procedures_icd",
-        "notes": "discharge",
-    },
+_TABLES = ("admissions", "diagnoses", "procedures", "notes")
+_FILES = {  # the file of each of those tables
+    "mimic3": ("ADMISSIONS", "DIAGNOSES_ICD", "PROCEDURES_ICD", "NOTEEVENTS"),
+    "mimic4": ("admissions", "diagnoses_icd", "procedures_icd", "discharge"),
 }
 _CODE_COLUMNS = {"mimic3": "icd9_code", "mimic4": "icd_code icd_version"}
 _NOTE_COLUMNS = {"mimic3": "row_id category description", "mimic4": "note_id note_seq"}
@@ -40,7 +31,7 @@ _NOTES = {  # note_id, category, whether it is a summary, and its place among an
 def find(source: params.Source) -> dict[str, list[Member]]:
     """At any depth and in any case. Code histories need only the admissions and the diagnoses."""
     assert source.path
-    tables = list(_FILES[source.format].items())
+    tables = list(zip(_TABLES, _FILES[source.format], strict=True))
     in_path = archive.members(source.path)
     found = {}
     for table, name in tables if isinstance(source, params.Data) else tables[:2]:
@@ -59,16 +50,12 @@ def find(source: params.Source) -> dict[str, list[Member]]:
 
 def _columns(source: params.Source, table: str) -> list[Column]:
     """Each undoes what other programs do to the files: padding, NA for nothing, and 142345.0 for an id."""
-    own = {"admissions": "admittime", "notes": _NOTE_COLUMNS[source.format]}
-    names = f"subject_id hadm_id {own.get(table, _CODE_COLUMNS[source.format])}".split()
-    columns = [
-        Column(
-            name,
-            sql=whole(or_null("{}")) if name in _NUMBERS else or_null("{}"),
-            advice="is data.format that of the other MIMIC?" if name.startswith("icd") else "",
-        )
-        for name in names
-    ]
+    further = {"admissions": "admittime", "notes": _NOTE_COLUMNS[source.format]}
+    columns = []
+    for name in f"subject_id hadm_id {further.get(table, _CODE_COLUMNS[source.format])}".split():
+        sql = whole(or_null("{}")) if name in _NUMBERS else or_null("{}")
+        advice = "is data.format that of the other MIMIC?" if name.startswith("icd") else ""
+        columns.append(Column(name, sql=sql, advice=advice))
     text = CLEAN.replace("{}", "replace({}, '___', '')") if source.format == "mimic4" else CLEAN
     return [*columns, Column("text", sql=text)] if table == "notes" else columns
 

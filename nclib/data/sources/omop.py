@@ -68,18 +68,14 @@ def load_codes(intake: Intake, source: params.Source) -> None:
     tables.publish(intake, found["splits"], _PERSON, Column("split", sql=VALUE))
     concept = [Column("concept_id", sql=ID), Column("vocabulary_id"), Column("concept_code")]
     intake.load("concepts", found["concept"], concept, f"upper(vocabulary_id) IN {_VOCABULARIES}")
-    intake.load(
-        "stays",
-        found["visit_occurrence"],
-        [_PERSON, _VISIT, Column("began", ["visit_start_date"], sql=VALUE)],
-    )
+    stay = [_PERSON, _VISIT, Column("began", ["visit_start_date"], sql=VALUE)]
+    intake.load("stays", found["visit_occurrence"], stay)
     db.execute("""CREATE TABLE code_rows (patient_id TEXT, encounter_id TEXT, code TEXT, label TEXT,
                                           date TEXT, file TEXT, row BIGINT)""")
     for table, (_, _, kind) in _EVENTS.items():
         if found[table] and not (kind or found["concept"]):
-            intake.warn(
-                f"{found[table][0]} is not read: without the concept table, its ICD codes cannot be told"
-            )
+            cause = "without the concept table, its ICD codes cannot be told"
+            intake.warn(f"{found[table][0]} is not read: {cause}")
             continue
         wanted = "true" if kind else f"{ID.replace('{}', 'concept_id')} IN (SELECT concept_id FROM concepts)"
         rows = intake.load("loaded", found[table], _event_columns(table), wanted)

@@ -37,6 +37,10 @@ class Column:
                 return found
         return [place for place, name in enumerate(names) if matches(name, [self.name])]
 
+    def numeric_in(self, scan: scans.Scan) -> set[str]:
+        """Return the names under which a file stores this column as numbers."""
+        return scan.numeric & {scan.names[place] for place in self.among(scan.names)}
+
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
     def plain(text: str) -> str:

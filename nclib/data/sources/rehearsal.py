@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nclib import icd
-from nclib.data import gem
+from nclib.data import gem, labels
 from nclib.data.sources import simulated
 from nclib.data.sources.lists import SPLITS
 from nclib.data.sources.simulated import Row
@@ -51,24 +51,22 @@ def _split(patient: object) -> str | None:
 
 def _label(table: str, row: Row) -> str:
     """As the literature read it: a procedure as a number, so that 03.31 is 33.1."""
-    code = str(row["ICD9_CODE"])
-    if table == "DIAGNOSES_ICD":
-        return icd.dotted(code, "icd9cm")
-    return f"{code.lstrip('0')[:2]}.{code.lstrip('0')[2:]}"
+    system = "icd9cm" if table == "DIAGNOSES_ICD" else "icd9pcs"
+    return labels.of(system, icd.dotted(str(row["ICD9_CODE"]), system), "literature").partition(":")[2]
 
 
 def _caml_and_kept(folder: Path, patients: int, seed: int) -> None:
-    labels: dict[str | None, dict[tuple, list[str]]] = defaultdict(lambda: defaultdict(list))
+    billed: dict[str | None, dict[tuple, list[str]]] = defaultdict(lambda: defaultdict(list))
     for table, row in simulated.rows(patients, seed):
         if "ICD9_CODE" in row:
-            labels[_split(row["SUBJECT_ID"])][row["SUBJECT_ID"], row["HADM_ID"]].append(_label(table, row))
-    train, dev, test = (Counter(code for codes in labels[s].values() for code in codes) for s in SPLITS)
+            billed[_split(row["SUBJECT_ID"])][row["SUBJECT_ID"], row["HADM_ID"]].append(_label(table, row))
+    train, dev, test = (Counter(code for codes in billed[s].values() for code in codes) for s in SPLITS)
     common = {code for code, _ in train.most_common(50)}
     shared = sorted(train.keys() & test.keys(), key=lambda code: (train[code], code))
     rare = set(shared[:49] + [code for code in shared[49:] if code in dev][:1])  # so that dev has one
     script = ['"""Simulated admissions, in the layout of KEPT\'s file."""']
     for split in SPLITS:
-        stays = labels[split]
+        stays = billed[split]
         top = [stay for stay, codes in stays.items() if common & set(codes)]
         del top[2::3]  # CAML's top-50 lists, too, have only some of the admissions with such a code
         for size, chosen in [("full", list(stays)), ("50", top)]:
@@ -104,11 +102,8 @@ def _as_mimic4(patients: int, seed: int) -> Iterator[tuple[str, Row]]:
             yield "hosp/admissions", row | {"race": "UNKNOWN"}
         elif table == "NOTEEVENTS":  # an admission has one row here, addenda included
             text = str(note.get("text", "")) + re.sub(r"\[\*\*.*?\*\*\]", "___", str(row["text"]))
-            note = row | {
-                "note_id": f"{row['subject_id']}-DS-{stays[patient]}",
-                "note_type": "DS",
-                "text": text,
-            }
+            note_id = f"{row['subject_id']}-DS-{stays[patient]}"
+            note = row | {"note_id": note_id, "note_type": "DS", "text": text}
             note |= {"note_seq": stays[patient], "charttime": admission["dischtime"]}
         elif "icd9_code" in row:
             version = 9 if stays[patient] <= patient % 3 else 10

@@ -98,12 +98,9 @@ def _batches(file: Member, rows: Callable[[], Iterable[Row]], places: list[int])
         try:
             columns = [pa.array([values[at] for _, values in held], pa.string()) for at in places]
         except UnicodeEncodeError:
-            bad = (
-                n
-                for n, values in held
-                if re.search("[\ud800-\udfff]", "".join(values[at] or "" for at in places))
-            )
-            raise UserError(f"{place(file, next(bad))}: {_NOT_UTF8}") from None
+            texts = ((n, "".join(values[at] or "" for at in places)) for n, values in held)
+            bad = next(n for n, text in texts if re.search("[\ud800-\udfff]", text))
+            raise UserError(f"{place(file, bad)}: {_NOT_UTF8}") from None
         return pa.record_batch([*columns, pa.array([n for n, _ in held])], [*map(str, places), "row"])
 
     held: list[Row] = []
@@ -186,9 +183,8 @@ def _delimited_rows(
                     continue
                 widths.add(len(values))  # empty columns at the end are harmless if every row has them
                 if len(values) < width or len(widths) > 1 or "".join(values[width:]).strip():
-                    raise UserError(
-                        f"{place(file, number)}: the row has more or fewer values than the header"
-                    )
+                    cause = "the row has more or fewer values than the header"
+                    raise UserError(f"{place(file, number)}: {cause}")
                 yield number, values
         except csv.Error as error:
             cause = "a quote is left open, or is not doubled inside a quoted value"
@@ -242,16 +238,10 @@ def _json_lines(file: Member) -> Scan:
     def rows() -> Iterator[Row]:
         for number, record in _records(file):
             values = map(record.get, names)
-            yield (
-                number,
-                [each if each is None or isinstance(each, str) else json.dumps(each) for each in values],
-            )
+            yield number, [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
 
-    kinds = [
-        (key, type(value))
-        for _, record in islice(_records(file, float), _KEYED_LINES)
-        for key, value in record.items()
-    ]
+    first = islice(_records(file, float), _KEYED_LINES)
+    kinds = [(key, type(value)) for _, record in first for key, value in record.items()]
     names = list(dict.fromkeys(key for key, _ in kinds))
     numeric = {key for key, each in kinds if each is float}
     return Scan(names, partial(_batches, file, rows), bool(names), numeric=numeric)

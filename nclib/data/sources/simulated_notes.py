@@ -12,7 +12,7 @@ _PRESENTING = ["presented with {}.", "admitted for {}.", "transferred from [**Ho
 _COMPLAINTS = ['Feels "awful".', 'Says "not myself".', 'Reports a "bad week".']
 _ACUTE = ["Found to have {}.", "Course complicated by {}.", "Treated for {}.", "Workup showed {}."]
 _CHRONIC = ["Continued home regimen for {}.", "Known {}, stable."]
-_DENIED = ["No evidence of {}.", "Ruled out {}.", "Workup negative for {}."]
+_NEGATED = ["No evidence of {}.", "Ruled out {}.", "Workup negative for {}."]
 _RELATIVES = ["Mother", "Father", "Sister", "Brother"]
 _ENDINGS = ["Home.", "Home with services.", "Rehab at [**Hospital3 105**].", "Home, f\\u in two weeks."]
 _ROUTINE = [
@@ -56,11 +56,8 @@ def _uncoded(rng: Random, admission: Admission, among: list[str], course: str) -
     """At most one condition that the patient lacks, and whose mention contradicts none that they have."""
     categories = {d.category for d in admission.diagnoses}
     names = " | ".join(name for d in admission.diagnoses for name in d.phrasings)
-    return [
-        candidate
-        for candidate in draw(rng, among, course, 3)
-        if candidate.category not in categories and not any(name in names for name in candidate.phrasings)
-    ][:1]
+    candidates = [each for each in draw(rng, among, course, 3) if each.category not in categories]
+    return [each for each in candidates if not any(name in names for name in each.phrasings)][:1]
 
 
 def _daily_entries(rng: Random, days: int, followed: list[Condition]) -> list[str]:
@@ -93,11 +90,11 @@ def _family_history(rng: Random, admission: Admission) -> str:
 
 def _course(rng: Random, admission: Admission, told: list[Condition], late: list[Condition]) -> str:
     lines = [_say(rng, _ACUTE if d.course == "acute" else _CHRONIC, d) for d in told]
-    if rng.random() < 0.05:  # documented, but the coder passed over it
+    if rng.random() < 0.05:  # documented, but left off the bill
         lines += [_say(rng, _ACUTE, d) for d in _uncoded(rng, admission, admission.themes, "acute")]
     if rng.random() < 0.45:
         among = admission.themes if rng.random() < 0.5 else list(themes())
-        lines += [_say(rng, _DENIED, d) for d in _uncoded(rng, admission, among, "acute")]
+        lines += [_say(rng, _NEGATED, d) for d in _uncoded(rng, admission, among, "acute")]
     rng.shuffle(lines)
     lines += [f"Underwent {_name(rng, procedure)}." for procedure in admission.procedures]
     if admission.long_stay:
@@ -140,9 +137,8 @@ def summaries(rng: Random, admission: Admission) -> list[Note]:
 
 def progress_note(rng: Random, admission: Admission) -> Note:
     """One of the other notes of a stay, which only the language model reads."""
-    category, description = rng.choice(
-        [("Physician ", "Physician Resident Progress Note"), ("Nursing", "Nursing Progress Note")]
-    )
+    kinds = [("Physician ", "Physician Resident Progress Note"), ("Nursing", "Nursing Progress Note")]
+    category, description = rng.choice(kinds)
     status = rng.choice(_ROUTINE).format(n=rng.randint(55, 99))
     plan = _say(rng, _FOLLOWED, rng.choice(admission.diagnoses))
     return Note(category, description, f"{_BANNER}\n{status}\nA\\P: {plan}\n[**Last Name (un) 123**]\n")

@@ -8,6 +8,7 @@ from nclib.data.sources.intake import Intake
 GUESS = "?"  # begins the label of a value that need not be an ICD code at all
 _OTHER, _UNNAMED, _AMBIGUOUS, _ASSUMED, _MALFORMED = "other", "unnamed", "ambiguous", "assumed", ""
 _OIDS = {"6.90": "10cm", "6.4": "10pcs", "6.103": "9cm", "6.2": "9cm", "6.104": "9pcs", "6.3": "10"}
+_KINDS = {"pcs": "pcs|proc|px|sg$|vol3", "cm": "cm|d[xg]|diag"}  # the first that matches
 _NOT_ICD = "cpt|hcpc|snomed|sct|loinc|rxnorm|ndc|drg|atc|opcs|cvx|icpc|icdo|icd11|local|custom"
 _VERSION = re.compile(r"(?:icd|^i?)(0?9|10|0)(?!\d)")  # 0 is ICD-10 on US claim forms
 
@@ -17,18 +18,12 @@ def _stated(label: str) -> list[str] | str:
     label = re.sub(r"\.0+\b", "", label.lower()) if "113883" not in label else label
     if oid := re.search(r"113883\.(6\.\d+)", label):
         label = _OIDS.get(oid[1], "local")
-    words = re.sub(r"[^a-z0-9]", "", label)
-    version = _VERSION.search(words)
-    kind = (
-        "pcs"
-        if re.search("pcs|proc|px|sg$|vol3", words)
-        else "cm"
-        if re.search("cm|d[xg]|diag", words)
-        else ""
-    )
-    if re.search(_NOT_ICD, words):
+    letters = re.sub(r"[^a-z0-9]", "", label)
+    version = _VERSION.search(letters)
+    kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, letters)), "")
+    if re.search(_NOT_ICD, letters):
         return _OTHER
-    if not (version or kind or words in ("", "icd")):
+    if not (version or kind or letters in ("", "icd")):
         return _UNNAMED
     start = "icd" if version is None else "icd9" if "9" in version[1] else "icd10"
     return [system for system in icd.SYSTEMS if system.startswith(start) and system.endswith(kind)]
@@ -59,20 +54,14 @@ def resolve(label: str, code: str, default: str | None) -> str:
 
 def bill(intake: Intake, rows: str, default: str | None) -> None:
     """Copy rows that have a `label` and a `code` into `billed`. Python sees each distinct pair once."""
-    import pyarrow as pa
-
-    db = intake.db
-    pairs = db.execute(f"SELECT DISTINCT label, code FROM {rows}").fetchall()
-    columns = [[label for label, _ in pairs], [code for _, code in pairs]]
-    columns.append([resolve(label, code, default) for label, code in pairs])
-    db.register(
-        "outcomes", pa.table([pa.array(c, pa.string()) for c in columns], ["label", "code", "outcome"])
-    )
+    pairs = intake.rows(f"SELECT DISTINCT label, code FROM {rows}")
+    outcomes = [(label, code, resolve(label, code, default)) for label, code in pairs]
+    intake.register("outcomes", ["label", "code", "outcome"], outcomes)
     rows = f"{rows} JOIN outcomes USING (label, code)"
 
     def first(column: str, outcome: str) -> str:
         query = f"SELECT {column} FROM {rows} WHERE outcome = '{outcome}' ORDER BY file, row, code LIMIT 1"
-        return "".join(icd.shown(value.lstrip(GUESS).strip()) for (value,) in db.execute(query).fetchall())
+        return "".join(icd.shown(value.lstrip(GUESS).strip()) for (value,) in intake.rows(query))
 
     cause = f"{first('label', _UNNAMED)} names no code system; write one of {', '.join(icd.SYSTEMS)}"
     intake.refuse(rows, f"outcome = '{_UNNAMED}'", cause)

@@ -68,13 +68,16 @@ def column(source: params.Source, name: str, sql: str = VALUE, required: bool = 
 
 def _columns(source: params.Source, table: str) -> list[Column]:
     if table == "notes":
-        own = [column(source, "encounter_id", ID, bool(find(source)["codes"])), column(source, "text", CLEAN)]
-        own.append(column(source, "category", required=bool(getattr(source, "summaries", None))))
+        rest = [
+            column(source, "encounter_id", ID, bool(find(source)["codes"])),
+            column(source, "text", CLEAN),
+        ]
+        rest.append(column(source, "category", required=bool(getattr(source, "summaries", None))))
     else:
-        own = [column(source, "encounter_id", ID)]
-        own.append(column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})"))
-        own += [column(source, name, required=False) for name in ("system", "kind", "date")]
-    return [column(source, "patient_id", ID), *own]
+        rest = [column(source, "encounter_id", ID)]
+        rest.append(column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})"))
+        rest += [column(source, name, required=False) for name in ("system", "kind", "date")]
+    return [column(source, "patient_id", ID), *rest]
 
 
 def has(source: params.Source, what: str) -> bool:
@@ -87,10 +90,7 @@ def load_codes(intake: Intake, source: params.Source) -> None:
     for file in found.get("notes", []):  # a wrong header shows now, and not after the codes
         reader.describe(file, _columns(source, "notes"))
     for file in found["codes"]:
-        scan = reader.describe(file, columns)
-        if numbers := scan.numeric & {
-            scan.names[place] for place in column(source, "code").among(scan.names)
-        }:
+        if numbers := column(source, "code").numeric_in(reader.describe(file, columns)):
             cause = "holds numbers, which lose a code's zeros (0389 is not 389); export it as text"
             raise UserError(f"{file}: column {min(numbers)} {cause}")
     publish(intake, found["splits"], column(source, "patient_id", ID), column(source, "split"))
@@ -137,12 +137,10 @@ def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
     intake.remark("dropped_code_rows_without_encounter", "code_rows", stray, cause)
     grouped = "FROM code_rows WHERE encounter_id IS NOT NULL GROUP BY patient_id, encounter_id"
     intake.db.execute(f"INSERT INTO encounters SELECT patient_id, encounter_id, min(day) {grouped}")
-    intake.counts["encounters_with_several_dates"] += intake.count(
-        f"(SELECT 1 {grouped} HAVING min(day) < max(day))"
-    )
-    systems.bill(
-        intake, "(FROM code_rows WHERE code IS NOT NULL AND encounter_id IS NOT NULL)", source.system
-    )
+    several_dates = f"(SELECT 1 {grouped} HAVING min(day) < max(day))"
+    intake.counts["encounters_with_several_dates"] += intake.count(several_dates)
+    usable = "(FROM code_rows WHERE code IS NOT NULL AND encounter_id IS NOT NULL)"
+    systems.bill(intake, usable, source.system)
     intake.db.execute("DROP TABLE code_rows")
 
 
@@ -167,9 +165,8 @@ def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
     _tidy_ids(intake, "note_rows", by_day)
     intake.counts["note_rows_read"] += intake.count("note_rows")
     intake.counts["notes_without_encounter"] += intake.count("note_rows", "encounter_id IS NULL")
-    db.execute(
-        f"UPDATE note_rows SET text = '' WHERE strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
-    )
+    blank = f"strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
+    db.execute(f"UPDATE note_rows SET text = '' WHERE {blank}")
     # An export that joins notes to codes repeats each note for every code.
     intake.counts["dropped_notes_repeated"] += intake.number("""
         DELETE FROM note_rows WHERE rowid IN (
