@@ -6,7 +6,7 @@ from nclib import icd
 from nclib.errors import UserError
 
 
-def test_pitfall_01_a_leading_zero_makes_another_code():
+def test_a_leading_zero_makes_another_code():
     septicemia, hearing_loss = icd.parse("0389", "icd9cm"), icd.parse("389", "icd9cm")
     assert (septicemia.code, septicemia.description) == ("038.9", "Unspecified septicemia")
     assert hearing_loss.code == "389"
@@ -26,13 +26,13 @@ def test_pitfall_01_a_leading_zero_makes_another_code():
         ("0ttb0zz", "icd10pcs", "0TTB0ZZ", "resection of bladder"),
     ],
 )
-def test_pitfall_02_the_system_decides_what_a_code_is(text, system, code, words):
+def test_the_system_decides_what_a_code_is(text, system, code, words):
     parsed = icd.parse(text, system)
     assert parsed.code == code
     assert words in parsed.description.lower()
 
 
-def test_pitfall_03_spellings_are_one_code():
+def test_case_padding_and_dots_do_not_change_a_code():
     [code] = {icd.parse(text, "icd10cm") for text in ["e11.9", "E119", " E11.9 "]}
     assert (code.code, code.origin) == ("E11.9", "catalogue")
     assert icd.parse("I10.", "icd10cm").code == "I10"
@@ -49,7 +49,7 @@ def test_pitfall_03_spellings_are_one_code():
         ("icd9pcs", {"37.22": "procedure"}),
     ],
 )
-def test_pitfall_04_every_code_has_its_chapter(system, chapters):
+def test_every_code_has_its_chapter(system, chapters):
     assert {code: icd.parse(code, system).chapter for code in chapters} == chapters
 
 
@@ -74,7 +74,7 @@ def test_chapter_titles_are_in_order():
         ("A12.3", "icd10cm", "ICD-10-CM diagnosis A12.3", "unknown"),
     ],
 )
-def test_pitfall_05_a_code_outside_the_catalogue_is_described(text, system, description, origin):
+def test_a_code_outside_the_catalogue_is_described(text, system, description, origin):
     code = icd.parse(text, system)
     assert (code.code, code.description, code.origin) == (text.upper(), description, origin)
 

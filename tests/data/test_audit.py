@@ -30,7 +30,7 @@ def prepared(tmp_path_factory):
     return data, out, cohort.prepare(data, out)
 
 
-def test_pitfall_11_a_text_stays_only_on_its_last_side(prepared):
+def test_a_text_in_several_splits_stays_only_in_the_last(prepared):
     data, out, counts = prepared
     assert cohort.read(out, "notes").encounter_id.tolist() == ["3", "4", "6", "7"]
     assert counts["dropped_notes_copying_held_out"] == 3
@@ -53,7 +53,7 @@ def test_pitfall_11_a_text_stays_only_on_its_last_side(prepared):
         ("notes", {"patient_id": "d", "text": "Normal ECG."}, "texts_in_dev_and_test"),
     ],
 )
-def test_pitfall_11_a_planted_leak_is_found(prepared, tmp_path, table, row, key):
+def test_a_planted_leak_is_found(prepared, tmp_path, table, row, key):
     data, out = prepared[0], shutil.copytree(prepared[1], tmp_path / "O'Neil [1]")
     rows = pq.read_table(out / f"{table}.parquet")
     rows = pa.concat_tables([rows, pa.Table.from_pylist([rows.to_pylist()[0] | row], rows.schema)])
@@ -68,6 +68,6 @@ def test_pitfall_11_a_planted_leak_is_found(prepared, tmp_path, table, row, key)
 
 
 @pytest.mark.parametrize(("notes", "codes"), [("mimic3", "mimic4"), ("mimic4", "mimic3")])
-def test_pitfall_11_one_mimic_under_the_other_is_warned_of(tmp_path, notes, codes):
+def test_histories_from_the_other_mimic_get_a_warning(tmp_path, notes, codes):
     data = params.Data(format=notes, path=tmp_path, histories={"format": codes, "path": tmp_path})
     assert "cannot be linked" in audit.warnings(data, {})[0]

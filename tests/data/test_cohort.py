@@ -88,7 +88,7 @@ def awkward(tmp_path_factory):
     return prepare(mimic(folder / "in", **AWKWARD), folder / "out")
 
 
-def test_pitfall_07_a_code_counts_once_and_keeps_its_system(awkward):
+def test_a_code_counts_once_and_keeps_its_system(awkward):
     codes = awkward[1]["codes"].query("encounter_id == '11'")
     assert [f"{row.system} {row.code}" for row in codes.itertuples()] == [
         *(f"icd9cm {code}" for code in ["038.9", "250.13", "372.2", "389", "E870.8"]),
@@ -97,7 +97,7 @@ def test_pitfall_07_a_code_counts_once_and_keeps_its_system(awkward):
     assert codes.icd10.tolist() == [["A41.9"], ["E10.10", "E10.65"], [], [], [], [], []]
 
 
-def test_pitfall_09_empty_ids_padded_categories_and_far_dates(awkward):
+def test_empty_ids_padded_categories_and_far_dates_are_read(awkward):
     _, tables = awkward
     assert tables["notes"].fillna("-").values.tolist() == [
         ["2", "1", "11", "Discharge summary", True, 'Dr. said "first". Second. Third. Fourth.'],
@@ -108,7 +108,7 @@ def test_pitfall_09_empty_ids_padded_categories_and_far_dates(awkward):
     assert tables["splits"].patient_id.tolist() == ["1", "2", "3"]
 
 
-def test_pitfall_09_lower_case_headers_in_a_zip_under_an_odd_name(awkward, tmp_path):
+def test_lower_case_headers_in_a_zip_under_an_odd_name_read_the_same(awkward, tmp_path):
     folder = tmp_path / "O'Neil [a] text=1"
     source = mimic(folder / "in" / "mimic-iii", str.lower, **AWKWARD)
     for path in [source, shutil.make_archive(folder / "mimic", "zip", folder / "in")]:
@@ -139,7 +139,7 @@ def test_every_row_is_accounted_for(awkward):
     assert {key: awkward[0][key] for key in expected} == expected
 
 
-def test_pitfall_10_days_come_from_admissions_and_survive_a_shift(crowd, tmp_path):
+def test_days_come_from_admissions_and_survive_a_shift(crowd, tmp_path):
     assert set(crowd[1]["histories"].day) == {0, 30}
     _, shifted = prepare(mimic(tmp_path / "in", **population(year=2101)), tmp_path / "out")
     assert_same(shifted, crowd[1], ["histories"])
@@ -159,7 +159,7 @@ def test_test_patients_have_no_history(crowd):
     }
 
 
-def test_pitfall_06_a_patient_keeps_a_target_and_the_seed_changes_it(crowd, tmp_path):
+def test_a_patient_keeps_a_target_and_the_seed_changes_it(crowd, tmp_path):
     def drawn(tables):
         return {(row.patient_id, *row.icd10) for row in tables["codes"].query("code == '799.9'").itertuples()}
 

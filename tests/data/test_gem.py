@@ -4,13 +4,13 @@ from nclib.data import gem
 from nclib.errors import UserError
 
 
-def test_pitfall_06_every_row_of_a_mapping_counts():
+def test_every_row_of_a_mapping_counts():
     assert gem.targets("799.9") == [("R69",), ("R99",)]
     assert gem.targets("25013") == [("E10.10", "E10.65")]
     assert gem.targets("4019") == [("I10",)]
 
 
-def test_pitfall_06_no_map_is_no_code():
+def test_a_code_without_a_mapping_has_no_targets():
     assert gem.targets("E870.8") == []  # the table says NoDx
     assert gem.targets("585") == []  # retired before the table was made
 

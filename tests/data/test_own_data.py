@@ -222,7 +222,7 @@ def test_slips_are_counted_and_a_splits_file_may_be_partial(tmp_path):
         ("admitting", "I10", None, "unnamed"),
     ],
 )
-def test_pitfall_02_a_codes_system(label, code, default, system):
+def test_a_codes_system_comes_from_its_label_the_default_or_the_catalogues(label, code, default, system):
     assert systems.resolve(label, code, default) == system
 
 

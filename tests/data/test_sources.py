@@ -28,13 +28,13 @@ def rows(db, query="SELECT id, text FROM loaded"):
     return db.execute(query).fetchall()
 
 
-def test_pitfall_01_a_late_leading_zero_survives(tmp_path):
+def test_a_late_leading_zero_survives(tmp_path):
     db = load(tmp_path, "id,text\n" + "1,389\n" * 70_000 + "007,0389\n")
     assert rows(db, "SELECT DISTINCT id, text FROM loaded ORDER BY ALL") == [("007", "0389"), ("1", "389")]
 
 
 @pytest.mark.parametrize("name", ["table.csv", "table.csv.gz"])
-def test_pitfall_08_newlines_quotes_and_backslashes_stay_in_their_field(tmp_path, name):
+def test_newlines_quotes_and_backslashes_stay_in_their_field(tmp_path, name):
     texts = ['He said "no",\n2,"then"\r\n\nleft', "C:\\", '\\"', "word " * 100_000]
     content = "id,text\n" + "".join('1,"{}"\n'.format(text.replace('"', '""')) for text in texts)
     db = load(tmp_path, gzip.compress(content.encode()) if name.endswith("gz") else content, name=name)
