@@ -82,7 +82,7 @@ class Code:
 
 
 def dotted(text: str, system: str) -> str:
-    """The one spelling of a code. Unlike `parse`, this loads no catalogue."""
+    """Return a code in its standard, dotted spelling. Unlike `parse`, this loads no catalogue."""
     category, rest = _split(text, system)
     return f"{category}.{rest}" if rest and system != "icd10pcs" else category + rest
 
@@ -102,7 +102,7 @@ def is_shaped(text: str, system: str) -> bool:
 
 
 def is_listed(text: str, system: str) -> bool:
-    """Whether a catalogue has this code or, for a diagnosis, one that begins with it."""
+    """Tell whether a catalogue has this code or, for a diagnosis, one that begins with it."""
     if not is_shaped(text, system):
         return False
     bare, codes = "".join(_split(text, system)), _sorted_codes(system)
@@ -112,7 +112,7 @@ def is_listed(text: str, system: str) -> bool:
 
 
 def titles(system: str) -> dict[str, str]:
-    """Every code of any edition that we have, dotted. ICD-10-CM's include categories and other branches."""
+    """Map every dotted code of any edition to its title. ICD-10-CM's include categories and branches."""
     known = _cms_titles(system) | _main_catalogue(system)
     if system == "icd10cm":
         import simple_icd_10_cm
@@ -123,7 +123,7 @@ def titles(system: str) -> dict[str, str]:
 
 
 def inclusion_terms(code: str) -> list[str]:
-    """What else the ICD-10-CM tabular list says that a code stands for."""
+    """Return the other terms that the ICD-10-CM tabular list gives for a code."""
     import simple_icd_10_cm
 
     if not simple_icd_10_cm.is_valid_item(code):
@@ -146,7 +146,7 @@ def refuse(text: str, kind: str = "ICD") -> NoReturn:
 
 
 def shown(text: str) -> str:
-    """A value for a message. A long one could be a piece of a note."""
+    """Quote a value for a message, unless it is so long that it could be a piece of a note."""
     return repr(text) if len(text) <= 12 else "a long value"
 
 
@@ -190,14 +190,14 @@ def _other_edition(bare: str) -> str:
 
 
 def _shared_words(titles: list[str]) -> str:
-    """ICD-10-PCS titles are put together from a code's characters, so a prefix has the words in common."""
+    """Keep the words that ICD-10-PCS titles share. Each character adds words, so these name the prefix."""
     worded = [re.sub(r", [^,]*Approach.*|,", "", title).split() for title in titles]
     shared = set.intersection(*map(set, worded))
     return _DANGLING_LINK.sub("", " ".join(word for word in worded[0] if word in shared)).strip()
 
 
 def _broadest(titles: list[str]) -> str:
-    """An ICD-9 code that was later divided lives on as the "unspecified" or "other" one among its heirs."""
+    """Pick the "unspecified" or "other" title, under which an ICD-9 code that was divided lives on."""
     title = min(
         titles, key=lambda t: (" with " in t, "unspecified" not in t.lower(), "other" not in t.lower())
     )

@@ -39,7 +39,7 @@ _MISSING_SHARE = 0.01  # of a split's notes. Up to this they score zero; more me
 
 
 def find(path: Path) -> list[Member]:
-    """The files, with their headers checked. KEPT's three come in the order of the splits."""
+    """Find the candidates' files and check their headers. KEPT's three come in the order of the splits."""
     is_single = path.is_file() and not (path.suffix == ".zip" and zipfile.is_zipfile(path))
     members: list[Member] = [path] if is_single else list(archive.members(path).values())
     if kept := [(match[1], file) for file in members if (match := _KEPT.search(file.name))]:
@@ -62,7 +62,7 @@ def find(path: Path) -> list[Member]:
 def read(
     run: params.Params, task: Task, scratch: Path, report: Report = silent
 ) -> tuple[dict[str, Ranking], dict[str, int]]:
-    """Each split's best `retriever.candidates` codes for a note, and counts of what was left out."""
+    """Return each split's best `retriever.candidates` codes for a note, and counts of what was left out."""
     from nclib.data import preparation
 
     assert run.retriever.candidates_path
@@ -88,7 +88,7 @@ def read(
 
 
 def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
-    """A line a note, of codes between semicolons, with no id. KEPT's notes are by patient, then admission."""
+    """Load a line a note, of codes between semicolons. With no ids, they go by patient, then admission."""
     lines = reader.read_text(file).rstrip().splitlines()
     if len(lines) != len(notes):
         raise UserError(
@@ -105,7 +105,7 @@ def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
 
 
 def _give_values(intake: Intake) -> None:
-    """Higher is better: the score if there is one, else minus the rank, else minus the place in the file."""
+    """Give each row a value, higher for better: its score, else minus its rank, else minus its place."""
     intake.counts["rows"] = intake.count("loaded")
     intake.counts["dropped_rows_without_code"] = intake.number("DELETE FROM loaded WHERE code IS NULL")
     intake.refuse("loaded", "coalesce(encounter_id, '') = ''", "the admission's id is empty")
@@ -119,7 +119,7 @@ def _give_values(intake: Intake) -> None:
 
 
 def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
-    """Python sees each spelling once. A code that no note has stays, and can only be a wrong call."""
+    """Map each spelling to a label and return the labels. One that no note has stays, and is never right."""
     written = [code for (code,) in intake.rows("SELECT DISTINCT code FROM loaded ORDER BY 1")]
     known = set(task.labels.index)
     systems = sorted({label.partition(":")[0] for label in known})
@@ -138,7 +138,7 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
 
 
 def label_of(code: str, systems: Collection[str], dotted: bool, parsing: str, known: Collection[str]) -> str:
-    """In a file that writes dots, a code without one has none. `icd9pcs:3722` names its own system."""
+    """Return a code's label. If the file is `dotted`, every dot counts. `icd9pcs:3722` names its system."""
     system, _, text = code.upper().rpartition(":")
     if "icd9pcs" in systems and re.fullmatch(r"\d\d?\.", text):
         if parsing == "correct":
@@ -184,7 +184,7 @@ def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int
 
 
 def _require_aligned(ranking: Ranking, task: Task, split: str) -> None:
-    """Lines in the right order miss far fewer gold codes than they would on other patients' notes."""
+    """Stop unless the lines miss far fewer gold codes than they would on other patients' notes."""
     positives = task.positives[split]
     others = positives[np.roll(np.arange(positives.shape[0]), positives.shape[0] // 2)]
     missed, by_chance = (1 - ranking.hits(each).sum() / each.sum() for each in (positives, others))

@@ -22,7 +22,7 @@ _COPIES = [("train", "test"), ("train", "dev"), ("dev", "test")]  # tables from 
 
 
 def run(data: params.Data, tables: Path) -> dict[str, int]:
-    """Counts of what was examined, whose names end in `_checked`, and of leaks, which should all be 0."""
+    """Count what was examined (names that end in `_checked`) and the leaks, which should all be 0."""
     with preparation.workspace(tables.parent) as intake:
         for name in ("notes", "codes", "splits", "histories"):
             cohort.attach(intake.db, tables, name)
@@ -56,14 +56,14 @@ def run(data: params.Data, tables: Path) -> dict[str, int]:
 
 
 def require_no_leak(counts: Mapping[str, int]) -> None:
-    """Stop if a held-out patient would be trained on. Shared texts are only warned of."""
+    """Stop if a held-out patient would be trained on. Shared texts only get a warning."""
     for key, finding in _LEAKS.items():
         if counts.get(key):
             raise UserError(f"leakage audit: {counts[key]:,} {finding}; delete the run's data folder")
 
 
 def warnings(data: params.Data, counts: Mapping[str, int]) -> list[str]:
-    """In finding, what `run` found and what no audit could find. Empty if all is well."""
+    """Describe the leaks that `run` found, and those that no audit could find. Empty means all is well."""
     lines = [f"{counts[key]:,} {finding}" for key, finding in _LEAKS.items() if counts.get(key)]
     advice = "delete the run's data folder to be rid of them"
     for first, second in _COPIES:
@@ -73,7 +73,7 @@ def warnings(data: params.Data, counts: Mapping[str, int]) -> list[str]:
 
 
 def unlinkable(data: params.Data) -> list[str]:
-    """A test patient is kept out of another source's histories by id, which needs the ids to agree."""
+    """Warn if test patients, who are kept out of `data.histories` by id, may have other ids there."""
     if data.histories is None or "simulated" in (data.format, data.histories.format):
         return []
     if {data.format, data.histories.format} == {"mimic3", "mimic4"}:

@@ -33,7 +33,7 @@ _NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be sm
 
 
 def clean(text: str) -> str:
-    """One text, cleaned as `prepare` cleans every note."""
+    """Clean one text as `prepare` cleans every note."""
     with duckdb.connect() as db:
         return db.execute(f"SELECT {CLEAN.replace('{}', '?::TEXT')}", [text]).fetchall()[0][0]
 
@@ -43,7 +43,7 @@ def _stop(line: str) -> NoReturn:
 
 
 def prepare(data: params.Data, folder: Path, report: Report | None = None) -> dict[str, int]:
-    """Write the tables in `folder`. Returns counts of what was read, kept and dropped.
+    """Write the tables in `folder`, and return counts of what was read, kept and dropped.
 
     `report` is given lines of progress, and warnings.
     """
@@ -89,14 +89,14 @@ def open_table(folder: Path, table: Table) -> pq.ParquetFile:
 
 
 def attach(db: duckdb.DuckDBPyConnection, folder: Path, table: Table) -> None:
-    """Make a table that `prepare` wrote a view in a database."""
+    """Add a table that `prepare` wrote to a database, as a view."""
     open_table(folder, table).close()
     path = glob.escape(str((folder / f"{table}.parquet").absolute()))
     db.read_parquet(path, hive_partitioning=False).create_view(table)
 
 
 def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.DataFrame:
-    """A table that `prepare` wrote, or some of its columns."""
+    """Read a table that `prepare` wrote, or some of its columns."""
     with open_table(folder, table) as file:
         rows = file.read(columns)
     nested = [name for name in ("icd10", "labels") if name in rows.column_names]
@@ -107,7 +107,7 @@ def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.Dat
 
 
 def texts(folder: Path, note_ids: Iterable[str]) -> pd.Series:
-    """Some notes' text, by id and in the order asked for. The others are never in memory together."""
+    """Read some notes' text, by id and in the order asked for, without loading the whole table."""
     wanted = list(note_ids)
     with open_table(folder, "notes") as file:
         ids = file.read(["note_id"])["note_id"]

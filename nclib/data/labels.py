@@ -15,7 +15,7 @@ _AS_ICD10 = dict(zip(icd.CHAPTERS, _ICD10_CHAPTERS.split(), strict=False))
 
 
 def of_dotted_icd9(code: str) -> str:
-    """With its dot, no procedure reads as a diagnosis."""
+    """Return the label of a dotted ICD-9 code. The dot's place tells a procedure from a diagnosis."""
     return f"icd9pcs:{code}" if len(code.partition(".")[0]) <= 2 else f"icd9cm:{code}"
 
 
@@ -23,21 +23,22 @@ MIMIC_III_50 = [of_dotted_icd9(code) for code in _TOP_50.split()]
 
 
 def of(system: str, code: str, parsing: str) -> str:
-    """The literature read a procedure as a number and then put the dot back: 03.31 is 33.1, 00.66 is `66.`"""
+    """Return a code's label. Parsing `literature` drops a procedure's leading zeros: 03.31 becomes 33.1."""
     if parsing == "literature" and system == "icd9pcs":
-        digits = str(int(code.replace(".", "")))
+        digits = str(int(code.replace(".", "")))  # it was read as a number, so 00.66 ends as "66."
         code = f"{digits[:2]}.{digits[2:]}"
     return f"{system}:{code}"
 
 
 def as_number(label: str) -> str:
-    """What is left of a label that was read as a float, as some of rare50's were: 77.70 equals 77.7."""
+    """Spell a label as if it was read as a float, as some of rare50's were: 77.70 becomes 77.7."""
     return label.rstrip("0").rstrip(".") if "." in label else label
 
 
 def describe(label: str, billed: str | None = None) -> str:
-    """A misread procedure that is another real code has that code's description, as in the literature.
+    """Return a label's description.
 
+    A misread procedure that is another real code has that code's description, as in the literature.
     One that is no code has the description of the code that was `billed`.
     """
     system, _, code = label.partition(":")
@@ -48,7 +49,7 @@ def describe(label: str, billed: str | None = None) -> str:
 
 
 def chapter(label: str) -> str:
-    """By its title, since the numerals of ICD-9 and ICD-10 mean different things."""
+    """Return the title of a label's chapter, since ICD-9's and ICD-10's numerals mean different things."""
     system, _, code = label.partition(":")
     if system.endswith("pcs"):
         return "Procedures"

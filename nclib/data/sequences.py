@@ -22,7 +22,7 @@ class Vocabulary:
 
     @classmethod
     def from_histories(cls, histories: pd.DataFrame, min_count: int) -> Self:
-        """Codes that training patients have at least `min_count` times."""
+        """Build the vocabulary of the codes that training patients have at least `min_count` times."""
         counts = histories.loc[histories["split"] == "train", "code"].value_counts()
         codes = sorted(counts.index[counts >= min_count])
         if len(codes) < 2:
@@ -34,7 +34,7 @@ class Vocabulary:
         return len(self.tokens)
 
     def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
-        """One encounter alone, as the contrastive stages see it. Unknown codes are left out."""
+        """Tokenize one encounter alone, as the contrastive stages see it, leaving out unknown codes."""
         ids = np.array(sorted({self.ids[code] for code in codes if code in self.ids})[: max_length - 2], int)
         return framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
 

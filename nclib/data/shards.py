@@ -62,7 +62,7 @@ def _batches(tables: Path) -> Iterator[pa.RecordBatch]:
 
 
 def _tokenized(tables: Path, tokenizer: BatchTokenizer) -> Iterator[pa.RecordBatch]:
-    """In the table's order, with only a few batches in memory."""
+    """Yield the tokenized notes in the table's order, with only a few batches in memory."""
     with cohort.open_table(tables, "splits") as file:
         splits = file.read()
 
@@ -94,7 +94,7 @@ class Shards:
         self.index: pd.DataFrame = dataset.data.table.drop_columns("input_ids").to_pandas()
 
     def __reduce__(self) -> tuple:
-        """A dataset pickles as its files' names, so a spawned worker maps them and copies no tokens."""
+        """Pickle only the files' names, so that a spawned worker maps them and copies no tokens."""
         return type(self), (self._dataset,)
 
     @classmethod

@@ -23,19 +23,19 @@ _NO_NOTE = {  # what to change if a split has no note of the task
 
 
 def _summaries(index: pd.DataFrame) -> pd.DataFrame:
-    """`row` is the note's row in the shards."""
+    """Select the summaries that have tokens, with their row in the shards as the column `row`."""
     return index[index["summary"] & (index["length"] > 0)].reset_index(names="row")
 
 
 def _coded_notes(index: pd.DataFrame, codes: pd.DataFrame) -> pd.DataFrame:
-    """A row for each summary and code of its encounter."""
+    """Return a row for each summary and each code of its encounter."""
     return _summaries(index).merge(codes, on=["patient_id", "encounter_id"])
 
 
 def pairs(
     index: pd.DataFrame, codes: pd.DataFrame, vocabulary: Vocabulary, split: str, max_length: int
 ) -> tuple[np.ndarray, list[Tokens]]:
-    """Shard rows and their ICD-10 code sets, for the split's summaries that have a code in the vocabulary."""
+    """Return the shard rows and ICD-10 code sets of a split's summaries with a code in the vocabulary."""
     coded = _coded_notes(index[index["split"] == split], codes).explode("icd10")
     code_sets = coded[coded["icd10"].isin(vocabulary.codes)].groupby("row")["icd10"].agg(list)
     if len(code_sets) < 2:
@@ -68,7 +68,7 @@ class Task:
 
 
 def read(tables: Path, index: pd.DataFrame, run: params.Params, names: Iterable[str]) -> dict[str, Task]:
-    """A run's tasks, from its prepared tables and the index of its shards."""
+    """Build a run's tasks from its prepared tables and the index of its shards."""
     codes = cohort.read(tables, "codes", ["patient_id", "encounter_id", "system", "code"])
     lists = cohort.read(tables, "lists") if run.data.lists else None
     if run.data.lists and run.data.lists.startswith("edin_"):  # a few admissions are coded in both versions
@@ -83,8 +83,9 @@ def build(
     settings: params.Task,
     lists: pd.DataFrame | None = None,
 ) -> Task:
-    """A task with lists of its own has their admissions, each and only. Any other is derived: within the
-    lists of full if there are any, from the notes that have at least one of its labels.
+    """Choose a task's labels and notes. A task with published lists has exactly their admissions.
+
+    Any other has the notes with at least one of its labels, within the lists of full if there are any.
     """
     listed = None if lists is None or name not in set(lists["task"]) else lists[lists["task"] == name]
     if lists is not None:
@@ -117,7 +118,7 @@ def _labelled(coded: pd.DataFrame, parsing: str) -> pd.DataFrame:
 
 
 def _training_notes(coded: pd.DataFrame) -> pd.Series:
-    """For every label of any split. Commonest first, and then by name."""
+    """Count the training notes of every label of any split. Sort by that count, and then by name."""
     once = coded.drop_duplicates(["row", "label"])
     counts = (once["split"] == "train").groupby(once["label"]).sum()
     return counts.sort_values(ascending=False, kind="stable")
@@ -145,8 +146,9 @@ def _derived_labels(name: str, coded: pd.DataFrame, counts: pd.Series, settings:
 def _kept_labels(
     listed: pd.DataFrame, index: pd.DataFrame, coded: pd.DataFrame, settings: params.Task
 ) -> pd.DataFrame:
-    """rare50's labels come with its lists, and some are misread. The admissions' own codes say what each
-    stands for, and under correct parsing those codes are the labels.
+    """Match rare50's published labels, some of which are misread, to their admissions' billed codes.
+
+    Those codes say what each label stands for, and under correct parsing they are the labels.
     """
     written = listed[["encounter_id", "labels"]].explode("labels").merge(_summaries(index), on="encounter_id")
     written["label"] = written["labels"].map(labels.of_dotted_icd9)

@@ -18,7 +18,7 @@ _PROBE = "Dr. O'Neil's 2 pts: (BP 120/80) - naïve, <mask> [SEP] 5µg \u0301x \x
 
 
 class BatchTokenizer:
-    """Threads may share one. A special token's name in a note is read as ordinary text."""
+    """A fast tokenizer that threads may share. It reads a special token's name as ordinary text."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
@@ -36,7 +36,7 @@ class BatchTokenizer:
         )
 
     def __call__(self, texts: pa.Array) -> pa.ListArray:
-        """Texts as `cohort.clean` leaves them -> a list of int32 for each, without special tokens."""
+        """Turn texts that `cohort.clean` has cleaned into lists of int32 ids, without special tokens."""
         return self._word_by_word(texts) if self.by_word else self._whole(texts)
 
     def _whole(self, texts: pa.Array) -> pa.ListArray:

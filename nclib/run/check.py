@@ -38,7 +38,7 @@ _DROPPED = {
 
 
 def run(params: Params, report: Report | None = None) -> dict[str, Any]:
-    """What `--json` prints. Files that cannot be read are a UserError; all else is among the warnings."""
+    """Return the findings that `--json` prints. An unreadable file is a UserError; the rest are warnings."""
     data = params.data
     warnings: list[str] = []
 
@@ -74,13 +74,13 @@ def run(params: Params, report: Report | None = None) -> dict[str, Any]:
 
 
 def _beside(out: Path) -> Path | None:
-    """The notes pass through a scratch folder. It goes where a run's folder would, not in the system's."""
+    """Choose where the notes' scratch folder goes: beside a run's folder, not in the system's, if allowed."""
     parent = next(folder for folder in out.parents if folder.exists())
     return parent if os.access(parent, os.W_OK) else None
 
 
 def _odd_codes(intake: Intake) -> dict[str, list[str]]:
-    """As system:code, the commonest first."""
+    """List the unknown and the unmapped codes as system:code, the commonest first."""
     codes = intake.rows("""
         SELECT system, code, count(*), bool_and(icd10 = []) FROM codes GROUP BY ALL ORDER BY 3 DESC, 1, 2""")
     return {
@@ -90,7 +90,7 @@ def _odd_codes(intake: Intake) -> dict[str, list[str]]:
 
 
 def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
-    """Model length -> the share of notes, and of summaries, that are longer."""
+    """Estimate, for each model length, the share of notes and of summaries that are longer."""
     if not intake.counts["notes"]:
         return None
     intake.report("measuring the notes in tokens")
@@ -125,7 +125,7 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
 
 
 def _look_ahead(intake: Intake, params: Params) -> None:
-    """What the data allows, and what a later stage would trip over."""
+    """Warn of what the data does not allow, and of what a later stage would trip over."""
     data, counts, least = params.data, intake.counts, params.code_encoder.min_encounters
     hint = "; if their file has another name, set data.files.{}" * (data.format == "tables")
     if not counts["notes"]:

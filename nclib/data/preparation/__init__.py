@@ -25,7 +25,7 @@ _QUIET_SECONDS = 15
 
 @contextmanager
 def workspace(folder: Path, report: Report | None = None) -> Iterator[Intake]:
-    """A database in a hidden folder inside `folder`, gone afterwards. Long steps report as they go."""
+    """Open a temporary database in a hidden folder inside `folder`. Long steps report as they go."""
     config: dict = {"memory_limit": f"{_MEGABYTES}MB", "threads": min(parallel.cores(), _THREADS)}
     with (
         tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder) as scratch,
@@ -45,7 +45,7 @@ def workspace(folder: Path, report: Report | None = None) -> Iterator[Intake]:
 
 @contextmanager
 def _heartbeat(db: duckdb.DuckDBPyConnection, report: Report) -> Iterator[Report]:
-    """Passes lines on, and repeats the latest with the running query's progress while none comes."""
+    """Pass lines on, and repeat the latest with the running query's progress while no new one comes."""
     lines, ended = ["preparing"], threading.Event()
 
     def step(line: str) -> None:

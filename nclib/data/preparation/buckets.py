@@ -14,7 +14,7 @@ BYTES = 100_000_000  # of text in a bucket
 
 
 def each(intake: Intake, query: str) -> Iterator[pa.Table]:
-    """A query's rows, as a table for each value of its column `bucket`, in the order of those values."""
+    """Yield a query's rows as a table for each value of its column `bucket`, in the order of the values."""
     options = pa.ipc.IpcWriteOptions(compression="lz4")
     with tempfile.TemporaryDirectory(prefix=".scratch-", dir=intake.folder) as scratch:
         writers = {}

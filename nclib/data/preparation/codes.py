@@ -21,7 +21,7 @@ def _icd10_targets(code: icd.Code, gem_path: Path | None) -> list[tuple[str, ...
 
 
 def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
-    """Python parses each spelling once, some thousands in all; SQL joins them to the millions of rows."""
+    """Make the table `codes`. Python parses each spelling once, and SQL joins them to millions of rows."""
     intake.report("parsing codes")
     parsed, malformed = {}, {}
     for system, written in intake.rows("SELECT DISTINCT system, written FROM billed ORDER BY ALL"):
@@ -66,7 +66,7 @@ def _malformed_rows(intake: Intake, causes: dict[tuple[str, str], str]) -> int:
 
 
 def histories(intake: Intake, schema: str) -> None:
-    """What the code encoder may see. A patient who is in the notes' splits keeps that split."""
+    """Make the table that the code encoder learns from. A patient keeps any split that the notes gave."""
     intake.report("building code histories")
     intake.db.execute(f"""
         CREATE TABLE visits AS  -- a row an encounter with an ICD-10-CM code

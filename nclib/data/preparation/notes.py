@@ -36,7 +36,7 @@ def assemble(intake: Intake) -> None:
 
 
 def _join_summaries(intake: Intake) -> None:
-    """The parts become one note, under the id of the first."""
+    """Join each encounter's summaries into one note, under the id of the first."""
     db = intake.db
     db.execute(f"""
         CREATE VIEW filled AS FROM written_notes WHERE text != '';
@@ -67,7 +67,7 @@ def _join_summaries(intake: Intake) -> None:
 
 
 def in_order(intake: Intake) -> Iterator[pa.Table]:
-    """The notes by patient and id, a part at a time."""
+    """Yield the notes by patient and id, a part at a time."""
     intake.db.execute(f"""
         CREATE TABLE shelves AS
         SELECT patient_id, sum(sum(size)) OVER (ORDER BY patient_id)::BIGINT // {buckets.BYTES} AS bucket

@@ -6,7 +6,7 @@ from nclib.errors import UserError
 
 
 def assign(intake: Intake, seed: int, data: params.Data, fixed: bool) -> None:
-    """A patient has the split that came with the data, or else train.
+    """Give each patient the split that came with the data, or else train.
 
     Unless that split is `fixed`, a dev or test side that it lacks is drawn from the training patients:
     they are put in the order of a seeded hash, and cut at the shares.

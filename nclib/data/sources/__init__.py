@@ -23,7 +23,7 @@ _FORMATS: dict[str, tuple[ModuleType, str]] = {
 
 
 def files(source: params.Source) -> list[Path]:
-    """The user's files that this source is read from, with its lists. A missing one is a UserError.
+    """List the user's files that a source is read from, with its lists. A missing one is a UserError.
 
     `data.histories` is a source of its own, and `data.gem_path` is not of any source.
     """
@@ -35,19 +35,19 @@ def files(source: params.Source) -> list[Path]:
 
 
 def has_notes(source: params.Source) -> bool:
-    """Looks only at the start of the files. `data.histories`, a plain Source, gives only codes."""
+    """Tell from the start of its files whether a source has notes. `data.histories` gives only codes."""
     if not isinstance(source, params.Data):
         return False
     return source.path is None or _FORMATS[source.format][0].has(source, "notes")
 
 
 def has_codes(source: params.Source) -> bool:
-    """In this source itself, whatever `data.histories` has."""
+    """Tell whether this source itself has codes, whatever `data.histories` has."""
     return source.path is None or _FORMATS[source.format][0].has(source, "codes")
 
 
 def is_simulated(source: params.Source) -> bool:
-    """The simulated cohort, or files that `simulated` wrote and marked."""
+    """Tell whether a source is the simulated cohort, or files that `simulated` wrote and marked."""
     if source.format not in ("mimic3", "mimic4"):
         return source.format == "simulated"
     beside = [each[0].parent for each in mimic.find(source).values()]
@@ -55,7 +55,7 @@ def is_simulated(source: params.Source) -> bool:
 
 
 def title(source: params.Source) -> str:
-    """For tables and figures, so that simulated data is called so wherever it shows."""
+    """Name a source for tables and figures, so that simulated data is called so wherever it shows."""
     name = _FORMATS[source.format][1]
     if source.path and is_simulated(source):
         return f"simulated files in {name}'s layout"
@@ -66,7 +66,7 @@ def title(source: params.Source) -> str:
 
 
 def load_codes(intake: Intake, source: params.Source) -> params.Source:
-    """Make and fill the tables in the current schema. Returns the source that `load_notes` takes."""
+    """Make and fill the tables in the current schema, and return the source that `load_notes` takes."""
     intake.db.execute(TABLES)
     if source.format == "simulated":
         path = intake.folder / ("simulated" if isinstance(source, params.Data) else "simulated_histories")
@@ -77,6 +77,6 @@ def load_codes(intake: Intake, source: params.Source) -> params.Source:
 
 
 def load_notes(intake: Intake, source: params.Source) -> None:
-    """A step of its own, so that whatever the codes can show is shown before gigabytes are read."""
+    """Load the notes. This is a separate step, so that faults in the codes show before gigabytes are read."""
     if isinstance(source, params.Data):
         _FORMATS[source.format][0].load_notes(intake, source)

@@ -14,7 +14,7 @@ Member = Path | zipfile.Path  # a file on disk or in a zip
 
 
 def members(path: Path) -> dict[str, Member]:
-    """Every file of a folder or a zip, by its relative path in order.
+    """Return every file of a folder or a zip, keyed and sorted by its relative path.
 
     Hidden files are left out, and so is a run's data folder, whose tables are named as the user's are.
     """
@@ -35,7 +35,7 @@ def members(path: Path) -> dict[str, Member]:
 
 
 def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Through links too, which `rglob` does not follow, but never back into a folder on the way here."""
+    """Yield a folder's files. Unlike `rglob`, follow links, but never back into a folder above."""
     above = (*above, folder.resolve())
     for path in folder.glob("*"):
         if path.is_file():
@@ -45,7 +45,7 @@ def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def nearest(path: Path, names: list[str]) -> str:
-    """Of several files that could be meant, the least deep. NAME.csv comes before NAME.csv.gz."""
+    """Choose the least deep of several files that could be meant. NAME.csv comes before NAME.csv.gz."""
     first = min(names, key=lambda name: name.count("/"))
     for name in names:
         if name.count("/") == first.count("/") and PurePosixPath(name).parent != PurePosixPath(first).parent:
@@ -54,7 +54,7 @@ def nearest(path: Path, names: list[str]) -> str:
 
 
 def holder(file: Member) -> Path:
-    """The file itself, or the zip that it is in."""
+    """Return the file itself, or the zip that it is in."""
     return file if isinstance(file, Path) else Path(str(file.root.filename))
 
 

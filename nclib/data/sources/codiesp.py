@@ -31,7 +31,7 @@ _COPIES = {
 
 
 def download() -> Path:
-    """The zip, from Zenodo the first time and from the user's cache folder after that."""
+    """Return the zip's path in the user's cache folder, fetching it from Zenodo the first time."""
     import pooch
 
     store = pooch.create(path=pooch.os_cache("notecontrast"), base_url=f"{_DOI}/")
@@ -49,7 +49,7 @@ def download() -> Path:
 
 
 def _find(path: Path) -> dict[str, Member]:
-    """The English reports and the code lists, by names such as train/trainD.tsv. Background is optional."""
+    """Find the English reports and the code lists, keyed as train/trainD.tsv is. Background is optional."""
     members = archive.members(path)
     matches = [match for name in members if (match := _WANTED.fullmatch(name))]
     roots = sorted({match[1] or "./" for match in matches})
@@ -72,7 +72,7 @@ def has(source: params.Source, what: str) -> bool:
 
 
 def load_codes(intake: Intake, source: params.Source) -> None:
-    """Reads the reports too, since they are the list of encounters."""
+    """Load the codes, and the reports too, since they are the list of encounters."""
     found = _find(source.path or download())
     reports = _reports(found)
     copies = [name for name, (part, _) in reports.items() if part == "background" and name in _COPIES]
@@ -116,7 +116,7 @@ def load_notes(intake: Intake, source: params.Data) -> None:
 
 
 def _reports(found: dict[str, Member]) -> dict[str, tuple[str, Member]]:
-    """Report name -> (train, dev, test or background; its file)."""
+    """Map each report's name to its part (train, dev, test or background) and its file."""
     reports: dict[str, tuple[str, Member]] = {}
     for relative, file in found.items():
         name = file.name.removesuffix(".txt")

@@ -48,7 +48,7 @@ def _spelled(order: str) -> str:
 
 
 def _counted() -> str:
-    """A spreadsheet's days since 1899, up to MIMIC's 2200s; or the milliseconds that pandas puts in JSON."""
+    """Return SQL that reads a spreadsheet's days since 1899 (to MIMIC's 2200s) or pandas' milliseconds."""
     number = r"try_cast(regexp_extract(spelling, '^(\d{5,13})([.,]\d+)?$', 1) AS BIGINT)"
     return f"""CASE WHEN {number} BETWEEN 10000 AND 120000 THEN DATE '1899-12-30' + {number}::INTEGER
                     WHEN {number} > 3e11 THEN epoch_ms({number})::DATE END"""

@@ -1,4 +1,4 @@
-"""What every format fills, and the steps that they share."""
+"""The database tables that every format fills, and the steps that the formats share."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def or_null(value: str) -> str:
 
 
 def whole(value: str) -> str:
-    """pandas writes 142345.0 for an id in a column with gaps."""
+    """Return SQL that turns 142345.0, as pandas writes an id in a column with gaps, into 142345."""
     return rf"regexp_replace({value}, '^(\d+)\.0+$', '\1')"
 
 
@@ -60,7 +60,7 @@ class Intake:
     counts: Counter[str] = field(default_factory=Counter)
 
     def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:
-        """Read files into one table. Returns how many rows they have, less the empty ones."""
+        """Read files into one table, and return how many rows they have, less the empty ones."""
         reader.create_table(self.db, table, columns)
         rows = 0
         for number, file in enumerate(files):

@@ -56,7 +56,7 @@ class Lists:
 
 
 def find(data: params.Data) -> list[Member]:
-    """The files in `data.lists_path`, at any depth. None where they are to be downloaded."""
+    """Find the lists' files at any depth in `data.lists_path`. Without that path, return no files."""
     if not data.lists or not data.lists_path:
         return []
     members = archive.members(data.lists_path)
@@ -73,7 +73,7 @@ def find(data: params.Data) -> list[Member]:
 
 
 def download(name: str) -> list[Path]:
-    """From the authors' repositories the first time, and from the user's cache folder after that."""
+    """Return the lists' paths in the user's cache, fetching them from their authors the first time."""
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
@@ -114,7 +114,7 @@ def _bytes(file: Member) -> bytes:
 
 
 def _caml(file: Member) -> list[Listed]:
-    """An admission's id on each line, in a file named as train_50_hadm_ids.csv is."""
+    """Read an admission's id from each line of a file named as train_50_hadm_ids.csv is."""
     split, size = file.name.split("_")[:2]
     rows = []
     for number, line in enumerate(reader.read_text(file).splitlines(), 1):
@@ -126,7 +126,7 @@ def _caml(file: Member) -> list[Listed]:
 
 
 def _kept(file: Member) -> list[Listed]:
-    """Six list literals in a script, which is parsed and never run."""
+    """Read the six list literals of KEPT's script, which is parsed and never run."""
     try:
         statements = ast.parse(reader.read_text(file)).body
     except (SyntaxError, ValueError):

@@ -49,7 +49,7 @@ def _columns(source: params.Source, text: bool) -> list[Column]:
 
 
 def _parents(files: list[Member]) -> Iterator[tuple[str, str]]:
-    """(a local code, an ICD code that metadata/codes.parquet gives as its parent)."""
+    """Yield each local code with each ICD code that metadata/codes.parquet gives as its parent."""
     for file in files:
         scan = reader.describe(file, ["code"])
         if "parent_codes" not in scan.names:
@@ -61,7 +61,7 @@ def _parents(files: list[Member]) -> Iterator[tuple[str, str]]:
 
 
 def has(source: params.Source, what: str) -> bool:
-    """Reads the shards' distinct codes, up to the first that is wanted."""
+    """Tell whether there are notes, or codes, by reading the shards' distinct codes up to the first."""
     import pyarrow.parquet as pq
 
     found, (*_, code_column, text) = find(source), _columns(source, text=True)

@@ -29,7 +29,7 @@ _NOTES = {  # note_id, category, whether it is a summary, and its place among an
 
 
 def find(source: params.Source) -> dict[str, list[Member]]:
-    """At any depth and in any case. Code histories need only the admissions and the diagnoses."""
+    """Find the files, at any depth and in any case. Code histories need only admissions and diagnoses."""
     assert source.path
     tables = list(zip(_TABLES, _FILES[source.format], strict=True))
     in_path = archive.members(source.path)
@@ -49,7 +49,7 @@ def find(source: params.Source) -> dict[str, list[Member]]:
 
 
 def _columns(source: params.Source, table: str) -> list[Column]:
-    """Each undoes what other programs do to the files: padding, NA for nothing, and 142345.0 for an id."""
+    """List a table's columns, with SQL that undoes padding, NA for nothing, and 142345.0 for an id."""
     further = {"admissions": "admittime", "notes": _NOTE_COLUMNS[source.format]}
     columns = []
     for name in f"subject_id hadm_id {further.get(table, _CODE_COLUMNS[source.format])}".split():

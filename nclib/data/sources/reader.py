@@ -31,7 +31,7 @@ class Column:
     advice: str = ""  # for when it is missing
 
     def among(self, names: list[str]) -> list[int]:
-        """Its places in a header. Case is of no account, nor is a space for an underscore."""
+        """Return this column's places in a header. Case is ignored, and a space equals an underscore."""
         for patterns in [self.aliases] if self.many else [[alias] for alias in self.aliases]:
             if found := [place for place, name in enumerate(names) if matches(name, patterns)]:
                 return found
@@ -86,7 +86,7 @@ def load_table(
 ) -> int:
     """Add a file's rows that meet the SQL condition `only` to a table, with their `file` and `row`.
 
-    One thread reads, while DuckDB's others clean and store. Returns the number of rows in the file.
+    Return the number of rows in the file. One thread reads, while DuckDB's others clean and store.
     """
     import duckdb
     import pyarrow as pa
@@ -134,7 +134,7 @@ def _value(column: Column, scan: scans.Scan) -> str:
 
 
 def first_place(db: DuckDBPyConnection, rows: str, condition: str) -> str | None:
-    """The file and row where an SQL condition is first met."""
+    """Name the file and row where an SQL condition is first met."""
     found = db.execute(f"SELECT file, row FROM {rows} WHERE {condition} ORDER BY ALL LIMIT 1").fetchall()
     return scans.place(*found[0]) if found else None
 
@@ -145,12 +145,12 @@ def refuse(db: DuckDBPyConnection, rows: str, condition: str, cause: str) -> Non
 
 
 def read_pairs(path: Member) -> list[tuple[str, str]]:
-    """The (id, code) rows of a two-column file, in order. It needs no header, but may have one."""
+    """Read the (id, code) rows of a two-column file, in order. It needs no header, but may have one."""
     return [(name, code) for _, name, code in read_numbered_pairs(path)]
 
 
 def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
-    """As `read_pairs`, with each row's line number first."""
+    """Read pairs as `read_pairs` does, with each row's line number first."""
     lines = read_text(path).split("\n")
     separator, skipped = scans.find_header(lines, _is_pair, _is_row)
     pairs, titles = [], []
@@ -171,7 +171,7 @@ def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
 
 
 def _is_pair(cells: list[str]) -> bool:
-    """A code has a digit by its second character, or is one of the few that begin with more letters."""
+    """Tell whether two values end in a code: most have a digit by their second character, a few later."""
     code = r"[A-Z]?(\d[\w.]*)?|QA\d[\w.]*|[BCDFGHX][0-9A-HJ-NP-Z]{3}([0-9A-HJ-NP-Z]{3})?"
     return len(cells) == 2 and re.fullmatch(code, cells[1].upper()) is not None
 

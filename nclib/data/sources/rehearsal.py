@@ -45,12 +45,12 @@ def write(folder: Path, layout: str, patients: int, seed: int = 0) -> None:
 
 
 def _split(patient: object) -> str | None:
-    """Of every twenty patients, one is on no list, as real patients without a summary are."""
+    """Return a patient's split. One in twenty is on no list, like real patients without a summary."""
     return [*["train", "test", "train", "dev", "train", "train"] * 3, "train", None][int(str(patient)) % 20]
 
 
 def _label(table: str, row: Row) -> str:
-    """As the literature read it: a procedure as a number, so that 03.31 is 33.1."""
+    """Spell a row's code as the literature read it: a procedure as a number, so that 03.31 is 33.1."""
     system = "icd9cm" if table == "DIAGNOSES_ICD" else "icd9pcs"
     return labels.of(system, icd.dotted(str(row["ICD9_CODE"]), system), "literature").partition(":")[2]
 
@@ -79,13 +79,13 @@ def _caml_and_kept(folder: Path, patients: int, seed: int) -> None:
 
 
 def _field(value: object) -> str:
-    """MIMIC-IV quotes only where it must."""
+    """Write a CSV value as MIMIC-IV does, with quotes only where they are needed."""
     text = "" if value is None else str(value)
     return '"' + text.replace('"', '""') + '"' if re.search('[",\n]', text) else text
 
 
 def _as_mimic4(patients: int, seed: int) -> Iterator[tuple[str, Row]]:
-    """A patient's first admission, or none, or the first two, is in ICD-9, and the later ones in ICD-10."""
+    """Yield the cohort as MIMIC-IV's rows. Up to two first admissions are in ICD-9, the rest in ICD-10."""
     stays: Counter[object] = Counter()
     note: Row = {}
     for table, upper in simulated.rows(patients, seed):

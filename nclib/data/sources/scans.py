@@ -48,7 +48,7 @@ class Scan:
 
 
 def stem(name: str) -> str | None:
-    """A table file's name without its endings; None for any other file."""
+    """Return a table file's name without its endings, or None for any other file."""
     return name[: match.start()] if (match := _SUFFIX.search(name)) else None
 
 
@@ -60,13 +60,13 @@ def kind(name: str) -> str:
 
 
 def place(file: Member | str, row: int) -> str:
-    """CodiEsp's lists, such as trainD.tsv, are the only delimited files without a header."""
+    """Name a row for a message. Only CodiEsp's lists, such as trainD.tsv, are delimited with no header."""
     headed = kind(str(file)) == "CSV" and not re.search(r"(train|dev|test)[DP]\.tsv$", str(file))
     return f"{file}, row {row}" + (" below the header" if headed else "")
 
 
 def describe(file: Member, fit: Fit) -> Scan:
-    """Reads only the start of the file. `fit` counts the wanted columns among a line's names."""
+    """Find a file's columns from its start alone. `fit` counts the wanted columns among a line's names."""
     if kind(file.name) == "CSV":
         return _delimited(file, fit)
     return _parquet(file) if kind(file.name) == "Parquet" else _json_lines(file)
@@ -85,7 +85,7 @@ def refuse_long_values(file: Member, batch: pa.RecordBatch) -> None:
 
 @contextmanager
 def _lines(file: Member) -> Iterator[Iterator[str]]:
-    """Bytes that are not UTF-8 are kept for now, so that the message can name their row."""
+    """Open a file's lines. Bytes that are not UTF-8 are kept, so that a later message can name their row."""
     with archive.opened(file) as stream:
         text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
         yield iter(partial(text.readline, 8 * NOTE_LIMIT), "")  # JSON takes six for a character at times

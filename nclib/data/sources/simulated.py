@@ -55,7 +55,7 @@ def write_tables(
 
 
 def _field(value: object) -> str:
-    """MIMIC quotes text but not numbers, dates or nulls, which the csv module of Python 3.11 cannot do."""
+    """Write a CSV value as MIMIC does, quoting only text, which Python 3.11's csv module cannot do."""
     if isinstance(value, str):
         return '"' + value.replace('"', '""') + '"'
     return "" if value is None else str(value)

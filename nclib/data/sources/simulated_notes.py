@@ -53,7 +53,7 @@ def _date(moment: datetime) -> str:
 
 
 def _uncoded(rng: Random, admission: Admission, among: list[str], course: str) -> list[Condition]:
-    """At most one condition that the patient lacks, and whose mention contradicts none that they have."""
+    """Draw at most one condition that the patient lacks, and that contradicts none that they have."""
     categories = {d.category for d in admission.diagnoses}
     names = " | ".join(name for d in admission.diagnoses for name in d.phrasings)
     candidates = [each for each in draw(rng, among, course, 3) if each.category not in categories]
@@ -123,7 +123,7 @@ def _summary(rng: Random, admission: Admission, others: list[Condition], late: l
 
 
 def summaries(rng: Random, admission: Admission) -> list[Note]:
-    """The discharge summary, and now and then an addendum that alone names one of the diagnoses."""
+    """Write the discharge summary, and now and then an addendum that alone names one of the diagnoses."""
     others = admission.diagnoses[1:]
     if admission.long_stay:  # the last diagnoses come after the daily entries, beyond a 4,096-token window
         early = len(others) // 2
@@ -136,7 +136,7 @@ def summaries(rng: Random, admission: Admission) -> list[Note]:
 
 
 def progress_note(rng: Random, admission: Admission) -> Note:
-    """One of the other notes of a stay, which only the language model reads."""
+    """Write one of the other notes of a stay, which only the language model reads."""
     kinds = [("Physician ", "Physician Resident Progress Note"), ("Nursing", "Nursing Progress Note")]
     category, description = rng.choice(kinds)
     status = rng.choice(_ROUTINE).format(n=rng.randint(55, 99))

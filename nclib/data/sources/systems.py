@@ -14,7 +14,7 @@ _VERSION = re.compile(r"(?:icd|^i?)(0?9|10|0)(?!\d)")  # 0 is ICD-10 on US claim
 
 
 def _stated(label: str) -> list[str] | str:
-    """The systems that a label such as 9, ICD-10, ICD9Proc or DIAGNOSIS//ICD//10 leaves open."""
+    """Return the systems that a label such as 9, ICD-10, ICD9Proc or DIAGNOSIS//ICD//10 leaves open."""
     label = re.sub(r"\.0+\b", "", label.lower()) if "113883" not in label else label
     if oid := re.search(r"113883\.(6\.\d+)", label):
         label = _OIDS.get(oid[1], "local")
@@ -30,7 +30,7 @@ def _stated(label: str) -> list[str] | str:
 
 
 def resolve(label: str, code: str, default: str | None) -> str:
-    """A system, or one of the outcomes named above. `default` supplies what the label leaves out."""
+    """Return a code's system, or an outcome named above. `default` supplies what the label leaves out."""
     stated = _stated(label)
     if isinstance(stated, str):
         return stated

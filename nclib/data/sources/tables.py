@@ -22,7 +22,7 @@ _SPLITS = {
 
 
 def locate(path: Path, members: dict[str, Member], table: str, patterns: Sequence[str] = ()) -> list[Member]:
-    """A table's files: those that match the patterns, else TABLE.csv or the like, else a folder of parts."""
+    """Find a table's files: those that match the patterns, else TABLE.csv or the like, else a folder's."""
     # NAME.csv stands for the NAME.csv.gz that it was unpacked from.
     names = [name for name in members if not (name.endswith(".gz") and name[:-3] in members)]
     stems = {name: PurePosixPath(stem) for name in names if (stem := scans.stem(name))}
@@ -60,7 +60,7 @@ def find(source: params.Source) -> dict[str, list[Member]]:
 
 
 def column(source: params.Source, name: str, sql: str = VALUE, required: bool = True) -> Column:
-    """An optional column is required once the user has named it."""
+    """Describe a column under the user's names for it. An optional one is required once it is named."""
     aliases = getattr(source.columns, name)
     advice = f"if it has another name, set data.columns.{name}"
     return Column(name, aliases, required or bool(aliases), name == "code", sql, advice)
@@ -113,7 +113,7 @@ def load_notes(intake: Intake, source: params.Data) -> None:
 
 
 def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
-    """With `by_day`, a patient's rows of one day that name no encounter are an encounter."""
+    """Check and clean the ids. With `by_day`, a patient's rows of a day that name no encounter form one."""
     intake.refuse(table, "patient_id IS NULL", "the patient's id is empty")
     for name in ("patient_id", "encounter_id"):
         cause = f"{name.upper()} was rounded, as a spreadsheet does to long numbers; export it as text"
@@ -127,7 +127,7 @@ def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
 
 
 def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
-    """From `code_rows`: patient_id, encounter_id, code, label (of its system), date, file and row."""
+    """Fill `encounters` and `billed` from `code_rows`: the two ids, code, system label, date, file, row."""
     dates.add_date(intake, "code_rows", "date", source.date_order)
     _tidy_ids(intake, "code_rows", by_day)
     intake.counts["code_rows_read"] += intake.count("code_rows")
@@ -158,7 +158,7 @@ def publish(intake: Intake, files: list[Member], patient: Column, split: Column)
 
 
 def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
-    """From `note_rows`: patient_id, encounter_id, category, text, file, row, and with `by_day` a date."""
+    """Make `written_notes` from `note_rows`: the two ids, category, text, file, row, and date if `by_day`."""
     db = intake.db
     if by_day:
         dates.add_date(intake, "note_rows", "date", source.date_order)
@@ -207,7 +207,7 @@ def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
 
 
 def like(value: str, patterns: Sequence[str]) -> str:
-    """SQL for a match with any of the user's patterns."""
+    """Return SQL that matches a value with any of the user's patterns."""
     escaped = [p.replace("!", "!!").replace("%", "!%").replace("_", "!_").replace("*", "%") for p in patterns]
     tests = [f"""{value} ILIKE '{pattern.replace("'", "''")}' ESCAPE '!'""" for pattern in escaped]
     return f"({' OR '.join(tests) or 'false'})"
