@@ -33,7 +33,7 @@ FEATURES = datasets.Features(
 
 
 def write(tables: Path, tokenizer: Any, folder: Path, report: Report | None = None) -> None:
-    """Tokenize every note to its end; each stage cuts to its own length."""
+    """Write every note's token ids, uncut, since each stage cuts notes to its own length."""
     shards = folder / "shards"
     shutil.rmtree(shards, ignore_errors=True)
     shards.mkdir(parents=True)

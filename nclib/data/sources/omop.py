@@ -44,13 +44,9 @@ def find(source: params.Source) -> dict[str, list[Member]]:
 
 def _event_columns(table: str) -> list[Column]:
     prefix, date, _ = _EVENTS[table]
-    return [
-        _PERSON,
-        _VISIT,
-        Column("date", [date], sql=VALUE),
-        Column("value", [f"{prefix}_source_value"], sql=VALUE),
-        Column("concept_id", [f"{prefix}_source_concept_id"], required=False, sql=ID),
-    ]
+    value = Column("value", [f"{prefix}_source_value"], sql=VALUE)
+    concept = Column("concept_id", [f"{prefix}_source_concept_id"], required=False, sql=ID)
+    return [_PERSON, _VISIT, Column("date", [date], sql=VALUE), value, concept]
 
 
 def has(source: params.Source, what: str) -> bool:

@@ -171,7 +171,7 @@ def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
 
 
 def _is_pair(cells: list[str]) -> bool:
-    """Tell whether two values end in a code: most have a digit by their second character, a few later."""
+    """Tell whether a line is an id and a code. Nearly every code has a digit by its second character."""
     code = r"[A-Z]?(\d[\w.]*)?|QA\d[\w.]*|[BCDFGHX][0-9A-HJ-NP-Z]{3}([0-9A-HJ-NP-Z]{3})?"
     return len(cells) == 2 and re.fullmatch(code, cells[1].upper()) is not None
 

@@ -67,17 +67,14 @@ def column(source: params.Source, name: str, sql: str = VALUE, required: bool = 
 
 
 def _columns(source: params.Source, table: str) -> list[Column]:
+    patient = column(source, "patient_id", ID)
     if table == "notes":
-        rest = [
-            column(source, "encounter_id", ID, bool(find(source)["codes"])),
-            column(source, "text", CLEAN),
-        ]
-        rest.append(column(source, "category", required=bool(getattr(source, "summaries", None))))
-    else:
-        rest = [column(source, "encounter_id", ID)]
-        rest.append(column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})"))
-        rest += [column(source, name, required=False) for name in ("system", "kind", "date")]
-    return [column(source, "patient_id", ID), *rest]
+        encounter = column(source, "encounter_id", ID, required=bool(find(source)["codes"]))
+        category = column(source, "category", required=bool(getattr(source, "summaries", None)))
+        return [patient, encounter, column(source, "text", CLEAN), category]
+    code = column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})")
+    optional = [column(source, name, required=False) for name in ("system", "kind", "date")]
+    return [patient, column(source, "encounter_id", ID), code, *optional]
 
 
 def has(source: params.Source, what: str) -> bool:
