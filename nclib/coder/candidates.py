@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from nclib.data.sources.intake import Intake, or_null, trimmed, whole
 from nclib.data.sources.lists import SPLITS
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
+from nclib.system.reporting import Report, silent
 
 if TYPE_CHECKING:  # the command line calls `find`, and should start without torch
     from nclib.data.tasks import Task
@@ -26,7 +27,6 @@ if TYPE_CHECKING:  # the command line calls `find`, and should start without tor
 
 _KEY = "retriever.candidates_path"
 _KEPT = re.compile(r"(train|dev|test)_predtop\d+\.txt$")
-_HEADLESS = re.compile(r'"?[\w.-]*\d[\w.-]*"?[\t,;| ]+"?[\w.]+"?')
 _IDS = ["encounter_id", "hadm_id", "admission_id", "admission", "_id", "id"]
 _CODE = Column("code", ["code", "icd_code", "icd9_code", "icd10_code", "label"], sql=or_null("{}"))
 _COLUMNS = [
@@ -39,12 +39,12 @@ _MISSING_SHARE = 0.01  # of a split's notes. Up to this they score zero; more me
 
 
 def find(path: Path) -> list[Member]:
-    """The files, with their headers checked. KEPT's three come in the order of the splits."""
+    """Find the candidates' files and check their headers. KEPT's three come in the order of the splits."""
     is_single = path.is_file() and not (path.suffix == ".zip" and zipfile.is_zipfile(path))
     members: list[Member] = [path] if is_single else list(archive.members(path).values())
     if kept := [(match[1], file) for file in members if (match := _KEPT.search(file.name))]:
         for split in SPLITS:
-            if (count := [own for own, _ in kept].count(split)) != 1:
+            if (count := [name for name, _ in kept].count(split)) != 1:
                 raise UserError(f"{_KEY}: give a folder with one mimic3_{split}_predtop50.txt, not {count}")
         return [dict(kept)[split] for split in SPLITS]
     files = [file for file in members if scans.stem(file.name)]
@@ -54,24 +54,15 @@ def find(path: Path) -> list[Member]:
             "pickles and bare arrays are not read"
         )
     for file in files:
-        if not _is_headless(file):
-            scan = reader.describe(file, _COLUMNS)
-            if scan.numeric & {scan.names[place] for place in _CODE.among(scan.names)}:
-                raise UserError(f"{file}: the codes are numbers, which lose their zeros; write them as text")
+        if not scans.begins_with_pair(file) and _CODE.numeric_in(reader.describe(file, _COLUMNS)):
+            raise UserError(f"{file}: the codes are numbers, which lose their zeros; write them as text")
     return files
 
 
-def _is_headless(file: Member) -> bool:
-    """Two columns with no header, as `notecontrast score` takes them."""
-    with archive.opened(file) as stream:
-        head = stream.read(scans.HEAD_BYTES).decode("utf-8-sig", errors="replace").strip().splitlines()
-    return scans.kind(file.name) == "CSV" and bool(head) and bool(_HEADLESS.fullmatch(head[0].strip()))
-
-
 def read(
-    run: params.Params, task: Task, scratch: Path, report: Callable[[str], None] = lambda line: None
+    run: params.Params, task: Task, scratch: Path, report: Report = silent
 ) -> tuple[dict[str, Ranking], dict[str, int]]:
-    """Each split's best `retriever.candidates` codes for a note, and counts of what was left out."""
+    """Return each split's best `retriever.candidates` codes for a note, and counts of what was left out."""
     from nclib.data import preparation
 
     assert run.retriever.candidates_path
@@ -82,10 +73,9 @@ def read(
         for file in files:
             if is_kept:
                 _load_kept(intake, file, task.notes[SPLITS[files.index(file)]])
-            elif _is_headless(file):
-                pairs = pd.DataFrame(
-                    reader.read_numbered_pairs(file), columns=["row", "encounter_id", "code"]
-                )
+            elif scans.begins_with_pair(file):
+                rows = reader.read_numbered_pairs(file)
+                pairs = pd.DataFrame(rows, columns=["row", "encounter_id", "code"])
                 intake.db.append("loaded", pairs.assign(file=str(file)), by_name=True)
             else:
                 intake.load("loaded", [file], _COLUMNS)
@@ -98,7 +88,7 @@ def read(
 
 
 def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
-    """A line a note, of codes between semicolons, with no id. KEPT's notes are by patient, then admission."""
+    """Load a line a note, of codes between semicolons. With no ids, they go by patient, then admission."""
     lines = reader.read_text(file).rstrip().splitlines()
     if len(lines) != len(notes):
         raise UserError(
@@ -106,12 +96,8 @@ def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
             "give a table of admission and code instead"
         )
     ordered = notes.sort_values(["patient_id", "encounter_id"], key=lambda ids: ids.str.zfill(20))
-    table = {
-        "encounter_id": ordered["encounter_id"].to_numpy(),
-        "line": lines,
-        "row": range(1, len(lines) + 1),
-    }
-    intake.db.register("lines", pd.DataFrame(table))
+    rows = list(zip(ordered["encounter_id"], lines, range(1, len(lines) + 1), strict=True))
+    intake.register("lines", ["encounter_id", "line", "row"], rows, row="int64")
     query = f"""INSERT INTO loaded SELECT encounter_id, {or_null("code")}, NULL, rank, ?, row
                 FROM (SELECT *, unnest(codes) AS code, generate_subscripts(codes, 1) AS rank
                       FROM (SELECT *, string_split(line, ';') AS codes FROM lines))"""
@@ -119,7 +105,7 @@ def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
 
 
 def _give_values(intake: Intake) -> None:
-    """Higher is better: the score if there is one, else minus the rank, else minus the place in the file."""
+    """Give each row a value, higher for better: its score, else minus its rank, else minus its place."""
     intake.counts["rows"] = intake.count("loaded")
     intake.counts["dropped_rows_without_code"] = intake.number("DELETE FROM loaded WHERE code IS NULL")
     intake.refuse("loaded", "coalesce(encounter_id, '') = ''", "the admission's id is empty")
@@ -127,17 +113,14 @@ def _give_values(intake: Intake) -> None:
     for column, sign in [("rank", "-"), ("score", "")]:
         if intake.count("loaded", f"{column} != ''"):
             value = f"{sign}TRY_CAST(replace({column}, ',', '.') AS FLOAT)"
-            intake.refuse(
-                "loaded", f"NOT coalesce(isfinite({value}), false)", f"the {column} is not a number"
-            )
+            is_number = f"coalesce(isfinite({value}), false)"
+            intake.refuse("loaded", f"NOT {is_number}", f"the {column} is not a number")
     intake.db.execute(f"CREATE VIEW valued AS SELECT encounter_id, code, row, {value} AS value FROM loaded")
 
 
 def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
-    """Python sees each spelling once. A code that no note has stays, and can only be a wrong call."""
-    written = [
-        code for (code,) in intake.db.execute("SELECT DISTINCT code FROM loaded ORDER BY 1").fetchall()
-    ]
+    """Map each spelling to a label and return the labels. One that no note has stays, and is never right."""
+    written = [code for (code,) in intake.rows("SELECT DISTINCT code FROM loaded ORDER BY 1")]
     known = set(task.labels.index)
     systems = sorted({label.partition(":")[0] for label in known})
     dotted = any("." in code for code in written)
@@ -155,7 +138,7 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
 
 
 def label_of(code: str, systems: Collection[str], dotted: bool, parsing: str, known: Collection[str]) -> str:
-    """In a file that writes dots, a code without one has none. `icd9pcs:3722` names its own system."""
+    """Return a code's label. If the file is `dotted`, every dot counts. `icd9pcs:3722` names its system."""
     system, _, text = code.upper().rpartition(":")
     if "icd9pcs" in systems and re.fullmatch(r"\d\d?\.", text):
         if parsing == "correct":
@@ -188,16 +171,12 @@ def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int
         FROM valued JOIN wanted USING (encounter_id) JOIN places USING (code) GROUP BY note, place
         QUALIFY row_number() OVER (PARTITION BY note ORDER BY best DESC, place) <= {depth}
         ORDER BY note, best DESC, place""").fetchnumpy()
-    ranking = Ranking.from_rows(
-        names, len(notes), *(np.asarray(rows[key]) for key in ("note", "place", "best"))
-    )
+    ranking = Ranking.from_rows(names, len(notes), *map(np.asarray, rows.values()))
     missing = notes["encounter_id"][ranking.places[:, 0] == NOTHING]
     intake.counts[f"{split}_notes_without_candidates"] = len(missing)
     if len(missing):
-        line = (
-            f"{_KEY}: {len(missing):,} of {len(notes):,} {split} admissions have no candidate, "
-            f"such as {missing.iloc[0]}"
-        )
+        share = f"{len(missing):,} of {len(notes):,} {split} admissions"
+        line = f"{_KEY}: {share} have no candidate, such as {missing.iloc[0]}"
         if len(missing) > _MISSING_SHARE * len(notes):
             raise UserError(f"{line}; the re-ranker needs them for train, dev and test")
         intake.warn(line)
@@ -205,11 +184,11 @@ def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int
 
 
 def _require_aligned(ranking: Ranking, task: Task, split: str) -> None:
-    """Lines in the right order miss far fewer gold codes than they would on other patients' notes."""
+    """Stop unless the lines miss far fewer gold codes than they would on other patients' notes."""
     positives = task.positives[split]
     others = positives[np.roll(np.arange(positives.shape[0]), positives.shape[0] // 2)]
-    own, chance = (1 - ranking.hits(each).sum() / each.sum() for each in (positives, others))
-    if own > 0.8 * chance:
+    missed, by_chance = (1 - ranking.hits(each).sum() / each.sum() for each in (positives, others))
+    if missed > 0.8 * by_chance:
         raise UserError(
             f"{_KEY}: the {split} lines fit their notes no better than other notes, so they are not in the "
             "order of patient and admission; give a table of admission and code instead"

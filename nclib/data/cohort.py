@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 
 from nclib import params
 from nclib.data import preparation
-from nclib.data.preparation import Report, notes
+from nclib.data.preparation import notes
 from nclib.data.sources import lists
 from nclib.data.sources.intake import CLEAN, Intake
 from nclib.errors import UserError
+from nclib.system.reporting import Report
 
 Table = Literal["notes", "codes", "splits", "histories", "lists"]
 
@@ -32,7 +33,7 @@ _NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be sm
 
 
 def clean(text: str) -> str:
-    """One text, cleaned as `prepare` cleans every note."""
+    """Clean one text as `prepare` cleans every note."""
     with duckdb.connect() as db:
         return db.execute(f"SELECT {CLEAN.replace('{}', '?::TEXT')}", [text]).fetchall()[0][0]
 
@@ -42,7 +43,7 @@ def _stop(line: str) -> NoReturn:
 
 
 def prepare(data: params.Data, folder: Path, report: Report | None = None) -> dict[str, int]:
-    """Write the tables in `folder`. Returns counts of what was read, kept and dropped.
+    """Write the tables in `folder`, and return counts of what was read, kept and dropped.
 
     `report` is given lines of progress, and warnings.
     """
@@ -64,9 +65,8 @@ def prepare(data: params.Data, folder: Path, report: Report | None = None) -> di
 
 def _write_notes(intake: Intake, path: Path) -> None:
     intake.report(f"writing {path.name}")
-    schema = (
-        intake.db.sql("FROM notes LIMIT 0").to_arrow_table().schema.with_metadata({_VERSION_KEY: _VERSION})
-    )
+    empty = intake.db.sql("FROM notes LIMIT 0").to_arrow_table()
+    schema = empty.schema.with_metadata({_VERSION_KEY: _VERSION})
     with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
         done = 0
         for number, part in enumerate(notes.in_order(intake), 1):
@@ -89,14 +89,14 @@ def open_table(folder: Path, table: Table) -> pq.ParquetFile:
 
 
 def attach(db: duckdb.DuckDBPyConnection, folder: Path, table: Table) -> None:
-    """Make a table that `prepare` wrote a view in a database."""
+    """Add a table that `prepare` wrote to a database, as a view."""
     open_table(folder, table).close()
     path = glob.escape(str((folder / f"{table}.parquet").absolute()))
     db.read_parquet(path, hive_partitioning=False).create_view(table)
 
 
 def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.DataFrame:
-    """A table that `prepare` wrote, or some of its columns."""
+    """Read a table that `prepare` wrote, or some of its columns."""
     with open_table(folder, table) as file:
         rows = file.read(columns)
     nested = [name for name in ("icd10", "labels") if name in rows.column_names]
@@ -107,7 +107,7 @@ def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.Dat
 
 
 def texts(folder: Path, note_ids: Iterable[str]) -> pd.Series:
-    """Some notes' text, by id and in the order asked for. The others are never in memory together."""
+    """Read some notes' text, by id and in the order asked for, without loading the whole table."""
     wanted = list(note_ids)
     with open_table(folder, "notes") as file:
         ids = file.read(["note_id"])["note_id"]

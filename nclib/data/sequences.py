@@ -22,20 +22,19 @@ class Vocabulary:
 
     @classmethod
     def from_histories(cls, histories: pd.DataFrame, min_count: int) -> Self:
-        """Codes that training patients have at least `min_count` times."""
+        """Build the vocabulary of the codes that training patients have at least `min_count` times."""
         counts = histories.loc[histories["split"] == "train", "code"].value_counts()
         codes = sorted(counts.index[counts >= min_count])
         if len(codes) < 2:
-            raise UserError(
-                f"code_encoder.min_count: fewer than two codes occur {min_count} times in training"
-            )
+            cause = f"fewer than two codes occur {min_count} times in training"
+            raise UserError(f"code_encoder.min_count: {cause}")
         return cls(codes)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
-        """One encounter alone, as the contrastive stages see it. Unknown codes are left out."""
+        """Tokenize one encounter alone, as the contrastive stages see it, leaving out unknown codes."""
         ids = np.array(sorted({self.ids[code] for code in codes if code in self.ids})[: max_length - 2], int)
         return framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
 
@@ -49,9 +48,8 @@ def frequent_patients(histories: pd.DataFrame, min_encounters: int) -> pd.DataFr
     kept = histories[encounters >= min_encounters]
     for split in ("train", "dev"):
         if not (kept["split"] == split).any():
-            raise UserError(
-                f"code_encoder.min_encounters: no {split} patient has {min_encounters} coded encounters"
-            )
+            cause = f"no {split} patient has {min_encounters} coded encounters"
+            raise UserError(f"code_encoder.min_encounters: {cause}")
     return kept
 
 

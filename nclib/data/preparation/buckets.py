@@ -14,7 +14,7 @@ BYTES = 100_000_000  # of text in a bucket
 
 
 def each(intake: Intake, query: str) -> Iterator[pa.Table]:
-    """A query's rows, as a table for each value of its column `bucket`, in the order of those values."""
+    """Yield a query's rows as a table for each value of its column `bucket`, in the order of the values."""
     options = pa.ipc.IpcWriteOptions(compression="lz4")
     with tempfile.TemporaryDirectory(prefix=".scratch-", dir=intake.folder) as scratch:
         writers = {}
@@ -24,9 +24,8 @@ def each(intake: Intake, query: str) -> Iterator[pa.Table]:
                 for bucket in batch["bucket"].unique().to_pylist():
                     if bucket not in writers:
                         file = stack.enter_context(pa.OSFile(f"{scratch}/{bucket}", "w"))
-                        writers[bucket] = stack.enter_context(
-                            pa.ipc.new_stream(file, rows.schema, options=options)
-                        )
+                        writer = pa.ipc.new_stream(file, rows.schema, options=options)
+                        writers[bucket] = stack.enter_context(writer)
                     writers[bucket].write_batch(rows.filter(pc.equal(batch["bucket"], bucket)))
         for bucket in sorted(writers):
             with pa.OSFile(f"{scratch}/{bucket}") as file:

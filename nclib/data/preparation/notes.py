@@ -36,7 +36,7 @@ def assemble(intake: Intake) -> None:
 
 
 def _join_summaries(intake: Intake) -> None:
-    """The parts become one note, under the id of the first."""
+    """Join each encounter's summaries into one note, under the id of the first."""
     db = intake.db
     db.execute(f"""
         CREATE VIEW filled AS FROM written_notes WHERE text != '';
@@ -46,7 +46,7 @@ def _join_summaries(intake: Intake) -> None:
         FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(length(text)) AS size
               FROM filled WHERE filled.summary GROUP BY patient_id, encounter_id HAVING count(*) > 1)""")
     query = f"SELECT encounter_id, parts FROM several WHERE size > {scans.NOTE_LIMIT} ORDER BY ALL LIMIT 1"
-    for encounter, count in db.execute(query).fetchall():
+    for encounter, count in intake.rows(query):
         raise UserError(
             f"data.path: the {count:,} notes of encounter {encounter} are together longer than "
             f"{scans.NOTE_LIMIT:,} characters; choose among them with data.summaries"
@@ -67,7 +67,7 @@ def _join_summaries(intake: Intake) -> None:
 
 
 def in_order(intake: Intake) -> Iterator[pa.Table]:
-    """The notes by patient and id, a part at a time."""
+    """Yield the notes by patient and id, a part at a time."""
     intake.db.execute(f"""
         CREATE TABLE shelves AS
         SELECT patient_id, sum(sum(size)) OVER (ORDER BY patient_id)::BIGINT // {buckets.BYTES} AS bucket

@@ -3,24 +3,18 @@
 A report has no patient id and no date, so it is one patient with one encounter, all under its own name.
 """
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nclib import params
 from nclib.data.sources import archive, reader
 from nclib.data.sources.archive import Member
 from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.lists import SPLITS
 from nclib.errors import UserError
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _DOI = "doi:10.5281/zenodo.3837305"
 _ZIP = "codiesp.zip"
-_SPLITS = ["train", "dev", "test"]
 _SYSTEMS = {"D": "icd10cm", "P": "icd10pcs"}
 _WANTED = re.compile(
     r"(.*/|)((?:train|dev|test|background)/text_files_en/[^/]+\.txt|(train|dev|test)/\3[DP]\.tsv)"
@@ -37,7 +31,7 @@ _COPIES = {
 
 
 def download() -> Path:
-    """The zip, from Zenodo the first time and from the user's cache folder after that."""
+    """Return the zip's path in the user's cache folder, fetching it from Zenodo the first time."""
     import pooch
 
     store = pooch.create(path=pooch.os_cache("notecontrast"), base_url=f"{_DOI}/")
@@ -55,14 +49,14 @@ def download() -> Path:
 
 
 def _find(path: Path) -> dict[str, Member]:
-    """The English reports and the code lists, by names such as train/trainD.tsv. Background is optional."""
+    """Find the English reports and the code lists, keyed as train/trainD.tsv is. Background is optional."""
     members = archive.members(path)
     matches = [match for name in members if (match := _WANTED.fullmatch(name))]
     roots = sorted({match[1] or "./" for match in matches})
     if len(roots) > 1:
         raise UserError(f"{path} has CodiEsp files under both {roots[0]} and {roots[1]}; give one of the two")
     found = {match[2]: members[match[0]] for match in matches}
-    for split in _SPLITS:
+    for split in SPLITS:
         for start in [*(f"{split}/{split}{kind}.tsv" for kind in _SYSTEMS), f"{split}/text_files_en/"]:
             if not any(name.startswith(start) for name in found):
                 raise UserError(f"{path} has no {start}, which is part of CodiEsp")
@@ -78,8 +72,8 @@ def has(source: params.Source, what: str) -> bool:
 
 
 def load_codes(intake: Intake, source: params.Source) -> None:
-    """Reads the reports too, since they are the list of encounters."""
-    db, found = intake.db, _find(source.path or download())
+    """Load the codes, and the reports too, since they are the list of encounters."""
+    found = _find(source.path or download())
     reports = _reports(found)
     copies = [name for name, (part, _) in reports.items() if part == "background" and name in _COPIES]
     rows = [
@@ -87,23 +81,22 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         for name, (part, file) in reports.items()
         if name not in copies
     ]
-    _register(db, "reports", ["id", "split", "part", "text"], rows)
-    db.execute("""
+    intake.register("reports", ["id", "split", "part", "text"], rows)
+    intake.db.execute("""
         INSERT INTO encounters SELECT id, id, NULL FROM reports;
         INSERT INTO published SELECT id, split FROM reports""")
 
     codes = [
         (name, split, system, code, str(file), str(row))
-        for split in _SPLITS
+        for split in SPLITS
         for kind, system in _SYSTEMS.items()
         for file in [found[f"{split}/{split}{kind}.tsv"]]
         for row, name, code in reader.read_numbered_pairs(file)
     ]
-    _register(db, "listed", ["id", "part", "system", "written", "file", "row"], codes)
-    [(kept,)] = db.execute(
-        """INSERT INTO billed
-           SELECT id, id, system, written, file, row FROM listed JOIN reports USING (id, part)"""
-    ).fetchall()
+    intake.register("listed", ["id", "part", "system", "written", "file", "row"], codes)
+    kept = intake.number("""
+        INSERT INTO billed
+        SELECT id, id, system, written, file, row FROM listed JOIN reports USING (id, part)""")
     intake.counts.update(
         note_rows_read=len(reports),
         dropped_notes_copying_labelled=len(copies),
@@ -123,7 +116,7 @@ def load_notes(intake: Intake, source: params.Data) -> None:
 
 
 def _reports(found: dict[str, Member]) -> dict[str, tuple[str, Member]]:
-    """Report name -> (train, dev, test or background; its file)."""
+    """Map each report's name to its part (train, dev, test or background) and its file."""
     reports: dict[str, tuple[str, Member]] = {}
     for relative, file in found.items():
         name = file.name.removesuffix(".txt")
@@ -132,10 +125,3 @@ def _reports(found: dict[str, Member]) -> dict[str, tuple[str, Member]]:
         if relative.endswith(".txt"):
             reports[name] = (relative.split("/")[0], file)
     return reports
-
-
-def _register(db: DuckDBPyConnection, view: str, names: list[str], rows: list) -> None:
-    import pyarrow as pa
-
-    columns = {name: pa.array([row[index] for row in rows], pa.string()) for index, name in enumerate(names)}
-    db.register(view, pa.table(columns))

@@ -1,16 +1,17 @@
-"""What every format fills, and the steps that they share."""
+"""The database tables that every format fills, and the steps that the formats share."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nclib.data.sources import reader
 from nclib.data.sources.archive import Member
 from nclib.data.sources.reader import Column
+from nclib.system.reporting import Report, silent
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -46,7 +47,7 @@ def or_null(value: str) -> str:
 
 
 def whole(value: str) -> str:
-    """pandas writes 142345.0 for an id in a column with gaps."""
+    """Return SQL that turns 142345.0, as pandas writes an id in a column with gaps, into 142345."""
     return rf"regexp_replace({value}, '^(\d+)\.0+$', '\1')"
 
 
@@ -54,12 +55,12 @@ def whole(value: str) -> str:
 class Intake:
     db: DuckDBPyConnection
     folder: Path  # for files that are simulated
-    report: Callable[[str], None] = lambda line: None
+    report: Report = silent
     warnings: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
     def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:
-        """Read files into one table. Returns how many rows they have, less the empty ones."""
+        """Read files into one table, and return how many rows they have, less the empty ones."""
         reader.create_table(self.db, table, columns)
         rows = 0
         for number, file in enumerate(files):
@@ -73,8 +74,20 @@ class Intake:
         self.counts["dropped_empty_rows"] += empty_rows
         return rows - empty_rows
 
+    def register(self, view: str, names: Sequence[str], rows: Sequence[Sequence], **types: Any) -> None:
+        """Show Python's rows to SQL as a view. A column is text unless `types` gives its Arrow type."""
+        import pyarrow as pa
+
+        columns = {
+            n: pa.array([row[at] for row in rows], types.get(n, "string")) for at, n in enumerate(names)
+        }
+        self.db.register(view, pa.table(columns))
+
+    def rows(self, query: str, *values: object) -> list[tuple]:
+        return self.db.execute(query, values).fetchall()
+
     def number(self, query: str) -> int:
-        return self.db.execute(query).fetchall()[0][0]
+        return self.rows(query)[0][0]
 
     def count(self, rows: str, condition: str = "true") -> int:
         return self.number(f"SELECT count(*) FROM {rows} WHERE {condition}")

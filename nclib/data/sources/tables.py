@@ -22,7 +22,7 @@ _SPLITS = {
 
 
 def locate(path: Path, members: dict[str, Member], table: str, patterns: Sequence[str] = ()) -> list[Member]:
-    """A table's files: those that match the patterns, else TABLE.csv or the like, else a folder of parts."""
+    """Find a table's files: those that match the patterns, else TABLE.csv or the like, else a folder's."""
     # NAME.csv stands for the NAME.csv.gz that it was unpacked from.
     names = [name for name in members if not (name.endswith(".gz") and name[:-3] in members)]
     stems = {name: PurePosixPath(stem) for name in names if (stem := scans.stem(name))}
@@ -60,21 +60,21 @@ def find(source: params.Source) -> dict[str, list[Member]]:
 
 
 def column(source: params.Source, name: str, sql: str = VALUE, required: bool = True) -> Column:
-    """An optional column is required once the user has named it."""
+    """Describe a column under the user's names for it. An optional one is required once it is named."""
     aliases = getattr(source.columns, name)
     advice = f"if it has another name, set data.columns.{name}"
     return Column(name, aliases, required or bool(aliases), name == "code", sql, advice)
 
 
 def _columns(source: params.Source, table: str) -> list[Column]:
+    patient = column(source, "patient_id", ID)
     if table == "notes":
-        own = [column(source, "encounter_id", ID, bool(find(source)["codes"])), column(source, "text", CLEAN)]
-        own.append(column(source, "category", required=bool(getattr(source, "summaries", None))))
-    else:
-        own = [column(source, "encounter_id", ID)]
-        own.append(column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})"))
-        own += [column(source, name, required=False) for name in ("system", "kind", "date")]
-    return [column(source, "patient_id", ID), *own]
+        encounter = column(source, "encounter_id", ID, required=bool(find(source)["codes"]))
+        category = column(source, "category", required=bool(getattr(source, "summaries", None)))
+        return [patient, encounter, column(source, "text", CLEAN), category]
+    code = column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})")
+    optional = [column(source, name, required=False) for name in ("system", "kind", "date")]
+    return [patient, column(source, "encounter_id", ID), code, *optional]
 
 
 def has(source: params.Source, what: str) -> bool:
@@ -87,10 +87,7 @@ def load_codes(intake: Intake, source: params.Source) -> None:
     for file in found.get("notes", []):  # a wrong header shows now, and not after the codes
         reader.describe(file, _columns(source, "notes"))
     for file in found["codes"]:
-        scan = reader.describe(file, columns)
-        if numbers := scan.numeric & {
-            scan.names[place] for place in column(source, "code").among(scan.names)
-        }:
+        if numbers := column(source, "code").numeric_in(reader.describe(file, columns)):
             cause = "holds numbers, which lose a code's zeros (0389 is not 389); export it as text"
             raise UserError(f"{file}: column {min(numbers)} {cause}")
     publish(intake, found["splits"], column(source, "patient_id", ID), column(source, "split"))
@@ -113,7 +110,7 @@ def load_notes(intake: Intake, source: params.Data) -> None:
 
 
 def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
-    """With `by_day`, a patient's rows of one day that name no encounter are an encounter."""
+    """Check and clean the ids. With `by_day`, a patient's rows of a day that name no encounter form one."""
     intake.refuse(table, "patient_id IS NULL", "the patient's id is empty")
     for name in ("patient_id", "encounter_id"):
         cause = f"{name.upper()} was rounded, as a spreadsheet does to long numbers; export it as text"
@@ -127,7 +124,7 @@ def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
 
 
 def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
-    """From `code_rows`: patient_id, encounter_id, code, label (of its system), date, file and row."""
+    """Fill `encounters` and `billed` from `code_rows`: the two ids, code, system label, date, file, row."""
     dates.add_date(intake, "code_rows", "date", source.date_order)
     _tidy_ids(intake, "code_rows", by_day)
     intake.counts["code_rows_read"] += intake.count("code_rows")
@@ -137,12 +134,10 @@ def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
     intake.remark("dropped_code_rows_without_encounter", "code_rows", stray, cause)
     grouped = "FROM code_rows WHERE encounter_id IS NOT NULL GROUP BY patient_id, encounter_id"
     intake.db.execute(f"INSERT INTO encounters SELECT patient_id, encounter_id, min(day) {grouped}")
-    intake.counts["encounters_with_several_dates"] += intake.count(
-        f"(SELECT 1 {grouped} HAVING min(day) < max(day))"
-    )
-    systems.bill(
-        intake, "(FROM code_rows WHERE code IS NOT NULL AND encounter_id IS NOT NULL)", source.system
-    )
+    several_dates = f"(SELECT 1 {grouped} HAVING min(day) < max(day))"
+    intake.counts["encounters_with_several_dates"] += intake.count(several_dates)
+    usable = "(FROM code_rows WHERE code IS NOT NULL AND encounter_id IS NOT NULL)"
+    systems.bill(intake, usable, source.system)
     intake.db.execute("DROP TABLE code_rows")
 
 
@@ -160,16 +155,15 @@ def publish(intake: Intake, files: list[Member], patient: Column, split: Column)
 
 
 def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
-    """From `note_rows`: patient_id, encounter_id, category, text, file, row, and with `by_day` a date."""
+    """Make `written_notes` from `note_rows`: the two ids, category, text, file, row, and date if `by_day`."""
     db = intake.db
     if by_day:
         dates.add_date(intake, "note_rows", "date", source.date_order)
     _tidy_ids(intake, "note_rows", by_day)
     intake.counts["note_rows_read"] += intake.count("note_rows")
     intake.counts["notes_without_encounter"] += intake.count("note_rows", "encounter_id IS NULL")
-    db.execute(
-        f"UPDATE note_rows SET text = '' WHERE strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
-    )
+    blank = f"strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
+    db.execute(f"UPDATE note_rows SET text = '' WHERE {blank}")
     # An export that joins notes to codes repeats each note for every code.
     intake.counts["dropped_notes_repeated"] += intake.number("""
         DELETE FROM note_rows WHERE rowid IN (
@@ -210,7 +204,7 @@ def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
 
 
 def like(value: str, patterns: Sequence[str]) -> str:
-    """SQL for a match with any of the user's patterns."""
+    """Return SQL that matches a value with any of the user's patterns."""
     escaped = [p.replace("!", "!!").replace("%", "!%").replace("_", "!_").replace("*", "%") for p in patterns]
     tests = [f"""{value} ILIKE '{pattern.replace("'", "''")}' ESCAPE '!'""" for pattern in escaped]
     return f"({' OR '.join(tests) or 'false'})"
