@@ -35,14 +35,14 @@ def _file_digest(path: Path, size: int, modified: int) -> bytes:
 
 
 def digest(paths: Iterable[Path]) -> str:
-    """Of the contents alone, so that copying or moving files reruns nothing."""
+    """Hash the files' contents alone, so that copying or moving them reruns nothing."""
     each = (_file_digest(path, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(paths))
     return hashlib.sha256(b"".join(each)).hexdigest()
 
 
 @cache
 def _lock(folder: Path) -> FileLock:
-    """One for each process, so that a cell that was interrupted can be run again."""
+    """Return the folder's lock. A process reuses it, so that an interrupted cell can be run again."""
     return FileLock(folder / LOCK, thread_local=False)
 
 
@@ -87,7 +87,7 @@ class Stage:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """Empty until the stage has finished."""
+        """Return the manifest, which is empty until the stage has finished."""
         path = self.folder / "manifest.json"
         try:
             manifest = json.loads(path.read_bytes())
@@ -109,7 +109,7 @@ class Stage:
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """All that decides the result."""
+        """Return all that decides the result: params, seed and the digests of the inputs."""
         inputs = {stage.title: stage.manifest["digest"] for stage in self.needs}
         if self.source_digest:
             inputs["source"] = self.source_digest
@@ -117,22 +117,20 @@ class Stage:
 
     @property
     def done(self) -> bool:
-        """Finished, under these params, from the inputs that are there now."""
+        """Return whether the stage has finished under these params, from the inputs that are there now."""
         manifest = self.manifest
-        return (
-            bool(manifest)
-            and all(stage.done for stage in self.needs)
-            and all(manifest[key] == value for key, value in self.recipe.items())
-        )
+        if not manifest or not all(stage.done for stage in self.needs):
+            return False
+        return all(manifest[key] == value for key, value in self.recipe.items())
 
     def require(self) -> Path:
-        """The folder, for reading."""
+        """Return the folder to read from, or raise if the stage is not done."""
         if not self.done:
             raise UserError(f"{self.title} is not done under these params: run {self.notebook} first")
         return self.folder
 
     def start(self) -> Path:
-        """The folder to write in. From here until `finish` the stage is locked, and counts as not done.
+        """Return the folder to write in. Until `finish` the stage is locked, and counts as not done.
 
         Under torchrun every rank runs the notebook, so all but the first get a folder that is thrown away.
         """
@@ -154,7 +152,7 @@ class Stage:
         return folder
 
     def save_path(self, phase: str) -> Path:
-        """Where training keeps its latest state until the stage has finished."""
+        """Return the file in which training keeps its latest state until the stage has finished."""
         return self.folder / SAVES / f"{phase or 'training'}.safetensors"
 
     def finish(self, history: pd.DataFrame | None = None, **facts: Any) -> None:
@@ -186,11 +184,8 @@ class Stage:
             self._display = display(Pretty(line), display_id=True)
 
     def _write_manifest(self, seconds: float, facts: dict[str, Any]) -> None:
-        written = [
-            path
-            for path in self.folder.rglob("*")
-            if path.is_file() and not path.relative_to(self.folder).parts[0].startswith(".")
-        ]
+        found = (path for path in self.folder.rglob("*") if path.is_file())
+        written = [path for path in found if not path.relative_to(self.folder).parts[0].startswith(".")]
         for path in written:
             files.flush(path)
         manifest = {

@@ -1,4 +1,4 @@
-"""The first stage's score and a re-ranker's, added in the proportion that dev asks for, if it asks at all."""
+"""The blend: a weighted sum of the retriever's score and a re-ranker's, used only if it helps on dev."""
 
 from dataclasses import dataclass, replace
 
@@ -14,14 +14,14 @@ STANDARD_ERRORS = 2  # by which dev's MAP must rise, over its notes, for a re-ra
 
 @dataclass(frozen=True)
 class Blend:
-    """By default, the first stage alone."""
+    """The weights of the sum. `first` is the retriever's, and by default it alone counts."""
 
     first: float = 1.0
     reranker: float = 0.0
     bias: float = 0.0
 
     def apply(self, first: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        """The re-ranker enters as a log probability: it can doubt a candidate more than it can vouch."""
+        """Blend the scores. As a log probability, the re-ranker can lower a score more than raise it."""
         return (self.first * first + self.reranker * log_expit(logits) + self.bias).astype(np.float32)
 
     def rerank(self, first: Ranking, logits: np.ndarray) -> Ranking:
@@ -33,13 +33,13 @@ class Blend:
 
 
 def reranker_logits(first: Ranking, reranked: Ranking, depth: int | None) -> np.ndarray:
-    """The re-ranker's logits in the first stage's cells. One that it did not read gets the note's lowest."""
+    """Return the re-ranker's logits in the retriever's order. An unread candidate gets the note's lowest."""
     logits = reranked.scores_of(first)
     return np.maximum(logits, logits[:, :depth].min(1, keepdims=True))
 
 
 def fit(first: Ranking, logits: np.ndarray, positives: csr_array) -> tuple[Blend, dict[str, float]]:
-    """Give it dev. Also returns what the best blend would add to MAP, and that gain's standard error."""
+    """Fit a blend on dev. Also return what the best blend would add to MAP, with its standard error."""
     kept = first.places != NOTHING
     hits, blend = first.hits(positives)[kept], Blend()
     if hits.any() and not hits.all():

@@ -1,4 +1,4 @@
-"""From a code's signals to its probability. Dev fits it: on training notes the matcher is too sure."""
+"""The calibrator: a code's signals to its logit. Dev fits it, as the span matcher has seen train's notes."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -21,14 +21,14 @@ NEGATED_CEILING = float(np.log(0.2 / 0.8))  # a logit
 
 
 class Calibrator(nn.Module):
-    """A small network that corrects the matcher's logit, which is the first signal."""
+    """A small network that corrects the span matcher's logit, which is the first signal."""
 
     def __init__(self) -> None:
         super().__init__()
         self.centre, self.factor = (nn.Parameter(torch.zeros(len(COLUMNS)), False) for _ in range(2))
         self.hidden, self.out = nn.Linear(len(COLUMNS), HIDDEN), nn.Linear(HIDDEN, 1, bias=False)
         self.direct = nn.Linear(len(COLUMNS), 1)
-        for parameter in (*self.direct.parameters(), self.out.weight):  # it starts as the matcher alone
+        for parameter in (*self.direct.parameters(), self.out.weight):  # it starts as the span matcher
             nn.init.zeros_(parameter)
 
     def forward(self, signals: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ class Calibrator(nn.Module):
 def fit(
     signals: Sequence[np.ndarray], hits: Sequence[np.ndarray], seed: int, without: Collection[str] = ()
 ) -> Calibrator:
-    """From each note's [depth, COLUMNS] and [depth]. The columns `without` are not used."""
+    """Fit a calibrator to each note's [depth, COLUMNS] signals and [depth] hits, ignoring `without`."""
     rng = np.random.default_rng(seed)
     notes = rng.permutation(len(signals))[:MOST_NOTES]
     torch.manual_seed(seed)
@@ -68,17 +68,15 @@ def fit(
     weights = torch.from_numpy(np.where(is_easy[kept], 1 / EASY_SHARE, 1)).float()
     spread = rows.std(0, correction=0)
     calibrator.centre.copy_(rows.mean(0))
-    calibrator.factor.copy_(
-        torch.tensor([name not in without for name in COLUMNS]) * (spread > 1e-4) / (spread + 1e-4)
-    )
+    is_used = torch.tensor([name not in without for name in COLUMNS])
+    calibrator.factor.copy_(is_used * (spread > 1e-4) / (spread + 1e-4))
     optimizer = torch.optim.Adam([each for each in calibrator.parameters() if each.requires_grad], RATE)
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
     for _ in range(STEPS):
         optimizer.zero_grad()
         loss = F.binary_cross_entropy_with_logits(calibrator(rows), targets, weights, reduction="sum")
-        size = sum(
-            layer.weight.square().sum() for layer in (calibrator.hidden, calibrator.out, calibrator.direct)
-        )
+        layers = calibrator.hidden, calibrator.out, calibrator.direct
+        size = sum(layer.weight.square().sum() for layer in layers)
         ((loss + DECAY * size / 2) / len(rows)).backward()
         optimizer.step()
         decay.step()
@@ -92,16 +90,16 @@ def held_out_logits(
     seed: int,
     without: Collection[str] = (),
 ) -> list[np.ndarray]:
-    """Each note's, from a calibrator that was fitted on the other folds."""
+    """Return each note's logits from a calibrator that was fitted on the other folds."""
     calibrators = {}
     for fold in np.unique(folds):
         others = np.flatnonzero(folds != fold).tolist()
         calibrators[fold] = fit([signals[i] for i in others], [hits[i] for i in others], seed, without)
-    return [calibrators[fold].logits(own) for fold, own in zip(folds, signals, strict=True)]
+    return [calibrators[fold].logits(note) for fold, note in zip(folds, signals, strict=True)]
 
 
 def demoted(logits: np.ndarray, signals: np.ndarray) -> np.ndarray:
-    """Denied codes keep their order, under a ceiling: unlikely, and not among the note's first few."""
+    """Push negated codes, in their order, under a ceiling: unlikely, and not among the note's first few."""
     is_negated = signals[:, IS_NEGATED] > 0
     others = np.sort(logits[~is_negated])[-NEGATED_BEHIND:]
     ceiling = min([NEGATED_CEILING, *others[:1]])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ class Catalogue:
 
     @classmethod
     def build(cls, seen: pd.DataFrame, parsing: str = "correct", further_names: bool = True) -> Self:
-        """From a task's training labels, which come first. Dev and test add no code to it."""
+        """Build the catalogue from a task's training labels, which come first. Dev and test add no code."""
         described = seen["description"].to_dict()
         for system in sorted({label.partition(":")[0] for label in seen.index}):
             for code, title in icd.titles(system).items():
@@ -49,13 +49,12 @@ class Catalogue:
                 described[stem] = labels.describe(stem)
         ordered = sorted(described)
         branches = {a for a, b in pairwise(ordered) if b.startswith(a)}
-        table: dict[str, Any] = {
-            "description": list(described.values()),
-            "training_notes": seen["training_notes"].reindex(list(described), fill_value=0).to_numpy(),
-            "names": [_names(label, title, further_names) for label, title in described.items()],
-        }
-        forms = _numbered(_form(label, label not in branches) for label in described)
-        table["form_rate"] = _rates(forms, table["training_notes"] > 0)
+        counts = seen["training_notes"].reindex(list(described), fill_value=0).to_numpy()
+        names = [_names(label, title, further_names) for label, title in described.items()]
+        rates = _rates(_numbered(_form(label, label not in branches) for label in described), counts > 0)
+        table = dict(
+            description=list(described.values()), training_notes=counts, names=names, form_rate=rates
+        )
         return cls(pd.DataFrame(table, pd.Index(list(described), name="label")))
 
     @classmethod
@@ -70,22 +69,22 @@ class Catalogue:
 
     @cached_property
     def _named(self) -> tuple[np.ndarray, list[str]]:
-        places, names = pd.factorize(np.array([name for own in self.codes["names"] for name in own], object))
+        places, names = pd.factorize(np.array([name for row in self.codes["names"] for name in row], object))
         return places, names.tolist()
 
     @property
     def names(self) -> list[str]:
-        """Each once: many codes share one."""
+        """Return the distinct names. Many codes share one."""
         return self._named[1]
 
     @property
     def name_places(self) -> np.ndarray:
-        """In `names`, code after code. `name_starts` says where each code's begin."""
+        """Return every code's names as indices into `names`, code after code."""
         return self._named[0]
 
     @cached_property
     def name_starts(self) -> np.ndarray:
-        """[codes + 1]"""
+        """Return [codes + 1]: where each code's names begin in `name_places`."""
         return np.r_[0, self.codes["names"].map(len).cumsum()]
 
     def names_of(self, code: int) -> np.ndarray:
@@ -93,7 +92,7 @@ class Catalogue:
 
     @cached_property
     def titles(self) -> np.ndarray:
-        """[codes], in `names`."""
+        """Return [codes]: the index in `names` of each code's title."""
         return self.name_places[self.name_starts[:-1]]
 
     @cached_property
@@ -102,12 +101,12 @@ class Catalogue:
 
     @cached_property
     def categories(self) -> np.ndarray:
-        """[codes]: a number for each, equal where the first three characters are."""
+        """Return [codes]: a number for each, equal where the first three characters are."""
         return _numbered(label[: label.index(":") + 4] for label in self.codes.index)
 
     @cached_property
     def families(self) -> np.ndarray:
-        """[codes]: equal for siblings. A category without subcodes is its own family."""
+        """Return [codes]: a number that siblings share. A category without subcodes is its own family."""
         stems = map(_stem, self.codes.index)
         return _numbered(stem[: max(stem.index(":") + 4, len(stem) - 1)].rstrip(".") for stem in stems)
 
@@ -116,11 +115,11 @@ class Catalogue:
         return self.codes["form_rate"].to_numpy()
 
     def near_training(self) -> np.ndarray:
-        """[codes]: whether it is a training code or the sibling of one."""
+        """Return [codes]: whether it is a training code or the sibling of one."""
         return np.isin(self.families, self.families[self.counts > 0])
 
     def mining_pool(self, rng: np.random.Generator) -> Self:
-        """Where to look for hard negatives: near the training codes, and among a tenth of the others."""
+        """Return the codes to mine for hard negatives: those near training codes, and a tenth of the rest."""
         return self.only(self.near_training() | (rng.random(len(self)) < 0.1))
 
     def only(self, kept: np.ndarray) -> Self:
@@ -136,7 +135,7 @@ def _form(label: str, is_leaf: bool) -> str:
 
 
 def _rates(forms: np.ndarray, is_used: np.ndarray) -> np.ndarray:
-    """[codes]: log of how much likelier training is to use a code of this form than any code.
+    """Return [codes]: log of how much likelier training is to use a code of this form than any code.
 
     It learns whether the data bills only leaves, and which seventh characters, if any, it writes.
     """
@@ -153,7 +152,7 @@ def _is_padded_stem(label: str) -> bool:
 
 
 def _names(label: str, title: str, further: bool) -> list[str]:
-    """A note does not say "initial encounter", so all of a stem's codes have the stem's names."""
+    """Return a code's names. A note never says "initial encounter", so a code takes those of its stem."""
     system, _, code = _stem(label).partition(":")
     if system != "icd10cm":
         return [as_name(title)]

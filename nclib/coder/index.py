@@ -58,7 +58,7 @@ class Index:
         return self.matcher.odds(self.matcher.upload(cosines), self.priors[codes]).cpu().numpy()
 
     def search(self, spans: Tensor, depth: int, below: float = np.inf) -> Found:
-        """The best codes, among those whose cosine is `below` that."""
+        """Return the `depth` best codes for a note's spans, among those whose cosine is under `below`."""
         at_once = _COSINES_AT_ONCE * (1 if spans.device.type == "cpu" else 128)
         with devices.mixed_precision(self.matcher.encoder.compute, spans.device):
             each = [
@@ -74,4 +74,4 @@ class Index:
         return Found(codes, self.best_names(codes, cosines), cosines)
 
     def best_names(self, codes: np.ndarray, name_cosines: np.ndarray) -> np.ndarray:
-        return np.array([own[name_cosines[own].argmax()] for own in map(self.catalogue.names_of, codes)], int)
+        return np.array([row[name_cosines[row].argmax()] for row in map(self.catalogue.names_of, codes)], int)

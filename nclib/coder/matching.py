@@ -1,4 +1,4 @@
-"""What the matcher learns from: notes with their codes, and the wrong codes that it likes best."""
+"""The span matcher's objective: it learns from notes with their codes, and from mined hard negatives."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,20 +19,20 @@ from nclib.params import Matching
 from nclib.system import parallel
 from nclib.train.steps import Batch, Loss
 
-RATE_FACTORS = {"odds": 50.0}  # a few numbers that have far to go
+RATE_FACTORS = {"odds": 50.0}  # these few parameters must move far, so they get a higher learning rate
 MINED = 64  # wrong codes kept for each note, from which its hard negatives are drawn
 
 
 @dataclass(frozen=True)
 class Mined:
-    """For each note, (code, name) rows: its gold codes, and the wrong ones that the matcher likes best."""
+    """For each note, (code, name) rows: its gold codes, and the wrong ones that score highest."""
 
     gold: list[np.ndarray]
     wrong: list[np.ndarray]
 
 
 def mine(index: Index, texts: Sequence[str], positives: csr_array) -> Mined:
-    """`positives` are a task's, whose training labels have the same places in any catalogue."""
+    """Find each note's gold names and hard negatives. Training labels have one index in every catalogue."""
     gold, wrong = [], []
     for text, codes in zip(texts, np.split(positives.indices, positives.indptr[1:-1]), strict=True):
         note = reading.read(text, index.matcher.encoder)
@@ -74,7 +74,7 @@ class SpanMatching:
         return len(self.texts)
 
     def _rows(self, batch: Batch, note: int) -> np.ndarray:
-        """[rows, 2]: the codes that a note brings to its batch, each by one name."""
+        """Return [rows, 2]: the codes that a note brings to its batch, each by one name."""
         rng, gold, wrong = batch.rng(note), self.mined.gold[note], self.mined.wrong[note]
         # Sample hard negatives without replacement, the k-th ranked with weight 1/(k+2).
         times = rng.exponential(size=len(wrong)) * np.arange(3, len(wrong) + 3)
@@ -93,14 +93,13 @@ class SpanMatching:
 
         readings = {note: reading.read(self.texts[note], encoder) for note in batch.share}
         worded, chunked = [note for note in readings if len(readings[note])], []
-        for places in chunks(
-            worded, self.token_budget, lambda note: readings[note].size, shortest_first=False
-        ):
+        groups = chunks(worded, self.token_budget, lambda note: readings[note].size, shortest_first=False)
+        for places in groups:
             group = [worded[place] for place in places]
             gold = [self.mined.gold[note] for note in group]
-            is_gold = np.array([np.isin(codes, own[:, 0]) for own in gold])
-            is_false_negative = np.array([np.isin(rows[rows_of, 1], own[:, 1]).any(1) for own in gold])
-            # A note does not count towards its own codes' priors, so a code of one note looks unseen.
+            is_gold = np.array([np.isin(codes, row[:, 0]) for row in gold])
+            is_false_negative = np.array([np.isin(rows[rows_of, 1], row[:, 1]).any(1) for row in gold])
+            # A note does not count towards its row codes' priors, so a code of one note looks unseen.
             known = priors(catalogue.counts[codes] - is_gold, catalogue.form_rates[codes])
             spans = reading.spans([readings[note] for note in group]).packed(self.token_budget)
             span_counts = [len(readings[note]) for note in group]
@@ -108,7 +107,7 @@ class SpanMatching:
         return packed, named[rows_of], chunked, sum(len(self.mined.gold[note]) for note in batch.indices)
 
     def losses(self, prepared: tuple[Packed, np.ndarray, list[_Notes], int]) -> Iterator[Loss]:
-        """The names are encoded once. Each chunk of notes adds to their gradient, which goes back last."""
+        """Yield each chunk's loss. The names are encoded once, and their gradient is backpropagated last."""
         packed, named, chunked, count = prepared
         model = self.model
         names = model(packed)
@@ -120,13 +119,13 @@ class SpanMatching:
             logits = model.odds(take(best, named).max(1).values.T, model.upload(notes.priors))
             total = matching_loss(logits, model.upload(notes.is_gold), model.upload(notes.is_wrong))
             yield Loss(total / max(1, count), notes.spans.tokens)
-        # Worth zero. The odds are in it so that a rank with no note still has every gradient.
+        # This term is zero in value. `odds` is in it so that a rank with no note still has every gradient.
         carried = (names * held.grad).sum() + 0 * sum(each.sum() for each in model.odds.parameters())
         yield Loss(carried - carried.detach(), packed.tokens if parallel.rank() == 0 else 0)
 
 
 def matching_loss(logits: Tensor, is_gold: Tensor, is_wrong: Tensor) -> Tensor:
-    """Summed over [notes, codes]. A softmax orders a note's codes, and a yes or no makes notes comparable."""
+    """Sum over [notes, codes] a softmax loss, which orders codes, and a binary one, to compare notes."""
     competing = logits.masked_fill(~is_wrong, -1e4).logsumexp(1, keepdim=True)
     gold = F.softplus(competing - logits) + F.softplus(-logits)
     return (gold * is_gold + F.softplus(logits) * is_wrong).sum()

@@ -1,6 +1,6 @@
-"""Which words of a sentence are denied, by rules of the kind that NegEx made known. English only.
+"""Which words of a sentence are negated, by rules of the kind that NegEx made known. English only.
 
-A denied finding is ranked low, so the rules would rather miss a denial than see one that is not there.
+A negated finding is ranked low, so the rules would rather miss a negation than see one that is not there.
 """
 
 import re
@@ -30,15 +30,14 @@ _REACH = 160  # characters
 
 
 def negated(sentence: str) -> list[tuple[int, int]]:
-    """Ranges of characters."""
+    """Return the (start, end) ranges of the sentence's characters that are negated."""
     ranges, sentence = [], sentence.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     for cue in _BEFORE.finditer(sentence):
         scope = _NEW_CLAUSE.split(sentence[cue.end() : cue.end() + _REACH], 1)[0]
         # "No fever, cough or rash" and "denies fever, cough" are lists; "no fever, pneumonia seen" is not.
         last = _LAST_ITEM.search(scope)
-        stop = (
-            None if cue[0].lower().startswith("den") else _NEXT_ITEM.search(scope, last.end() if last else 0)
-        )
+        is_list = cue[0].lower().startswith("den")
+        stop = None if is_list else _NEXT_ITEM.search(scope, last.end() if last else 0)
         ranges.append((cue.end(), cue.end() + (stop.start() if stop else len(scope))))
     for cue in _AFTER.finditer(sentence):
         before = sentence[max(0, cue.start() - _REACH) : cue.start()]

@@ -49,9 +49,9 @@ class Settings:
     threshold: float  # a probability
     candidates: int
     demotes_denied: bool
-    reranker: str | None = None  # its checkpoint's stage, if dev kept one
+    reranker: str | None = None  # its checkpoint's stage, if it improved MAP on dev
     reranked: int | None = None  # candidates that it reads
-    mix: dict[str, float] = field(default_factory=dict)
+    mix: dict[str, float] = field(default_factory=dict)  # the fields of `Blend`
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class NoteCoder:
 
     @devices.plain_errors()
     def code(self, text: str, top: int | None = None) -> list[Code]:
-        """Best first: the codes that reach the threshold, or else the `top` best whatever their scores."""
+        """Return the codes that reach the threshold, best first, or the `top` best whatever their scores."""
         require_top(top)
         if not len(note := reading.read(text, self.signals.index.matcher.encoder)):
             raise UserError("the note has no words to code")
@@ -101,15 +101,15 @@ class NoteCoder:
         ]
 
     def _reranked(self, text: str, found: Shortlist, logits: np.ndarray) -> np.ndarray:
-        """A code that the re-ranker does not read gets the lowest of its answers."""
+        """Blend in the re-ranker's logits. A code that it does not read gets the lowest of them."""
         if not self.reranker:
             return logits
         asked = np.argsort(-logits, kind="stable")[: self.settings.reranked]
         descriptions = self.signals.catalogue.codes["description"].iloc[found.codes[asked]].tolist()
-        words = self.reranker.encoder.token_ids(reading.cleaned(text)[0])
-        answers = self.reranker.score_whole_note(words, descriptions)
-        reranked = np.full_like(logits, answers.min())
-        reranked[asked] = answers
+        token_ids = self.reranker.encoder.token_ids(reading.cleaned(text)[0])
+        asked_logits = self.reranker.score_whole_note(token_ids, descriptions)
+        reranked = np.full_like(logits, asked_logits.min())
+        reranked[asked] = asked_logits
         return Blend(**self.settings.mix).apply(logits, reranked)
 
 
@@ -130,7 +130,7 @@ def _read_settings(folder: Path) -> Settings:
 
 
 def _evidence(note: reading.Reading, found: Shortlist, place: int) -> list[Span]:
-    """The best span, and those of other passages that are nearly as good."""
+    """Return the best span, and those of other passages that are nearly as good."""
     cosines = found.cosines[place]
     spans: list[Span] = []
     for passage in np.argsort(-cosines, kind="stable")[:MOST_EVIDENCE]:

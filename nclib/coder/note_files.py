@@ -11,7 +11,7 @@ from nclib.errors import UserError
 
 
 def _read(path: Path) -> str:
-    """With its line ends as they are, so that offsets count the file's own characters."""
+    """Read a note with its line ends as they are, so that offsets count the file's own characters."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except OSError as error:
@@ -40,7 +40,7 @@ def _in_words(name: str, codes: Sequence[Code], text: str | None) -> str:
 
 
 def code(model: Path, paths: Sequence[Path], top: int | None, as_json: bool) -> None:
-    """A file that cannot be coded is named on stderr, and the others still get their answers."""
+    """Print each file's codes. One that cannot be coded is named on stderr, and the others still go on."""
     require_top(top)
     coder, failures = NoteCoder.load(model), 0
     for path in paths:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nclib.coder import negation
 from nclib.data.tokens import Tokens
-from nclib.models.encoders import NoteEncoder
+from nclib.models.encoders import AS_PLAIN_TEXT, NoteEncoder
 from nclib.models.spans import PASSAGE, Phrases
 
 WIDTHS = (1, 2, 3, 5)  # of a span, in words that carry meaning; "of the" and the like do not count
@@ -54,15 +54,13 @@ class Reading:
 def spans(readings: Sequence[Reading]) -> Phrases:
     """Return the spans of some notes, one note after another, for the span matcher to embed."""
     before = np.cumsum([0, *(len(each.passages) for each in readings)])
-    return Phrases(
-        [passage for each in readings for passage in each.passages],
-        np.concatenate([each.passage + first for each, first in zip(readings, before, strict=False)]),
-        np.concatenate([each.tokens for each in readings]),
-    )
+    passages = [passage for each in readings for passage in each.passages]
+    owner = np.concatenate([each.passage + first for each, first in zip(readings, before, strict=False)])
+    return Phrases(passages, owner, np.concatenate([each.tokens for each in readings]))
 
 
 def cleaned(text: str) -> tuple[str, np.ndarray]:
-    """What `cohort.clean` makes of a text, and for each of its characters where it was."""
+    """Return the text as `cohort.clean` leaves it, and each remaining character's index in the original."""
     is_kept, is_space = np.ones(len(text), bool), np.zeros(len(text), bool)
     for gap in _GAP.finditer(text):
         is_kept[gap.start() : gap.end()] = False
@@ -73,16 +71,14 @@ def cleaned(text: str) -> tuple[str, np.ndarray]:
 
 
 def meaningful(text: str) -> list[re.Match]:
-    """A number counts only as in "type 2": the others are doses and laboratory values."""
+    """Return the words that carry meaning. A digit does, as in "type 2"; longer numbers are measurements."""
     words = _WORD.finditer(text)
     return [w for w in words if w[0].lower() not in _FILLERS and not (w[0].isdigit() and len(w[0]) > 1)]
 
 
 def read(text: str, encoder: NoteEncoder) -> Reading:
     text, places = cleaned(text)
-    encoded = encoder.tokenizer(
-        text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True, verbose=False
-    )
+    encoded = encoder.tokenizer(text, return_offsets_mapping=True, **AS_PLAIN_TEXT)
     ids, offsets = np.array(encoded.input_ids, int), np.array(encoded.offset_mapping, int).reshape(-1, 2)
     words = meaningful(text)
     extents = np.array([word.span() for word in words], int).reshape(-1, 2)
@@ -97,16 +93,17 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
 
     passages: list[Tokens] = []
     rows = []
-    for start, own_end, end in _passages(offsets[:, 1].searchsorted(sentence_starts, "right"), len(ids)):
-        own = [
+    sentence_tokens = offsets[:, 1].searchsorted(sentence_starts, "right")
+    for start, starts_before, end in _passages(sentence_tokens, len(ids)):
+        span_rows = [
             (len(passages), first, last, first_token[first] - start + 1, end_token[last] - start + 1)
-            for first in range(*first_token.searchsorted([start, own_end]))
+            for first in range(*first_token.searchsorted([start, starts_before]))
             for last in (first + width - 1 for width in WIDTHS)
             if last < len(words) and first_token[first] < end_token[last] <= end
         ]
-        if own:
+        if span_rows:
             passages.append(encoder.frame(ids[start:end]))
-            rows += own
+            rows += span_rows
     passage, first, last, token_start, token_end = np.array(rows, int).reshape(-1, 5).T
     begins, ends = extents[first, 0], extents[last, 1]
     # "Diabetes without complications" is a finding, but "smoker, no diabetes" must not carry one in.
@@ -124,7 +121,7 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
 
 
 def _passages(sentence_starts: np.ndarray, length: int) -> list[tuple[int, int, int]]:
-    """Each passage's start, the end of the tokens at which its own spans begin, and its end."""
+    """Return each passage's start, the token before which its spans must begin, and its end."""
     passages, start = [], 0
     for end in [*sentence_starts[1:].tolist(), length]:
         if end - start < SHORTEST_SENTENCE and end < length:

@@ -30,12 +30,7 @@ class Listed(NamedTuple):
 
 class Retriever:
     def __init__(
-        self,
-        index: Index,
-        task: Task,
-        settings: params.Retriever,
-        seed: int,
-        report: Report = silent,
+        self, index: Index, task: Task, settings: params.Retriever, seed: int, report: Report = silent
     ) -> None:
         self.signals, self.task, self.settings = Signals(index), task, settings
         self.seed, self.report = seed, report
@@ -46,7 +41,7 @@ class Retriever:
 
     @property
     def least_threshold(self) -> float:
-        """Data that codes denied findings would otherwise pull the threshold down to just under them."""
+        """Return the threshold's floor. Data that codes negated findings would otherwise pull it lower."""
         return calibration.NEGATED_CEILING if self._demotes else -np.inf
 
     def shortlists(self, texts: Sequence[str]) -> Iterator[Listed]:
@@ -75,32 +70,28 @@ class Retriever:
         return {name: values[name] for name in MEASURES if name in values}
 
     def ablation(self, dev: Sequence[Listed]) -> pd.DataFrame:
-        """Dev's scores with one part changed at a time. None of these needs another matcher."""
+        """Return dev's scores with one part changed at a time. No change needs another span matcher."""
         logits = self._held_out(dev)
         other = "learn" if self._demotes else "demote"
-        variants = {
-            "none": (logits, self._demotes),
-            f"retriever.denied: {other}": (logits, not self._demotes),
-        }
+        variants = {"none": (logits, self._demotes)}
+        variants[f"retriever.denied: {other}"] = logits, not self._demotes
         for group in list(GROUPS)[1:]:
             variants[f"no signals of {group}"] = self._held_out(dev, GROUPS[group]), self._demotes
         variants["no calibrator"] = [note.signals[:, 0] for note in dev], self._demotes
-        rows = {
-            name: self.measure(self._ranking(zip(dev, own, strict=True), demotes))
-            for name, (own, demotes) in variants.items()
-        }
+        rows = {}
+        for name, (scores, demotes) in variants.items():
+            rows[name] = self.measure(self._ranking(zip(dev, scores, strict=True), demotes))
         return pd.DataFrame(rows).T.rename_axis("change")
 
     def _hits(self, dev: Sequence[Listed]) -> list[np.ndarray]:
         positives = self.task.positives["dev"]
         gold = np.split(positives.indices, positives.indptr[1:-1])
-        return [np.isin(note.places, own) for note, own in zip(dev, gold, strict=True)]
+        return [np.isin(note.places, codes) for note, codes in zip(dev, gold, strict=True)]
 
     def _held_out(self, dev: Sequence[Listed], without: Collection[str] = ()) -> list[np.ndarray]:
         folds = self.task.folds("dev", FOLDS, self.seed)
-        return calibration.held_out_logits(
-            [note.signals for note in dev], self._hits(dev), folds, self.seed, without
-        )
+        signals = [note.signals for note in dev]
+        return calibration.held_out_logits(signals, self._hits(dev), folds, self.seed, without)
 
     def _ranking(self, scored: Iterable[tuple[Listed, np.ndarray]], demotes: bool) -> Ranking:
         places, scores = [], []

@@ -26,9 +26,9 @@ GROUPS = {  # of signals, in the order of their columns
 COLUMNS = [column for group in GROUPS.values() for column in group]
 IS_NEGATED = COLUMNS.index("is_negated")
 SHORTLIST = 400  # codes, at least, that get signals
-NEGATION_COST = 0.15  # in cosine: a denied mention gives way to another that is at most so much worse
-NEGATED_BEHIND = 5  # so many other codes come before a denied one
-LEAST_MENTION = 0.4  # a lower cosine is no mention, and so no denial either
+NEGATION_COST = 0.15  # in cosine: a negated mention gives way to another that is at most so much worse
+NEGATED_BEHIND = 5  # so many other codes come before a negated one
+LEAST_MENTION = 0.4  # a lower cosine is no mention, and so no negation either
 _STEM = 6  # letters that stand for a word: "infection" and "infectious" overlap
 
 
@@ -41,7 +41,7 @@ class Shortlist:
     codes: np.ndarray  # [depth], in the catalogue
     signals: np.ndarray  # [depth, COLUMNS]
     spans: np.ndarray  # [depth, passages]: its best span in each
-    cosines: np.ndarray  # [depth, passages]: of those, less any cost of denial
+    cosines: np.ndarray  # [depth, passages]: of those, less any cost of negation
 
 
 class Signals:
@@ -54,7 +54,7 @@ class Signals:
 
     @cached_property
     def _rarity(self) -> dict[str, float]:
-        """Inverse document frequency, among the names."""
+        """Return each stem's inverse document frequency among the names."""
         counts = Counter(stem for stems in self._name_stems for stem in stems)
         return {stem: float(np.log(1 + len(self._name_stems) / count)) for stem, count in counts.items()}
 
@@ -77,13 +77,13 @@ class Signals:
         _ = self._rarity, self._priors, self.catalogue.families, self.index.priors
 
     def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
-        """Of a note that has a span."""
+        """Return the best codes for a note, with their signals. The note must have at least one span."""
         spans = self.index.matcher.embed(reading.spans([note]))
         found = self.index.search(spans, max(depth, SHORTLIST))
         listed = self._with_signals(note, spans, found)
         if (listed.signals[:, IS_NEGATED] == 0).sum() >= NEGATED_BEHIND:
             return listed
-        # A note that only denies: codes that it does not mention at all are to come first.
+        # A note that negates all it mentions: codes that it does not mention at all are to come first.
         others = np.setdiff1d(self.index.search(spans, NEGATED_BEHIND, LEAST_MENTION).codes, found.codes)
         codes = np.r_[found.codes, others]
         more = Found(codes, self.index.best_names(codes, found.name_cosines), found.name_cosines)
@@ -111,30 +111,24 @@ class Signals:
             is_negated[chosen],
         ]
         share_words = (words[:, :1] < words[:, 1]) & (words[:, 0] < words[:, 1:])
+        kinship = (kin[codes, None] == kin[codes] for kin in (catalogue.families, catalogue.categories))
         competition = [
             _behind(logits, share_words),
             _behind(20 * cosine, share_words),
-            *(
-                _behind(logits, own[codes, None] == own[codes])
-                for own in (catalogue.families, catalogue.categories)
-            ),
+            *(_behind(logits, are_related) for are_related in kinship),
             np.log1p((logits > logits[:, None]).sum(1)),
         ]
-        columns = [
-            np.array(match).T,
-            self._priors[codes],
-            self._overlaps(note, found, span),
-            np.array(competition).T,
-        ]
+        overlaps = self._overlaps(note, found, span)
+        columns = [np.array(match).T, self._priors[codes], overlaps, np.array(competition).T]
         return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines)
 
     def _overlaps(self, note: Reading, found: Found, spans: np.ndarray) -> np.ndarray:
-        """How much of a name is there word for word, with rare words counting most."""
+        """Measure how much of each name the note has word for word, with rare words counting most."""
         rarity, everywhere, rows = self._rarity, _stems(note.words), []
         passages = {}
         for passage in np.unique(note.passage[spans]):
-            own = note.word_range[slice(*note.passage.searchsorted([passage, passage + 1]))]
-            passages[passage] = _stems(note.words[own.min() : own.max()])
+            ranges = note.word_range[slice(*note.passage.searchsorted([passage, passage + 1]))]
+            passages[passage] = _stems(note.words[ranges.min() : ranges.max()])
 
         def share(name: frozenset[str], words: frozenset[str]) -> float:
             return sum(map(rarity.__getitem__, name & words)) / max(1e-9, sum(map(rarity.__getitem__, name)))
@@ -142,14 +136,10 @@ class Signals:
         for code, place, span in zip(found.codes, found.names, spans, strict=True):
             name, title = self._name_stems[place], self._name_stems[self.catalogue.titles[code]]
             in_span = _stems(note.words[slice(*note.word_range[span])])
-            rows.append(
-                [
-                    *(share(name, words) for words in (in_span, passages[note.passage[span]], everywhere)),
-                    share(title, everywhere),
-                    max(map(rarity.__getitem__, name - everywhere), default=0),
-                    len(in_span & name) / len(in_span),
-                ]
-            )
+            shares = [share(name, words) for words in (in_span, passages[note.passage[span]], everywhere)]
+            rarest_missing = max(map(rarity.__getitem__, name - everywhere), default=0)
+            span_in_name = len(in_span & name) / len(in_span)
+            rows.append([*shares, share(title, everywhere), rarest_missing, span_in_name])
         return np.array(rows)
 
 

@@ -10,7 +10,7 @@ from scipy.spatial import procrustes
 from nclib import icd
 from nclib.data.tokens import Tokens
 from nclib.models.dual_encoder import DualEncoder
-from nclib.objectives.contrastive import retrieval_ranks
+from nclib.objectives.contrastive import recalls, retrieval_ranks
 
 SHUFFLES = 5
 
@@ -18,7 +18,7 @@ SHUFFLES = 5
 def description_pairs(
     model: DualEncoder, codes: Sequence[str], max_length: int
 ) -> tuple[list[Tokens], list[Tokens]]:
-    """Each code's description as a very short note, and the code as an encounter of one."""
+    """Return each code's description as a very short note, and the code as an encounter of one."""
     texts = [model.notes.tokenize(icd.parse(code, "icd10cm").description, max_length) for code in codes]
     return texts, [model.codes.vocabulary.encounter([code]) for code in codes]
 
@@ -27,17 +27,16 @@ def description_pairs(
 def vectors(
     model: DualEncoder, codes: Sequence[str], max_length: int, token_budget: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Unit vectors [codes, width] of the descriptions and of the codes."""
+    """Return the unit vectors [codes, width] of the descriptions and of the codes."""
     texts, singles = description_pairs(model.eval(), codes, max_length)
-    return model.note_vectors(texts, token_budget).cpu().numpy(), model.code_vectors(
-        singles, token_budget
-    ).cpu().numpy()
+    text_vectors = model.note_vectors(texts, token_budget).cpu().numpy()
+    return text_vectors, model.code_vectors(singles, token_budget).cpu().numpy()
 
 
 def maps(
     text_vectors: np.ndarray, code_vectors: np.ndarray, neighbours: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each side's map [codes, 2], the texts' turned onto the codes', and the disparity that remains.
+    """Return each side's [codes, 2] map, the texts' rotated onto the codes', and the disparity that remains.
 
     One UMAP takes both sides, each centred, and is not told which points are pairs. Two separate UMAPs would
     arrange the very same clusters differently, so their disparity would mostly measure UMAP.
@@ -45,14 +44,8 @@ def maps(
     from umap import UMAP  # compiles for some seconds
 
     points = np.vstack([side - side.mean(0) for side in (text_vectors, code_vectors)])
-    umap = UMAP(
-        n_neighbors=min(neighbours, len(points) - 1),
-        metric="cosine",
-        min_dist=0.3,
-        init="pca",
-        random_state=seed,
-        n_jobs=1,
-    )
+    nearest = min(neighbours, len(points) - 1)
+    umap = UMAP(n_neighbors=nearest, metric="cosine", min_dist=0.3, init="pca", random_state=seed, n_jobs=1)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of defaults in later versions
         text_map, code_map = np.split(umap.fit_transform(points), 2)
     code_map, text_map, disparity = procrustes(code_map, text_map)
@@ -61,18 +54,17 @@ def maps(
 
 
 def measure(text_vectors: np.ndarray, code_vectors: np.ndarray, seed: int) -> dict[str, float]:
-    """Disparity runs from 0, the same shape, to 1. A rotation in many dimensions fits even unrelated
-    points somewhat, so the disparity with the pairs shuffled is given beside it.
+    """Return retrieval recall, and Procrustes disparity, which runs from 0 (the same shape) to 1.
+
+    A rotation in many dimensions fits even unrelated points somewhat, so that of shuffled pairs is given too.
     """
     rng = np.random.default_rng(seed)
     shuffled = [procrustes(code_vectors, rng.permutation(text_vectors))[2] for _ in range(SHUFFLES)]
-    places = retrieval_ranks(
-        torch.as_tensor(text_vectors), torch.as_tensor(code_vectors), torch.arange(len(text_vectors))
-    )
+    texts, codes = torch.as_tensor(text_vectors), torch.as_tensor(code_vectors)
+    places = retrieval_ranks(texts, codes, torch.arange(len(texts)))
     return {
         "disparity_vectors": float(procrustes(code_vectors, text_vectors)[2]),
         "disparity_vectors_shuffled": float(np.mean(shuffled)),
-        "recall_at_1": (places <= 1).float().mean().item(),
-        "recall_at_10": (places <= 10).float().mean().item(),
+        **recalls(places),
         "chance_at_10": min(1.0, 10 / len(places)),
     }

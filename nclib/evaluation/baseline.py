@@ -1,4 +1,4 @@
-"""TF-IDF with logistic regression: what a neural coder has to beat."""
+"""TF-IDF with logistic regression: the baseline that a neural model has to beat."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +27,7 @@ def _one_label(terms: Mapping[str, Any], inverse_penalty: float, gold: np.ndarra
 def tfidf_scores(
     texts: Mapping[str, Sequence[str]], train_gold: np.ndarray, dev_gold: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Probabilities [notes, labels] for dev and test. The terms and the penalty are chosen on dev.
+    """Return probabilities [notes, labels] for dev and test. The terms and the penalty are chosen on dev.
 
     The solver draws nothing at random, so one fit serves every seed.
     """

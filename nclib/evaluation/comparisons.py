@@ -31,37 +31,31 @@ class Outcome:
 
 def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, threshold: float) -> Outcome:
     called, ranks = scores >= threshold, metrics.gold_ranks(gold, scores)
-    return Outcome(
-        model, seed, csr_array(called), csr_array(called & gold), metrics.average_precisions(ranks)
-    )
+    precisions = metrics.average_precisions(ranks)
+    return Outcome(model, seed, csr_array(called), csr_array(called & gold), precisions)
 
 
 def outcomes(task: Task, scorers: Iterable[Stage]) -> list[Outcome]:
-    return [
-        outcome(
-            stage.model,
-            stage.seed,
-            *results.gold_and_scores(stage.require(), task, "test"),
-            stage.facts["threshold"],
-        )
-        for stage in scorers
-    ]
+    found = []
+    for stage in scorers:
+        gold, scores = results.gold_and_scores(stage.require(), task, "test")
+        found.append(outcome(stage.model, stage.seed, gold, scores, stage.facts["threshold"]))
+    return found
 
 
 def resampled_notes(patients: Sequence[str], resamples: int, seed: int) -> np.ndarray:
-    """[1 + resamples, notes]: how often each note is drawn, and first the sample itself.
+    """Return [1 + resamples, notes]: how often the bootstrap draws each note. Row 0 is the sample itself.
 
     Patients are drawn, each with all their notes: those of one patient are too alike to count apart.
     """
     numbers, distinct = pd.factorize(np.asarray(patients))
-    draws = np.random.default_rng(seed).multinomial(
-        len(distinct), [1 / len(distinct)] * len(distinct), resamples
-    )
+    chances = [1 / len(distinct)] * len(distinct)
+    draws = np.random.default_rng(seed).multinomial(len(distinct), chances, resamples)
     return np.vstack([np.ones(len(numbers)), draws[:, numbers]]).astype(np.float32)
 
 
 def weighted_metrics(one: Outcome, positives: csr_array, weights: np.ndarray) -> np.ndarray:
-    """[COMPARED, samples]"""
+    """Return [COMPARED, samples]: each metric under each row of note weights."""
     width = positives.shape[1]
     hits, gold, calls = (weights @ counts for counts in (one.hits[:, :width], positives, one.calls))
     micro = metrics.f1(hits.sum(1, float), gold.sum(1, float), calls.sum(1, float))
@@ -70,10 +64,10 @@ def weighted_metrics(one: Outcome, positives: csr_array, weights: np.ndarray) ->
 
 
 def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES) -> pd.DataFrame:
-    """For every two models, the difference of their means over seeds, with a 95% paired bootstrap interval.
+    """Compare every two models: the difference of their means over seeds, with a 95% paired bootstrap CI.
 
-    Both are scored on the same resamples. Thresholds stay as dev chose them, and seeds are not resampled.
-    A resample loses some rare labels, which pulls macro-F1 towards zero, so the resampled differences are
+    Both are scored on the same resamples. Thresholds stay as dev chose them, and seeds are not resampled. A
+    resample loses some rare labels, which pulls macro-F1 towards zero, so the resampled differences are
     shifted to have the sample's own as their mean.
     """
     weights = resampled_notes(task.notes["test"]["patient_id"], resamples, seed)
@@ -90,10 +84,10 @@ def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int 
 
 
 def telling(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each model against the baselines, and against the one that it adds a step to."""
+    """Keep the rows that compare a model with a baseline, or with the model that it adds a step to."""
     keep = rows["against"].isin(BASELINES)
-    for (task, model), own in rows[~keep].groupby(["task", "model"]):
-        earlier = list(own["against"].unique())
+    for (task, model), of_model in rows[~keep].groupby(["task", "model"]):
+        earlier = list(of_model["against"].unique())
         plain = [name for name in earlier if model.startswith(name + "_") and model != name + "_icd"]
         before = max(plain, key=len) if plain else earlier[-1]
         keep |= (rows["task"] == task) & (rows["model"] == model) & (rows["against"] == before)
@@ -105,7 +99,7 @@ def band_numbers(training_notes: np.ndarray) -> np.ndarray:
 
 
 def by_group(task: Task, found: Sequence[Outcome]) -> pd.DataFrame:
-    """Micro-F1 within each band of training frequency, and within each chapter, that has a test code."""
+    """Return micro-F1 within each band of training frequency, and each chapter, that has a test code."""
     bands = band_numbers(task.labels["training_notes"].to_numpy())
     gold, width = task.positives["test"].sum(0), len(task.labels)
     chapters = np.array([labels.chapter(label) for label in task.labels.index])

@@ -14,7 +14,7 @@ _LABELS_AT_ONCE = 256
 
 
 def _ratio(top: np.ndarray | float, bottom: np.ndarray | float) -> np.ndarray:
-    """Zero where the bottom is."""
+    """Divide, taking a zero denominator as 1, so that 0 / 0 is 0."""
     return np.asarray(top / np.where(bottom == 0, 1, bottom))
 
 
@@ -27,7 +27,7 @@ def micro_f1(gold: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def macro_f1s(gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    """The three numbers that the literature calls macro-F1."""
+    """Return the three numbers that the literature calls macro-F1."""
     hits, positives, calls = (gold & predicted).sum(0), gold.sum(0), predicted.sum(0)
     each = f1(hits, positives, calls)
     precision, recall = _ratio(hits, calls).mean(), _ratio(hits, positives).mean()
@@ -39,17 +39,18 @@ def macro_f1s(gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
 
 
 def has_auc(gold: np.ndarray) -> np.ndarray:
-    """[labels]: an AUC needs a positive and a negative note."""
+    """Return [labels]: whether each has the positive and the negative note that an AUC needs."""
     return np.logical_and(gold.any(0), ~gold.all(0))
 
 
 def _auc(gold: np.ndarray, scores: np.ndarray) -> float:
-    """The share of positive and negative pairs that are in the right order; a tie counts half."""
-    ascending, own = np.sort(scores, axis=None), scores[gold]
-    positives, negatives = len(own), scores.size - len(own)
+    """Return the share of positive and negative pairs that are in the right order; a tie counts half."""
+    ascending, of_gold = np.sort(scores, axis=None), scores[gold]
+    positives, negatives = len(of_gold), scores.size - len(of_gold)
     if not (positives and negatives):
         return float("nan")
-    below = (ascending.searchsorted(own, "left").sum() + ascending.searchsorted(own, "right").sum()) / 2
+    left, right = ascending.searchsorted(of_gold, "left"), ascending.searchsorted(of_gold, "right")
+    below = (left.sum() + right.sum()) / 2
     return float((below - positives**2 / 2) / positives / negatives)
 
 
@@ -62,35 +63,35 @@ def aucs(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
 
 
 def best_threshold(gold: np.ndarray, scores: np.ndarray) -> float:
-    """The one cut, for all labels, at which `scores >= cut` has the highest micro-F1. Give it dev."""
-    ascending, own = np.sort(scores, axis=None), np.sort(scores[gold])
-    cuts = np.unique(own[own > -np.inf])[::-1]  # a cut at a negative's score only adds false calls
+    """Return the one cut, for all labels, at which `scores >= cut` has the best micro-F1. Call it on dev."""
+    ascending, of_gold = np.sort(scores, axis=None), np.sort(scores[gold])
+    cuts = np.unique(of_gold[of_gold > -np.inf])[::-1]  # a cut at a negative's score only adds false calls
     if not len(cuts):
         return float(ascending[-1])
-    hits, calls = len(own) - own.searchsorted(cuts), scores.size - ascending.searchsorted(cuts)
-    return float(cuts[np.argmax(f1(hits, len(own), calls))])
+    hits, calls = len(of_gold) - of_gold.searchsorted(cuts), scores.size - ascending.searchsorted(cuts)
+    return float(cuts[np.argmax(f1(hits, len(of_gold), calls))])
 
 
 def gold_ranks(gold: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
-    """For each note, its gold labels' ranks from 1, ascending; infinite where one is not ranked.
+    """Return each note's gold labels' ranks from 1, ascending. An unranked label's is infinite.
 
     Of two labels with one score, the earlier column ranks first.
     """
     ranks = []
     for truth, row in zip(gold, scores, strict=True):
-        own = [
+        places = [
             np.count_nonzero(row[:label] >= row[label]) + 1 + np.count_nonzero(row[label:] > row[label])
             if row[label] > -np.inf
             else np.inf
             for label in np.flatnonzero(truth)
         ]
-        ranks.append(np.sort(np.array(own, float)))
+        ranks.append(np.sort(np.array(places, float)))
     return ranks
 
 
 def average_precisions(ranks: Sequence[np.ndarray]) -> np.ndarray:
-    """[notes]; zero for a note with no gold label."""
-    return np.array([(np.arange(1, len(own) + 1) / own).sum() / max(1, len(own)) for own in ranks])
+    """Return each note's average precision, which is zero for a note with no gold label."""
+    return np.array([(np.arange(1, len(row) + 1) / row).sum() / max(1, len(row)) for row in ranks])
 
 
 def ranks_of_hits(hits: Iterable[np.ndarray], gold_counts: Iterable[int]) -> list[np.ndarray]:
@@ -106,16 +107,16 @@ def dev_metrics(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
 
 
 def _hits_at(ranks: Sequence[np.ndarray], k: int) -> np.ndarray:
-    return np.array([own.searchsorted(k, "right") for own in ranks])
+    return np.array([row.searchsorted(k, "right") for row in ranks])
 
 
 def evaluate(
     gold: np.ndarray, scores: np.ndarray, threshold: float, seen: np.ndarray | None = None
 ) -> dict[str, float]:
-    """`seen` says which labels occur in training, and adds the metrics of an open set of labels.
+    """Return every metric. `seen` marks the labels that occur in training, and adds the open-set metrics.
 
-    Columns past the end of `seen` hold codes that are no label of the task. Calling one is a mistake
-    like any other, but it has no part in the means over labels, nor in AUC.
+    Columns past the end of `seen` hold codes that are no label of the task. Calling one is a mistake like any
+    other, but it has no part in the means over labels, nor in AUC.
     """
     predicted, ranks, counts = scores >= threshold, gold_ranks(gold, scores), gold.sum(1)
     labels = np.s_[:, : None if seen is None else len(seen)]
@@ -132,11 +133,11 @@ def evaluate(
 
 
 def _subset_maps(gold: np.ndarray, scores: np.ndarray, seen: np.ndarray) -> dict[str, float]:
-    """Each ranks its own labels alone, on the notes that have one. With no such note it is left out."""
+    """Return MAP among only the seen labels, and only the unseen, over the notes that have one, if any."""
     seen, values = np.pad(seen, (0, gold.shape[1] - len(seen))), {}
     for name, labels in {"map_seen": seen, "map_unseen": ~seen}.items():
         ranks = gold_ranks(gold.compress(labels, axis=1), scores.compress(labels, axis=1))
-        if ranks := [own for own in ranks if len(own)]:
+        if ranks := [row for row in ranks if len(row)]:
             values[name] = float(average_precisions(ranks).mean())
     return values
 
@@ -149,7 +150,7 @@ def _codes_by_note(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 
 def score_ranking(gold: Sequence[tuple[str, str]], ranked: Sequence[tuple[str, str]]) -> dict[str, float]:
-    """From (note, code) rows, best first within a note. Every gold note counts, and no other."""
+    """Score (note, code) rows, best first within a note. Every gold note counts, and no other."""
     gold_codes, ranked_codes = _codes_by_note(gold), _codes_by_note(ranked)
     hits = {note: np.isin(ranked_codes.get(note, []), codes) for note, codes in gold_codes.items()}
     found, calls = sum(int(row.sum()) for row in hits.values()), sum(map(len, hits.values()))

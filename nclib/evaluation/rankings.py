@@ -1,4 +1,4 @@
-"""Each note's best few hundred labels out of thousands: a first stage's candidates, or their new scores.
+"""Each note's best few hundred labels out of thousands: a retriever's candidates, or their new scores.
 
 On disk a ranking is a table of `note_id`, `label` and `score`, with each note's rows together, best first.
 """
@@ -28,18 +28,17 @@ class Ranking:
     def from_rows(
         cls, names: pd.Index, note_count: int, notes: np.ndarray, places: np.ndarray, scores: np.ndarray
     ) -> Self:
-        """From a row for each note and label, in the order of the notes."""
+        """Build a ranking from a row for each note and label, in the order of the notes."""
         counts = np.bincount(notes, minlength=note_count)
         cells = np.arange(max(1, counts.max())) < counts[:, None]
-        ranking = cls(
-            names, np.full(cells.shape, NOTHING, np.int32), np.full(cells.shape, -np.inf, np.float32)
-        )
+        nothing = np.full(cells.shape, NOTHING, np.int32)
+        ranking = cls(names, nothing, np.full(cells.shape, -np.inf, np.float32))
         ranking.places[cells], ranking.scores[cells] = places, scores
         return ranking
 
     @classmethod
     def of_best(cls, names: pd.Index, scores: np.ndarray, depth: int) -> Self:
-        """From [notes, the first of `names`], best first. A tie goes to the earlier label."""
+        """Keep each note's `depth` best of [notes, first labels of `names`]. Ties go to the earlier label."""
         depth = min(depth, scores.shape[1])
         top = np.sort(np.argpartition(scores, -depth, axis=1)[:, -depth:], axis=1)
         top, best = cls(names, top, np.take_along_axis(scores, top, 1))._in_order()
@@ -48,10 +47,10 @@ class Ranking:
     @classmethod
     def read(cls, folder: Path, task: Task, split: str) -> Self:
         rows = pd.read_parquet(path(folder, split))
-        note_ids, own = rows["note_id"].astype("category").cat, rows["label"].astype("category").cat
-        names = task.labels.index.append(own.categories.difference(task.labels.index))
+        note_ids, ranked = rows["note_id"].astype("category").cat, rows["label"].astype("category").cat
+        names = task.labels.index.append(ranked.categories.difference(task.labels.index))
         notes = pd.Index(task.notes[split]["note_id"]).get_indexer(note_ids.categories)[note_ids.codes]
-        places = names.get_indexer(own.categories)[own.codes]
+        places = names.get_indexer(ranked.categories)[ranked.codes]
         return cls.from_rows(names, len(task.notes[split]), notes, places, rows["score"].to_numpy())
 
     def write(self, folder: Path, task: Task, split: str) -> None:
@@ -70,20 +69,17 @@ class Ranking:
         return np.take_along_axis(self.places, order, axis=1), np.take_along_axis(self.scores, order, axis=1)
 
     def untied(self) -> Self:
-        """Best first, each score below the one before. A tie would go to the task's own labels, and so
-        to codes that are gold in some note.
-        """
+        """Sort best first and break ties, which would favour the task's labels: codes gold in some note."""
         places, scores = self._in_order()
         for column in range(1, scores.shape[1]):
             scores[:, column] = np.minimum(scores[:, column], np.nextafter(scores[:, column - 1], -np.inf))
         return replace(self, places=places, scores=scores)
 
     def among(self, rows: np.ndarray, note_count: int) -> Self:
-        """As those rows of a ranking whose other notes have no candidate."""
+        """Place these notes at `rows` of a larger ranking, whose other notes have no candidate."""
         kept = self.places != NOTHING
-        return self.from_rows(
-            self.labels, note_count, rows[kept.nonzero()[0]], self.places[kept], self.scores[kept]
-        )
+        notes = rows[kept.nonzero()[0]]
+        return self.from_rows(self.labels, note_count, notes, self.places[kept], self.scores[kept])
 
     def head(self, depth: int | None) -> Self:
         return replace(self, places=self.places[:, :depth], scores=self.scores[:, :depth])
@@ -93,8 +89,9 @@ class Ranking:
         return replace(self, scores=np.where(self.places == NOTHING, np.float32(-np.inf), scores))
 
     def with_head(self, head: Self) -> Self:
-        """With new scores for its first candidates. The others keep their order, below every note's new
-        scores, so that no threshold calls them.
+        """Give the first candidates the scores of `head`.
+
+        The others keep their order, below every note's new scores, so that no threshold predicts them.
         """
         if head.places.shape == self.places.shape:
             return head
@@ -103,7 +100,7 @@ class Ranking:
         return replace(self, scores=scores).untied()
 
     def scores_of(self, other: Self) -> np.ndarray:
-        """Its scores in the cells of another ranking of the same candidates."""
+        """Return these scores in the order of another ranking of the same candidates."""
         ours, theirs = np.argsort(self.places, axis=1), np.argsort(other.places, axis=1)
         scores = np.empty_like(self.scores)
         np.put_along_axis(scores, theirs, np.take_along_axis(self.scores, ours, axis=1), axis=1)
@@ -117,19 +114,20 @@ class Ranking:
         return [*task.labels["description"], *map(labels.describe, self.labels[len(task.labels) :])]
 
     def hits(self, positives: csr_array) -> np.ndarray:
-        """[notes, depth]: whether each is a gold label of its note."""
+        """Return [notes, depth]: whether each candidate is a gold label of its note."""
         hits = np.zeros(self.places.shape, bool)
         for note, gold in enumerate(np.split(positives.indices, positives.indptr[1:-1])):
             hits[note] = (self.places[note, :, None] == gold).any(1)
         return hits
 
     def recalls(self, positives: csr_array) -> np.ndarray:
-        """[depth]: the mean share of a note's gold labels among its first 1, 2, ... candidates."""
+        """Return [depth]: the mean share of a note's gold labels among its first 1, 2, ... candidates."""
         return (1 / np.maximum(1, positives.sum(1)) @ self.hits(positives)).cumsum() / len(self.places)
 
     def matrices(self, positives: csr_array) -> tuple[np.ndarray, np.ndarray]:
-        """Gold and scores as `metrics.evaluate` takes them. Each note's codes from outside the task fill
-        further columns from the left, so that there are never more of these than `depth`.
+        """Return gold and scores as `metrics.evaluate` takes them.
+
+        A note's codes from outside the task fill further columns from the left, so these are at most `depth`.
         """
         label_count = positives.shape[1]
         outside = self.places >= label_count

@@ -19,18 +19,18 @@ def save_scores(
     folder: Path, task: Task, scores: Mapping[str, np.ndarray | Ranking], least: float = -np.inf
 ) -> float:
     """Write each split's ranking or note-by-label table. Returns the threshold, which only dev decides."""
-    for split, own in scores.items():
-        if isinstance(own, Ranking):
-            own.write(folder, task, split)
+    for split, scored in scores.items():
+        if isinstance(scored, Ranking):
+            scored.write(folder, task, split)
         else:
-            table = pd.DataFrame(own, pd.Index(task.notes[split]["note_id"]), task.labels.index)
+            table = pd.DataFrame(scored, pd.Index(task.notes[split]["note_id"]), task.labels.index)
             table.to_parquet(folder / f"scores_{split}.parquet")
     gold, on_dev = gold_and_scores(folder, task, "dev")
     return max(least, metrics.best_threshold(gold, np.where(on_dev >= least, on_dev, -np.inf)))
 
 
 def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:
-    """What `save_scores` wrote, as `metrics.evaluate` takes it."""
+    """Read what `save_scores` wrote, as `metrics.evaluate` takes it."""
     if task.is_open:
         return Ranking.read(folder, task, split).matrices(task.positives[split])
     table = pd.read_parquet(folder / f"scores_{split}.parquet")
@@ -48,7 +48,7 @@ def collect(task: Task, scorers: Iterable[Stage]) -> pd.DataFrame:
 
 
 def export(folder: Path, task: Task, scorers: Iterable[Stage]) -> None:
-    """`gold.tsv`, and `<model>.tsv` for each model's first seed: test notes and their codes, best first."""
+    """Write the test notes' codes: `gold.tsv`, and `<model>.tsv`, best first, for each model's first seed."""
     for earlier in folder.glob("*.tsv"):
         earlier.unlink()
     notes, places = task.positives["test"].nonzero()

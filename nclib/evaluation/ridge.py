@@ -1,9 +1,9 @@
-"""TF-IDF for the task full: ridge regression to all the training codes at once, as baseline or first stage.
+"""TF-IDF for the task full: ridge regression to all the training codes at once, as baseline or retriever.
 
 One matrix factorisation serves every label, and a fold is left out by subtracting its sums.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +16,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from nclib.data.tasks import Task
 from nclib.evaluation.rankings import Ranking
 from nclib.params import Retriever
+from nclib.system.reporting import Report, silent
 
 PENALTIES = (0.3, 1.0, 3.0)
 _NOTES_AT_ONCE = 4096
@@ -23,8 +24,8 @@ _NOTES_AT_ONCE = 4096
 
 def _counts(notes: Iterable[np.ndarray]) -> csr_array:
     ids, counts = [], []
-    for words in notes:
-        distinct, times = np.unique(words, return_counts=True)
+    for token_ids in notes:
+        distinct, times = np.unique(token_ids, return_counts=True)
         ids.append(distinct.astype(np.int32))
         counts.append(times.astype(np.float32))
     ends = np.cumsum([0, *map(len, ids)], dtype=np.int32)
@@ -32,8 +33,8 @@ def _counts(notes: Iterable[np.ndarray]) -> csr_array:
 
 
 def features(notes: Mapping[str, Iterable[np.ndarray]], terms: int) -> dict[str, csr_array]:
-    """For each split, [notes, terms]: TF-IDF of the token ids that most training notes have."""
-    counts = {split: _counts(own) for split, own in notes.items()}
+    """Return each split's [notes, terms] TF-IDF of the token ids that most training notes have."""
+    counts = {split: _counts(token_ids) for split, token_ids in notes.items()}
     having = np.bincount(counts["train"].indices)
     kept = np.sort(np.argsort(-having, kind="stable")[: min(terms, np.count_nonzero(having))])
     for split, matrix in counts.items():
@@ -44,7 +45,7 @@ def features(notes: Mapping[str, Iterable[np.ndarray]], terms: int) -> dict[str,
 
 
 def _blocks(x: csr_array) -> Iterable[tuple[slice, np.ndarray]]:
-    """Dense, with a column of ones for the labels' base rates."""
+    """Yield dense blocks of rows, each with a column of ones for the labels' base rates."""
     for start in range(0, x.shape[0], _NOTES_AT_ONCE):
         rows = slice(start, min(start + _NOTES_AT_ONCE, x.shape[0]))
         ones = np.ones((rows.stop - start, 1), np.float32)
@@ -72,7 +73,7 @@ class Sums:
         return Sums(self.gram - other.gram, self.cross - other.cross, self.counts - other.counts)
 
     def weights(self, penalty: float) -> np.ndarray:
-        """[terms + 1, labels]"""
+        """Solve the ridge regression, and return its [terms + 1, labels] weights."""
         gram = self.gram.copy()
         gram[np.diag_indices_from(gram)] += penalty
         factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
@@ -82,12 +83,10 @@ class Sums:
 
 
 def best(x: csr_array, weights: np.ndarray, labels: pd.Index, depth: int) -> Ranking:
-    parts = [
-        Ranking.of_best(labels, block[:, :-1] @ weights[:-1] + weights[-1], depth) for _, block in _blocks(x)
-    ]
-    return Ranking(
-        labels, np.vstack([part.places for part in parts]), np.vstack([part.scores for part in parts])
-    )
+    scores = (block[:, :-1] @ weights[:-1] + weights[-1] for _, block in _blocks(x))
+    parts = [Ranking.of_best(labels, block, depth) for block in scores]
+    places = np.vstack([part.places for part in parts])
+    return Ranking(labels, places, np.vstack([part.scores for part in parts]))
 
 
 def _targets(task: Task) -> csr_array:
@@ -95,9 +94,9 @@ def _targets(task: Task) -> csr_array:
 
 
 def held_out(
-    x: Mapping[str, csr_array], task: Task, depth: int, report: Callable[[str], None] = lambda line: None
+    x: Mapping[str, csr_array], task: Task, depth: int, report: Report = silent
 ) -> tuple[dict[str, Ranking], float, Sums]:
-    """Dev's and test's best training codes, the penalty, which dev's recall chose, and the sums."""
+    """Return dev's and test's rankings, the penalty with the best recall on dev, and the training sums."""
     sums, names = Sums.of(x["train"], _targets(task)), task.labels.index
     rankings, best_recall, chosen = {}, -1.0, PENALTIES[0]
     for penalty in PENALTIES:
@@ -112,13 +111,9 @@ def held_out(
 
 
 def candidates(
-    x: Mapping[str, csr_array],
-    task: Task,
-    settings: Retriever,
-    seed: int,
-    report: Callable[[str], None] = lambda line: None,
+    x: Mapping[str, csr_array], task: Task, settings: Retriever, seed: int, report: Report = silent
 ) -> tuple[dict[str, Ranking], float]:
-    """Each split's candidates, and the penalty.
+    """Return each split's candidates, and the penalty.
 
     A training note's candidates come from a fit without its patient, so they are no better than a test
     note's: the re-ranker would otherwise learn from lists that always hold the answer.
@@ -131,7 +126,7 @@ def candidates(
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
         left_out = x["train"][rows]
-        own = best(left_out, (sums - Sums.of(left_out, y[rows])).weights(chosen), names, depth)
-        train.places[rows], train.scores[rows] = own.places, own.scores
+        ranked = best(left_out, (sums - Sums.of(left_out, y[rows])).weights(chosen), names, depth)
+        train.places[rows], train.scores[rows] = ranked.places, ranked.scores
         report(f"fold {fold + 1}/{settings.folds}")
     return {"train": train, **rankings}, chosen

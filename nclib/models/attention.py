@@ -1,4 +1,4 @@
-"""Who sees whom in a pack: each sequence only itself, densely or in BigBird's blocks."""
+"""The attention pattern: in a pack each sequence sees only itself, densely or in BigBird's sparse blocks."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -14,10 +14,10 @@ FULL_ATTENTION_UP_TO = (5 + 2 * RANDOM_BLOCKS) * BLOCK  # 704, as in stock BigBi
 
 @cache
 def attended_blocks(blocks: int, layer: int) -> np.ndarray:
-    """[blocks - 2, 8]: the key blocks of each inner query block, -1 in an unused place.
+    """Return BigBird's attention pattern, [blocks - 2, 8]: each inner query block's key blocks, or -1.
 
-    The random ones depend on the note's length and the layer alone, so a note's vector never depends on
-    what it is packed with or on what came before.
+    The random ones depend on the note's length and the layer alone, so a note's vector never depends on what
+    it is packed with or on what came before.
     """
     rng = np.random.RandomState([blocks, layer])  # a frozen stream: checkpoints rely on it
     table = np.full((blocks - 2, 5 + RANDOM_BLOCKS), -1)
@@ -29,7 +29,7 @@ def attended_blocks(blocks: int, layer: int) -> np.ndarray:
 
 
 def allowed_pairs(lengths: Sequence[int], pattern: str, layer: int = 0) -> Tensor:
-    """[tokens, tokens]: which query may see which key. For pictures and tests; training never builds it."""
+    """Return the attention pattern as a [queries, keys] mask, for pictures and tests. Training needs none."""
     squares = []
     for length in lengths:
         blocks = -(-length // BLOCK)

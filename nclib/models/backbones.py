@@ -16,17 +16,16 @@ from nclib.params import TINY, Backbone
 
 MODEL_TYPES = ("bert", "roberta", "xlm-roberta", "camembert")
 
-# Its table of missing weights would alarm: a missing head is handled below, any other gap is refused.
+# Silence transformers' table of missing weights: `load` handles a missing head, and refuses any other gap.
 transformers_logging.set_verbosity_error()
 transformers_logging.disable_progress_bar()
 
 
 def _is_cached(name: str) -> bool:
-    """Then the hub is not asked, which without a network would mean minutes of retries."""
+    """Return whether the hub can go unasked. Without a network, asking means minutes of retries."""
     needed = ("config.json", "tokenizer.json", "model.safetensors")
-    return not Path(name).is_dir() and all(
-        isinstance(try_to_load_from_cache(name, file), str) for file in needed
-    )
+    cached = (isinstance(try_to_load_from_cache(name, file), str) for file in needed)
+    return not Path(name).is_dir() and all(cached)
 
 
 def load_tokenizer(backbone: Backbone) -> Any:
@@ -43,15 +42,10 @@ def load_tokenizer(backbone: Backbone) -> Any:
 
 
 def load_config(backbone: Backbone) -> Any:
-    """The backbone's shape under our params. Also the check that it can be used at all."""
+    """Return the backbone's configuration under our params, or refuse a backbone that cannot be used."""
     if backbone.name == TINY:
-        config = BertConfig(
-            vocab_size=len(load_tokenizer(backbone)),
-            hidden_size=32,
-            intermediate_size=64,
-            num_hidden_layers=2,
-            num_attention_heads=2,
-        )
+        sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+        config = BertConfig(vocab_size=len(load_tokenizer(backbone)), **sizes)
     else:
         config = _published_config(backbone.name)
     if (backbone.layers or 0) > config.num_hidden_layers:
@@ -73,25 +67,19 @@ def _published_config(name: str) -> Any:
         if not (Path(name) / "model.safetensors.index.json").exists():
             cached_file(name, "model.safetensors", local_files_only=_is_cached(name))
     except OSError:
-        raise UserError(
-            f"backbone.name: {name} has no model.safetensors, and pickles are not loaded"
-        ) from None
+        problem = "has no model.safetensors, and pickles are not loaded"
+        raise UserError(f"backbone.name: {name} {problem}") from None
     return config
 
 
 def load(backbone: Backbone) -> tuple[NoteEncoder, bool]:
-    """The encoder at its own length, and whether it came with a trained masked-token head."""
+    """Return the encoder at its published length, and whether it came with a trained masked-token head."""
     config = load_config(backbone)
     encoder = NoteEncoder(config, load_tokenizer(backbone), backbone.attention)
     if backbone.name == TINY:
         return encoder, False
-    stock, report = AutoModelForMaskedLM.from_pretrained(
-        backbone.name,
-        config=config,
-        use_safetensors=True,
-        output_loading_info=True,
-        local_files_only=_is_cached(backbone.name),
-    )
+    options = {"config": config, "use_safetensors": True, "local_files_only": _is_cached(backbone.name)}
+    stock, report = AutoModelForMaskedLM.from_pretrained(backbone.name, output_loading_info=True, **options)
     missing = sorted(report["missing_keys"])
     if gaps := [key for key in missing if key.startswith(stock.base_model_prefix)]:
         raise UserError(f"backbone.name: {backbone.name} has no weights for {gaps[0]}")

@@ -27,24 +27,19 @@ def save(
     threshold: float | None = None,
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    # Tied weights once each. `save_model` lists them in random order, so equal models would hash apart.
+    # Save tied weights once. `save_model` lists them in random order, so equal models would hash differently.
     with files.replacing(folder / "model.safetensors") as draft:
         save_file(dict(model.named_parameters()), draft)
     for module in model.modules():
         if isinstance(module, NoteEncoder):
             module.tokenizer.save_pretrained(folder / "tokenizer")
-    record = {
-        "format": FORMAT,
-        "stage": stage,
-        "labels": labels,
-        "threshold": threshold,
-        "model": _describe(model),
-    }
+    record = {"format": FORMAT, "stage": stage, "labels": labels, "threshold": threshold}
+    record["model"] = _describe(model)
     (folder / "checkpoint.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
 def read_record(folder: Path, stage: str | None) -> dict[str, Any]:
-    """The checkpoint's stage, labels, threshold and shape. One from another stage is refused."""
+    """Return the checkpoint's stage, labels, threshold and shape. One from another stage is refused."""
     try:
         record = json.loads((folder / "checkpoint.json").read_bytes())
     except (OSError, ValueError):
@@ -57,17 +52,16 @@ def read_record(folder: Path, stage: str | None) -> dict[str, Any]:
 
 
 def load(folder: Path, stage: str) -> Any:
-    """The model, on the CPU, in eval mode.
+    """Return the model, on the CPU, in eval mode.
 
     It is built by its constructor and then filled: `from_pretrained` leaves some buffers uninitialised.
     """
     model = _build(read_record(folder, stage)["model"], folder)
+    weights = folder / "model.safetensors"
     try:
-        load_model(model, folder / "model.safetensors", strict=True)
+        load_model(model, weights, strict=True)
     except (OSError, RuntimeError, SafetensorError):
-        raise UserError(
-            f"{folder / 'model.safetensors'} is missing or is not the weights of {stage}"
-        ) from None
+        raise UserError(f"{weights} is missing or is not the weights of {stage}") from None
     return model.eval()
 
 
@@ -80,37 +74,30 @@ def note_encoder(model: Any) -> NoteEncoder:
 def _describe(model: nn.Module) -> dict[str, Any]:
     match model:
         case CodeEncoder():
-            return {
-                "kind": "codes",
-                "config": model.lm.config.to_dict(),
-                "vocabulary": model.vocabulary.codes,
-            }
+            config = model.lm.config.to_dict()
+            return {"kind": "codes", "config": config, "vocabulary": model.vocabulary.codes}
         case NoteEncoder():
             return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
         case DualEncoder():
             return {"kind": "dual", "notes": _describe(model.notes), "codes": _describe(model.codes)}
         case heads.Head():
-            kind = next(
-                each.__module__ for each in type(model).__mro__ if each.__module__.startswith(heads.__name__)
-            )
+            modules = (each.__module__ for each in type(model).__mro__)
+            kind = next(module for module in modules if module.startswith(heads.__name__))
             options = {"options": arguments} if (arguments := model.arguments()) else {}
             return {"kind": kind.rpartition(".")[2], "notes": _describe(model.encoder), **options}
     raise TypeError(type(model).__name__)
 
 
 def _build(description: dict[str, Any], folder: Path) -> Any:
+    config = AutoConfig.for_model(**description["config"]) if "config" in description else None
     match description["kind"]:
         case "codes":
-            return CodeEncoder(
-                AutoConfig.for_model(**description["config"]), Vocabulary(description["vocabulary"])
-            )
+            return CodeEncoder(config, Vocabulary(description["vocabulary"]))
         case "notes":
             if not (folder / "tokenizer" / "tokenizer.json").exists():
                 raise UserError(f"{folder / 'tokenizer'} is missing from the checkpoint")
             tokenizer = AutoTokenizer.from_pretrained(folder / "tokenizer")
-            return NoteEncoder(
-                AutoConfig.for_model(**description["config"]), tokenizer, description["attention"]
-            )
+            return NoteEncoder(config, tokenizer, description["attention"])
         case "dual":
             return DualEncoder(_build(description["notes"], folder), _build(description["codes"], folder))
         case kind:

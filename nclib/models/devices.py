@@ -44,7 +44,7 @@ def name(device: torch.device) -> str:
 
 @cache
 def is_ampere_or_later(device: torch.device) -> bool:
-    """Such a card has bf16 and flash attention."""
+    """Return whether the device is a GPU that has bf16 and flash attention."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
@@ -57,7 +57,7 @@ def uses_bf16(compute: Compute, device: torch.device) -> bool:
 
 
 def mixed_precision(compute: Compute, device: torch.device) -> torch.autocast:
-    """Weights stay in fp32 either way."""
+    """Return the autocast context for `compute.precision`. Weights stay in fp32 either way."""
     bf16 = uses_bf16(compute, device)
     return torch.autocast(device.type, torch.bfloat16 if bf16 else None, enabled=bf16)
 
@@ -68,7 +68,7 @@ def compiles(compute: Compute, device: torch.device) -> bool:
 
 @cache
 def compiled(function: Callable) -> Callable:
-    """A graph serves any layer and any number of tokens, but each width and mode needs its own."""
+    """Compile a function for any layer and number of tokens. Each width and mode needs its own graph."""
     from torch._dynamo import config
 
     config.recompile_limit = max(config.recompile_limit, 64)
@@ -76,7 +76,7 @@ def compiled(function: Callable) -> Callable:
 
 
 def workers(compute: Compute, device: torch.device) -> int:
-    """On a CPU they would only take cores from training."""
+    """Return how many processes prepare batches. On a CPU they would only take cores from training."""
     if compute.workers is not None:
         return compute.workers
     if device.type == "cpu" or os.name != "posix":
@@ -86,7 +86,7 @@ def workers(compute: Compute, device: torch.device) -> int:
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
-    """A copy from memory that is not pinned would wait for all the work queued on the GPU."""
+    """Copy an array to the device. Unless pinned, the copy would wait for all the work queued on a GPU."""
     tensor = torch.from_numpy(array)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
@@ -104,7 +104,6 @@ def plain_errors() -> Iterator[None]:
         if is_out_of_memory(error):
             raise UserError(OUT_OF_MEMORY) from None
         if type(error).__name__ in ("BackendCompilerFailed", "InductorError", "TritonMissing"):
-            raise UserError(
-                "torch.compile failed, as it does with no C compiler: set compute.compile=false"
-            ) from error
+            message = "torch.compile failed, as it does with no C compiler: set compute.compile=false"
+            raise UserError(message) from error
         raise

@@ -15,7 +15,7 @@ MAX_LOG_SCALE = math.log(100)
 
 
 class Projection(nn.Module):
-    """A CLS state to a unit vector in the shared space."""
+    """The layer that maps a CLS state to a unit vector in the shared space."""
 
     def __init__(self, width: int, shared_width: int) -> None:
         super().__init__()
@@ -28,6 +28,8 @@ class Projection(nn.Module):
 
 
 class DualEncoder(nn.Module):
+    """The paper's model: two encoders that the contrastive loss (InfoNCE) aligns in one space."""
+
     def __init__(self, notes: NoteEncoder, codes: CodeEncoder) -> None:
         super().__init__()
         self.notes, self.codes = notes, codes
@@ -38,7 +40,7 @@ class DualEncoder(nn.Module):
 
     @property
     def scale(self) -> Tensor:
-        """1 / temperature, held within [1, 100]. The gradient passes the clamp, so that it can come back."""
+        """Return 1 / temperature, clamped to [1, 100]. The gradient passes the clamp, so it cannot stick."""
         excess = self.log_scale - self.log_scale.clamp(0, MAX_LOG_SCALE)
         return (self.log_scale - excess.detach()).exp()
 

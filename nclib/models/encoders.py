@@ -17,6 +17,9 @@ from nclib.models import devices, layers
 from nclib.models.kernels import vocabulary_loss
 from nclib.models.packing import Pack, pack
 
+# Tokenizer options: add no CLS or SEP, and read "[MASK]" in a note as ordinary text.
+AS_PLAIN_TEXT = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+
 
 class Encoder(nn.Module):
     """A BERT or RoBERTa with its masked-token head."""
@@ -39,7 +42,7 @@ class Encoder(nn.Module):
         return pack(batch)
 
     def forward(self, batch: Pack, rows: np.ndarray | None = None) -> Tensor:
-        """[tokens, width], or [*rows.shape, width], which is faster than taking those rows afterwards."""
+        """Return the last states, [tokens, width], or only those at `rows`, [*rows.shape, width] (faster)."""
         body = self.lm.base_model
         with devices.mixed_precision(self.compute, self.device):
             inputs = {name: tensor[None] for name, tensor in self._inputs(batch).items()}
@@ -47,17 +50,16 @@ class Encoder(nn.Module):
             return layers.run(body.encoder.layer, hidden, batch, self.pattern, rows, self._compiles).float()
 
     def vocabulary_logits(self, hidden: Tensor) -> Tensor:
-        """[..., width] to [..., vocabulary]."""
+        """Turn [..., width] states into [..., vocabulary] logits."""
         with devices.mixed_precision(self.compute, self.device):
             return self.lm.get_output_embeddings()(self._before_vocabulary(hidden)).float()
 
     def masked_token_loss(self, hidden: Tensor, labels: np.ndarray) -> Tensor:
-        """The summed cross-entropy of [positions, width] against [positions]."""
+        """Return the summed cross-entropy of [positions, width] states against [positions] labels."""
         decoder, ids = self.lm.get_output_embeddings(), self._upload(labels).long()
         with devices.mixed_precision(self.compute, self.device):
-            return vocabulary_loss.cross_entropy(
-                self._before_vocabulary(hidden), decoder, ids, self._compiles
-            )
+            states = self._before_vocabulary(hidden)
+            return vocabulary_loss.cross_entropy(states, decoder, ids, self._compiles)
 
     @property
     def _compiles(self) -> bool:
@@ -72,12 +74,12 @@ class Encoder(nn.Module):
         return devices.upload(array, self.device)
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
-        """For the stock embedding layer, each of shape [tokens, ...]."""
+        """Return the arguments of the stock embedding layer, each of shape [tokens, ...]."""
         raise NotImplementedError
 
 
 def day_sinusoids(days: Tensor, width: int) -> Tensor:
-    """[tokens] to [tokens, width]: sines in even columns, cosines in odd ones."""
+    """Encode [tokens] days as [tokens, width]: sines in even columns, cosines in odd ones."""
     angles = days[:, None] / 10_000 ** (torch.arange(0, width, 2, device=days.device) / width)
     return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
@@ -137,12 +139,10 @@ class NoteEncoder(Encoder):
         }
 
     def token_ids(self, text: str) -> list[int]:
-        return self.tokenizer(
-            text, add_special_tokens=False, split_special_tokens=True, verbose=False
-        ).input_ids
+        return self.tokenizer(text, **AS_PLAIN_TEXT).input_ids
 
     def frame(self, word_ids: Sequence[int] | np.ndarray, max_length: int | None = None) -> Tokens:
-        """CLS, as many words as fit, SEP."""
+        """Return CLS, as many of the token ids as fit, and SEP."""
         room = min(max_length or self.max_length, self.max_length) - 2
         kept = np.asarray(word_ids[:room], int)
         return Tokens(np.r_[self.tokenizer.cls_token_id, kept, self.tokenizer.sep_token_id])
@@ -151,15 +151,11 @@ class NoteEncoder(Encoder):
         return self.frame(self.token_ids(text), max_length)
 
     def stretched(self, max_length: int) -> "NoteEncoder":
-        """A copy that reads `max_length` tokens: its position table repeats this one's."""
+        """Return a copy that reads `max_length` tokens: its position table repeats this one's."""
         config = copy.deepcopy(self.lm.config)
         config.max_position_embeddings = self.first_position + max_length
-        rows = torch.cat(
-            [
-                torch.arange(self.first_position),
-                self.first_position + torch.arange(max_length) % self.max_length,
-            ]
-        )
+        repeated = self.first_position + torch.arange(max_length) % self.max_length
+        rows = torch.cat([torch.arange(self.first_position), repeated])
         table = f"{self.lm.base_model_prefix}.embeddings.position_embeddings.weight"
         weights = self.lm.state_dict()
         longer = NoteEncoder(config, self.tokenizer, self.pattern)

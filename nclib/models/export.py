@@ -32,13 +32,12 @@ vectors = F.normalize(states @ dense["linear.weight"].T)
 
 
 def write(checkpoint: Path, folder: Path) -> str:
-    """Returns a line on how far the stock libraries agree with ours."""
+    """Export the checkpoint's note encoder. Return a line on how far the stock libraries agree with us."""
     stage = checkpoints.read_record(checkpoint, None)["stage"]
     model = checkpoints.load(checkpoint, stage)
     if not isinstance(model, DualEncoder | NoteEncoder):
-        raise UserError(
-            f"{checkpoint} holds {stage}; give a pretrained note encoder, such as notecontrast_8k"
-        )
+        advice = "give a pretrained note encoder, such as notecontrast_8k"
+        raise UserError(f"{checkpoint} holds {stage}; {advice}")
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty")
     encoder, projection = checkpoints.note_encoder(model), getattr(model, "note_projection", None)
@@ -68,13 +67,10 @@ def _agreement(encoder: NoteEncoder) -> str:
 
 
 def _write_modules(folder: Path, encoder: NoteEncoder, projection: Projection | None) -> None:
-    """Left to itself, sentence-transformers would take the mean of the tokens, and put a tanh after Dense."""
+    """Write sentence-transformers' modules. Its defaults would average the tokens and add a tanh."""
     width = encoder.width
-    pooling = {
-        "word_embedding_dimension": width,
-        "pooling_mode_cls_token": True,
-        "pooling_mode_mean_tokens": False,
-    }
+    modes = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+    pooling = {"word_embedding_dimension": width, **modes}
     modules: list[tuple[str, dict[str, Any], dict[str, torch.Tensor]]] = [("Pooling", pooling, {})]
     if projection:
         dense = {"in_features": width, "out_features": width, "bias": False}
@@ -86,12 +82,12 @@ def _write_modules(folder: Path, encoder: NoteEncoder, projection: Projection | 
         ]
     listed = [("Transformer", "")]
     for name, config, weights in modules:
-        own = folder / f"{len(listed)}_{name}"
-        own.mkdir()
-        listed.append((name, own.name))
-        _write_json(own / "config.json", config)
+        module_folder = folder / f"{len(listed)}_{name}"
+        module_folder.mkdir()
+        listed.append((name, module_folder.name))
+        _write_json(module_folder / "config.json", config)
         if weights:
-            save_file(weights, own / "model.safetensors")
+            save_file(weights, module_folder / "model.safetensors")
     rows = [
         {"idx": place, "name": str(place), "path": path, "type": f"sentence_transformers.models.{name}"}
         for place, (name, path) in enumerate(listed)

@@ -19,7 +19,7 @@ CPU_SLAB = 2048  # tokens: larger feed-forward buffers come fresh from the syste
 def run(
     layers: Any, hidden: Tensor, batch: Pack, pattern: str, rows: np.ndarray | None, compiled: bool
 ) -> Tensor:
-    """[tokens, width] to the last layer's states: at `rows`, in their shape, or else everywhere.
+    """Run the layers on [tokens, width], and return the last states: at `rows`, in their shape, or else all.
 
     No layer reads the last one, so it works out only the rows that were asked for.
     """
@@ -30,22 +30,23 @@ def run(
         if rows is not None and number == len(layers) - 1:
             needed = np.union1d(batch.starts, rows)
             plan, asking = Plan(batch.lengths, pattern, needed), take(hidden, needed)
-        own = layer.attention.self
-        query, key, value = project(own, asking, hidden)
+        attention = layer.attention.self
+        query, key, value = project(attention, asking, hidden)
         kernel = flash if flash.can_attend(query) else sdpa
-        context = kernel.attend(query, key, value, plan, number, own.dropout.p if own.training else 0.0)
+        rate = attention.dropout.p if attention.training else 0.0
+        context = kernel.attend(query, key, value, plan, number, rate)
         hidden = _in_slabs(finish, layer, context.flatten(1), asking)
     return hidden if rows is None else take(hidden, np.searchsorted(needed, rows))
 
 
 def _project(attention: Any, asking: Tensor, hidden: Tensor) -> list[Tensor]:
-    """Query, key and value, each [tokens, heads, size]."""
+    """Return the query, key and value, each [tokens, heads, size]."""
     projected = attention.query(asking), attention.key(hidden), attention.value(hidden)
     return [states.unflatten(1, (attention.num_attention_heads, -1)) for states in projected]
 
 
 def _finish(layer: Any, context: Tensor, hidden: Tensor) -> Tensor:
-    """All that follows attention. It treats each token alone."""
+    """Apply the part of a layer that follows attention, which treats each token alone."""
     hidden = _add_and_norm(layer.attention.output, context, hidden)
     return _add_and_norm(layer.output, layer.intermediate(hidden), hidden)
 
@@ -54,19 +55,17 @@ def _in_slabs(finish: Callable, layer: Any, context: Tensor, hidden: Tensor) -> 
     if hidden.device.type != "cpu" or len(hidden) <= CPU_SLAB:
         return finish(layer, context, hidden)
     count = -(-len(hidden) // CPU_SLAB)
-    return torch.cat(
-        [finish(layer, *slab) for slab in zip(context.chunk(count), hidden.chunk(count), strict=True)]
-    )
+    slabs = zip(context.chunk(count), hidden.chunk(count), strict=True)
+    return torch.cat([finish(layer, *slab) for slab in slabs])
 
 
 def _add_and_norm(block: Any, states: Tensor, residual: Tensor) -> Tensor:
-    return block.LayerNorm(
-        residual + dropout(block.dense(states), block.dropout.p if block.training else 0.0)
-    )
+    rate = block.dropout.p if block.training else 0.0
+    return block.LayerNorm(residual + dropout(block.dense(states), rate))
 
 
 def dropout(states: Tensor, rate: float) -> Tensor:
-    """On a CPU, drawing is most of dropout's cost, so each 64-bit draw decides four elements."""
+    """Apply dropout. On a CPU random numbers are most of its cost, so a 64-bit draw decides 4 elements."""
     if not rate or states.device.type != "cpu" or torch.compiler.is_compiling():
         return F.dropout(states, rate)
     draws = torch.empty(-(-states.numel() // 4), dtype=torch.int64).random_(-(2**63), None)

@@ -67,7 +67,7 @@ def chunks(
 
 
 def take(states: Tensor, rows: np.ndarray) -> Tensor:
-    """`states[rows]`, without making the host wait for the device."""
+    """Return `states[rows]`, without making the host wait for the device."""
     return states.index_select(0, upload(rows.ravel(), states.device)).unflatten(0, rows.shape)
 
 

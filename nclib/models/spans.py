@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nclib.data.tokens import Tokens
 from nclib.models.devices import upload
-from nclib.models.encoders import NoteEncoder
+from nclib.models.encoders import AS_PLAIN_TEXT, NoteEncoder
 from nclib.models.packing import Pack, chunks, pack, take
 
 NAME_TOKENS = 48
@@ -59,10 +59,7 @@ class Phrases:
     @classmethod
     def of_names(cls, names: Sequence[str], encoder: NoteEncoder) -> Self:
         """Take each name whole, tokenized after a space as the same words would be in a sentence."""
-        spaced = [f" {name}" for name in names]
-        encoded = encoder.tokenizer(
-            spaced, add_special_tokens=False, split_special_tokens=True, verbose=False
-        )
+        encoded = encoder.tokenizer([f" {name}" for name in names], **AS_PLAIN_TEXT)
         return cls.of_windows([encoder.frame(ids, NAME_TOKENS) for ids in encoded.input_ids])
 
     def packed(self, token_budget: int | None = None) -> Packed:

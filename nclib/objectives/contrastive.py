@@ -1,4 +1,4 @@
-"""Two encoders, one space: each text is pulled towards its own codes and away from the others."""
+"""The contrastive loss (InfoNCE): each text is pulled towards its own codes and away from the others."""
 
 import hashlib
 import math
@@ -24,39 +24,44 @@ NOTHING = np.zeros(0, int)
 
 
 def identities(sequences: Sequence[Tokens]) -> np.ndarray:
-    """[sequences]: equal numbers for equal sequences, in any process."""
-    hashes = (
-        hashlib.blake2b(one.ids.astype(np.int64).tobytes(), digest_size=8).digest() for one in sequences
-    )
+    """Return a hash of each sequence, [sequences], which is the same in every process."""
+    as_bytes = (sequence.ids.astype(np.int64).tobytes() for sequence in sequences)
+    hashes = (hashlib.blake2b(ids, digest_size=8).digest() for ids in as_bytes)
     return np.frombuffer(b"".join(hashes), np.int64).copy()
 
 
 def false_negatives(texts: Tensor, code_sets: Tensor) -> Tensor:
-    """[pairs, pairs], from identities: true where two different pairs share their codes or their text."""
+    """Return a [pairs, pairs] mask of the different pairs that share their text or their codes, by hash."""
     return ((texts[:, None] == texts) | (code_sets[:, None] == code_sets)).fill_diagonal_(False)
 
 
 def info_nce(text_vectors: Tensor, code_vectors: Tensor, scale: Tensor | float, ignored: Tensor) -> Tensor:
-    """The mean of both directions' cross-entropy. Row i matches row i; `ignored` pairs are no negatives."""
-    logits_per_text = (scale * text_vectors @ code_vectors.T).masked_fill(
-        ignored.to(text_vectors.device), -math.inf
-    )
-    own = torch.arange(len(logits_per_text), device=logits_per_text.device)
-    return (F.cross_entropy(logits_per_text, own) + F.cross_entropy(logits_per_text.T, own)) / 2
+    """Return the contrastive loss, InfoNCE: the mean of the text-to-codes and codes-to-text cross-entropy.
+
+    Row i of the texts matches row i of the codes. Where `ignored` is true, a pair is not used as a negative.
+    """
+    ignored = ignored.to(text_vectors.device)
+    logits_per_text = (scale * text_vectors @ code_vectors.T).masked_fill(ignored, -math.inf)
+    labels = torch.arange(len(logits_per_text), device=logits_per_text.device)
+    return (F.cross_entropy(logits_per_text, labels) + F.cross_entropy(logits_per_text.T, labels)) / 2
 
 
 def uncertainty_weighted(losses: Tensor, log_variances: Tensor) -> Tensor:
-    """Kendall et al. 2018: each loss over its learned variance, plus the log of that variance."""
+    """Sum each loss over its learned variance, plus the log of that variance (Kendall et al. 2018)."""
     return (losses * (-log_variances).exp() + log_variances).sum()
 
 
 def retrieval_ranks(queries: Tensor, candidates: Tensor, own: Tensor) -> Tensor:
-    """[queries]: the place, from 1, of candidate `own[i]` for query i. A tie counts against it."""
+    """Return [queries]: the rank, from 1, of candidate `own[i]` for query i. A tie counts against it."""
     places = []
     for some, theirs in zip(queries.split(1024), own.to(queries.device).split(1024), strict=True):
         similarity = some @ candidates.T  # all queries at once would take gigabytes on a large vocabulary
         places.append((similarity >= similarity.gather(1, theirs[:, None])).sum(1))
     return torch.cat(places)
+
+
+def recalls(ranks: Tensor) -> dict[str, float]:
+    return {f"recall_at_{k}": (ranks <= k).float().mean().item() for k in (1, 10)}
 
 
 @dataclass(frozen=True)
@@ -79,13 +84,15 @@ class Pairs:
 
 
 def cached_chunks(sizes: list[int], token_budget: int) -> int:
-    """How many chunks, from the first, give up their graphs so that the rest fit the budget together."""
+    """Return how many of the first chunks must drop their graphs for the rest to fit the budget together."""
     kept = np.searchsorted(np.cumsum(sizes[::-1]), token_budget, side="right")
     return len(sizes) - max(1, int(kept))
 
 
 @dataclass
 class Contrastive:
+    """The objective that trains a `DualEncoder` by the contrastive loss (InfoNCE) on text and code pairs."""
+
     model: DualEncoder
     texts: Sequence[Tokens]
     code_sets: Sequence[Tokens]
@@ -102,21 +109,17 @@ class Contrastive:
         def packed(sequences: list[Tokens], group: list[int]) -> MaskedPack:
             if sequences is code_sets or self.mask_rate is None:
                 return MaskedPack(pack([sequences[i] for i in group]), NOTHING, NOTHING)
-            notes, share = self.model.notes, batch.share
-            return pack_masked(
-                [mask(sequences[i], notes, self.mask_rate, batch.rng(share[i])) for i in group]
-            )
+            notes, share, rate = self.model.notes, batch.share, self.mask_rate
+            return pack_masked([mask(sequences[i], notes, rate, batch.rng(share[i])) for i in group])
 
         sides = [(side, group) for side in (code_sets, texts) for group in chunks(side, self.token_budget)]
-        # The costliest go last, where they are read once and not twice.
-        in_order = sorted(
-            (Chunk(side is texts, group, packed(side, group)) for side, group in sides),
-            key=lambda chunk: (chunk.is_text, len(chunk)),
-        )
+        in_order = [Chunk(side is texts, group, packed(side, group)) for side, group in sides]
+        # The costliest chunks go last, where gradient caching reads them once and not twice.
+        in_order.sort(key=lambda chunk: (chunk.is_text, len(chunk)))
         return Pairs(in_order, np.c_[identities(texts), identities(code_sets)], len(batch.indices))
 
     def losses(self, prepared: Pairs) -> Iterator[Loss]:
-        """One softmax over the whole batch, in the memory of the token budget, by gradient caching.
+        """Yield the loss of one softmax over the whole batch, within the token budget, by gradient caching.
 
         Chunks past the budget keep only their CLS states. Once the softmax has left a gradient on those, each
         such chunk is read again, under the same dropout, and passes it on (Gao et al. 2021).
@@ -124,7 +127,7 @@ class Contrastive:
         model, processes = self.model, parallel.world_size()
         seeds = torch.randint(2**31, (len(prepared.chunks),)).tolist()
         cached = cached_chunks([len(chunk) for chunk in prepared.chunks], self.token_budget)
-        words = max(1, parallel.total(sum(len(chunk.masked.rows) for chunk in prepared.chunks)))
+        masked_count = max(1, parallel.total(sum(len(chunk.masked.rows) for chunk in prepared.chunks)))
         states: list[Any] = []
         word_loss = model.log_scale.new_zeros(())
         for place, (chunk, seed) in enumerate(zip(prepared.chunks, seeds, strict=True)):
@@ -134,7 +137,7 @@ class Contrastive:
             else:
                 cls, hidden = self._read(chunk, seed)
                 states.append(cls)
-                word_loss = word_loss + self._word_loss(chunk, hidden) / words
+                word_loss = word_loss + self._word_loss(chunk, hidden) / masked_count
 
         loss = self._softmax_loss(prepared, states)
         parts = {"temperature": 1 / model.scale / processes}
@@ -147,12 +150,12 @@ class Contrastive:
             cls, hidden = self._read(chunk, seed)
             loss, parts = ((cls - cls.detach()) * first_read.grad).sum(), {}  # zero, with the cached gradient
             if len(hidden):
-                parts["masked_word_loss"] = self._word_loss(chunk, hidden) / words
+                parts["masked_word_loss"] = self._word_loss(chunk, hidden) / masked_count
                 loss = loss + parts["masked_word_loss"] * (-model.log_variances[1]).exp()
             yield Loss(loss, 0, parts)
 
     def _read(self, chunk: Chunk, seed: int) -> tuple[Tensor, Tensor]:
-        """The states at CLS and at the masked words: one pass feeds both losses."""
+        """Return the states at CLS and at the masked tokens: one forward pass feeds both losses."""
         torch.manual_seed(seed)
         encoder, batch = self.model.notes if chunk.is_text else self.model.codes, chunk.masked.pack
         states = encoder(batch, np.r_[batch.starts, chunk.masked.rows])
@@ -164,18 +167,18 @@ class Contrastive:
         return self.model.notes.masked_token_loss(hidden, chunk.masked.labels)
 
     def _softmax_loss(self, prepared: Pairs, states: list[Tensor]) -> Tensor:
-        """With the negatives of every rank."""
+        """Return the contrastive loss of the chunks' CLS states, with negatives from every rank."""
         model, vectors = self.model, []
         for is_text, projection in ((True, model.note_projection), (False, model.code_projection)):
-            own = [place for place, chunk in enumerate(prepared.chunks) if chunk.is_text == is_text]
-            side = in_given_order([states[i] for i in own], [prepared.chunks[i].pairs for i in own])
+            places = [place for place, chunk in enumerate(prepared.chunks) if chunk.is_text == is_text]
+            side = in_given_order([states[i] for i in places], [prepared.chunks[i].pairs for i in places])
             vectors.append(parallel.all_gather(projection(side), prepared.size))
         numbers = parallel.all_gather(upload(prepared.identities, model.notes.device), prepared.size)
         return info_nce(vectors[0], vectors[1], model.scale, false_negatives(*numbers.T))
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        """The loss in batches of the training size, and retrieval among all the distinct code sets."""
+        """Return the loss in batches of the training size, and recall among all the distinct code sets."""
         model = self.model.eval()
         texts, code_sets = list(self.texts), list(self.code_sets)
         text_vectors = model.note_vectors(texts, self.token_budget)
@@ -185,23 +188,15 @@ class Contrastive:
         for batch in batches(len(self), self.batch_size, seed=0):
             if batch.epoch:
                 break
-            rows = batch.indices
-            losses.append(
-                info_nce(
-                    text_vectors[rows], code_vectors[rows], model.scale, false_negatives(*numbers[rows].T)
-                )
-            )
-        _, distinct, own = np.unique(numbers[:, 1].numpy(), return_index=True, return_inverse=True)
-        places = retrieval_ranks(text_vectors, code_vectors[distinct.tolist()], torch.as_tensor(own))
-        return {
-            "contrastive_loss": torch.stack(losses).mean().item(),
-            "recall_at_1": (places <= 1).float().mean().item(),
-            "recall_at_10": (places <= 10).float().mean().item(),
-        }
+            rows, ignored = batch.indices, false_negatives(*numbers[batch.indices].T)
+            losses.append(info_nce(text_vectors[rows], code_vectors[rows], model.scale, ignored))
+        _, distinct, matching = np.unique(numbers[:, 1].numpy(), return_index=True, return_inverse=True)
+        places = retrieval_ranks(text_vectors, code_vectors[distinct.tolist()], torch.as_tensor(matching))
+        return {"contrastive_loss": torch.stack(losses).mean().item(), **recalls(places)}
 
     @torch.no_grad()
     def centre_projections(self, seed: int) -> None:
-        """Start fresh heads so that they remove what all CLS states share, which is nearly all there is.
+        """Set fresh projections to subtract the mean CLS state, which dwarfs the differences between states.
 
         Otherwise every cosine is the same at first, and a short run never leaves that plateau.
         """
@@ -215,5 +210,5 @@ class Contrastive:
             projection.norm.bias.sub_(projection.norm(states).mean(0))
 
     def chance(self, k: int) -> float:
-        """The recall at k of a random ranking."""
+        """Return the recall at k of a random ranking."""
         return min(1.0, k / len(np.unique(identities(self.code_sets))))

@@ -57,6 +57,8 @@ def pack_masked(masked: Sequence[Masked]) -> MaskedPack:
 
 @dataclass
 class MaskedLM:
+    """The masked language model objective (MLM), which pretrains each encoder before the contrastive loss."""
+
     model: Encoder
     examples: Sequence[Tokens]
     mask_rate: float
@@ -75,7 +77,7 @@ class MaskedLM:
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        """Loss and perplexity over all examples, under the same masks every time."""
+        """Return the loss and perplexity over all examples, under the same masks every time."""
         self.model.eval()
         totals, count = [], 0
         for start in range(0, len(self), EVALUATION_BATCH):
@@ -100,9 +102,8 @@ def warm_head(objective: MaskedLM, schedule: params.NoteLM, seed: int, stage: St
     encoder = objective.model
     bias = encoder.lm.get_output_embeddings().bias
     sample = next(batches(len(objective), PRIOR_NOTES, seed)).indices
-    counts = np.bincount(
-        np.concatenate([objective.examples[i].ids[1:-1] for i in sample]), minlength=len(bias)
-    )
+    token_ids = np.concatenate([objective.examples[i].ids[1:-1] for i in sample])
+    counts = np.bincount(token_ids, minlength=len(bias))
     with torch.no_grad():  # start from word frequencies, which a few steps could not learn
         bias.copy_(torch.as_tensor(np.log((counts + 0.1) / counts.sum())))
     if schedule.head_steps:

@@ -41,9 +41,8 @@ class MultiLabel:
         for inputs, targets, count in prepared:
             logits = self.model.read(inputs)
             gold = devices.upload(targets, logits.device)
-            yield Loss(
-                F.binary_cross_entropy_with_logits(logits, gold, reduction="sum") / count, len(inputs.pack)
-            )
+            total = F.binary_cross_entropy_with_logits(logits, gold, reduction="sum")
+            yield Loss(total / count, len(inputs.pack))
 
     @devices.plain_errors()
     @torch.no_grad()
@@ -63,7 +62,7 @@ class MultiLabel:
         return len(examples) * (1 if self.sums_labels else self.targets.shape[1])
 
     def _in_chunks(self, examples: Sequence[int]) -> Iterator[tuple[Any, Inputs]]:
-        """Yield the inputs of each forward pass, after the index of the targets that it answers."""
+        """Yield, for each forward pass, the index of its cells in `targets` and its inputs."""
         for group, inputs in self.model.in_chunks([self.notes[i] for i in examples], self.token_budget):
             yield [examples[i] for i in group], inputs
 

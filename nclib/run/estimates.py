@@ -15,7 +15,7 @@ _WORKLOADS = {  # the benchmark's workload that is most like training on each ki
 
 
 def _lengths(workbook: Workbook) -> dict[str, np.ndarray]:
-    """Tokens of the training histories, notes and summaries: the data's, or else the benchmark's."""
+    """Return the token counts of training histories, notes and summaries: the data's, or the benchmark's."""
     from nclib.data import cohort, shards
     from nclib.speed import workloads
 
@@ -28,9 +28,8 @@ def _lengths(workbook: Workbook) -> dict[str, np.ndarray]:
         histories = cohort.read(workbook.data.folder, "histories", ["patient_id", "encounter_id"])
         patients, settings = histories.groupby("patient_id")["encounter_id"], workbook.params.code_encoder
         encounters = patients.nunique()
-        views = encounters.clip(upper=settings.sequences_per_patient) * (
-            encounters >= settings.min_encounters
-        )
+        has_enough = encounters >= settings.min_encounters
+        views = encounters.clip(upper=settings.sequences_per_patient) * has_enough
         lengths["histories"] = patients.size().to_numpy().repeat(views) + 2
     if workbook.tokens.done:
         notes = shards.Shards.open(workbook.tokens.folder).index.query("split == 'train'")
@@ -62,8 +61,9 @@ def _tokens_each(workbook: Workbook, training: Training, lengths: dict[str, np.n
 
 
 def _rates(workbook: Workbook) -> dict[str, float]:
-    """Tokens a second for each workload. A stage of this run counts first, then `make speed` on a model of
-    the same shape, then any stage of this run that trained the same encoder.
+    """Return tokens a second for each workload, from the best source that there is.
+
+    First is that workload in this run, then `make speed` on this shape, then any stage on the same encoder.
     """
     from nclib.models import backbones, devices
     from nclib.speed import summary
@@ -75,11 +75,9 @@ def _rates(workbook: Workbook) -> dict[str, float]:
         if stage.training and stage.manifest and "tokens_per_second" in stage.facts
     }
     on_notes = [rate for workload, rate in ran.items() if workload != "code_encoder"]
-    rates = {
-        workload: on_notes[0] for workload in _WORKLOADS.values() if on_notes and workload != "code_encoder"
-    }
+    rates = {name: on_notes[0] for name in _WORKLOADS.values() if on_notes and name != "code_encoder"}
     if (path := summary.folder(params) / "speed.csv").exists():
-        codes, notes = params.code_encoder, None
+        codes, notes = (f"{params.code_encoder.layers}x{params.code_encoder.width}", "dense"), None
         if workbook.has_notes:
             config = backbones.load_config(params.backbone)
             notes = f"{config.num_hidden_layers}x{config.hidden_size}", params.backbone.attention
@@ -89,16 +87,14 @@ def _rates(workbook: Workbook) -> dict[str, float]:
         else:  # a login node cannot tell which card a job will get
             rows = rows[(rows["device"] == "cpu") == (params.compute.device == "cpu")]
         for row in rows.to_dict("records"):
-            wanted = (
-                (f"{codes.layers}x{codes.width}", "dense") if row["workload"] == "code_encoder" else notes
-            )
+            wanted = codes if row["workload"] == "code_encoder" else notes
             if (row["model"], row["pattern"]) == wanted:
                 rates[row["workload"]] = row["tokens_per_s"] * params.compute.processes
     return rates | ran
 
 
 def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
-    """A row for each of `stages` that trains. Evaluations are left out."""
+    """Return arow for each of `stages` that trains. Evaluations are left out."""
     lengths, rates, rows = _lengths(workbook), _rates(workbook), []
     for stage in stages:
         if training := stage.training:
@@ -116,12 +112,10 @@ def in_words(workbook: Workbook, stages: list[Stage]) -> str:
     rows.loc["in all"] = rows.sum(skipna=False)
     formats = {"steps": "{:,.0f}".format, "tokens": "{:,.0f}".format, "hours": "{:,.2f}".format}
     lines = ["", rows.to_string(formatters=formats, na_rep="?", index_names=False)]
-    basis = (
-        "this data's lengths" if workbook.data.done else "lengths assumed for MIMIC, until 01_data has run"
-    )
+    assumed = "lengths assumed for MIMIC, until 01_data has run"
+    basis = "this data's lengths" if workbook.data.done else assumed
     lines.append(f"Tokens are estimated from {basis}. Hours leave out evaluations.")
     if rows["hours"].isna().any():
-        lines.append(
-            "Hours need a rate: from a finished stage, or from `make speed` on a model of this size."
-        )
+        sources = "from a finished stage, or from `make speed` on a model of this size"
+        lines.append(f"Hours need a rate: {sources}.")
     return "\n".join(lines) + "\n"

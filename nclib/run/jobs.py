@@ -31,7 +31,7 @@ class Job:
 
     @property
     def executed(self) -> Path:
-        """The one file that snakemake knows of, and so the only one that it may delete."""
+        """Return the executed notebook's path: the only file that snakemake knows of, and so may delete."""
         return self.out / "notebooks" / f"{self.name}.ipynb"
 
     @property
@@ -64,18 +64,18 @@ def plan(workbook: Workbook) -> dict[str, Job]:
 
 
 def needs(job: Job) -> list[str]:
-    """Names of the jobs to run first. Every stage waits for the data's job, which has the audit."""
+    """Return the names of the jobs to run first. Every stage waits for the data job, which has the audit."""
     names = {name for stage in job.stages for name in (DATA, *map(_job_name, stage.needs))}
     return sorted(names - {job.name})
 
 
 def _literal(path: Path) -> str:
-    """Papermill takes a path as a format string."""
+    """Escape a path's braces, because papermill takes it as a format string."""
     return str(path).replace("{", "{{").replace("}", "}}")
 
 
 def _cause(name: str, message: str) -> str | None:
-    """Of an exception, in words that hold no note text. None for one that users cannot cure."""
+    """Explain an exception without quoting note text, or return None if users cannot cure it."""
     if name == UserError.__name__:
         return message
     if name.endswith("MemoryError") or "DefaultCPUAllocator" in message:
@@ -92,7 +92,7 @@ def execute(job: Job, params_path: Path, notebooks: Path) -> None:
     from nbclient.exceptions import DeadKernelError
 
     class OwnInterpreter(AsyncKernelManager):
-        """Blind to registered kernels, which leaves ipykernel's built-in one: this very Python."""
+        """A manager that ignores registered kernels, so that ipykernel's built-in one runs: this Python."""
 
         def __init__(self, **options: object) -> None:
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
@@ -116,9 +116,8 @@ def execute(job: Job, params_path: Path, notebooks: Path) -> None:
             raise UserError(f"{job.name}: {cause}") from None
         raise UserError(f"{job.name} stopped on {error.ename}; the traceback is in {running}") from None
     except DeadKernelError:
-        raise UserError(
-            f"{job.name}: the kernel died; if memory ran out, lower compute.token_budget"
-        ) from None
+        advice = "if memory ran out, lower compute.token_budget"
+        raise UserError(f"{job.name}: the kernel died; {advice}") from None
     except OSError as error:
         raise UserError(f"{job.name}: {_cause('OSError', str(error)) or error}") from None
     for stage in job.stages:
@@ -127,7 +126,7 @@ def execute(job: Job, params_path: Path, notebooks: Path) -> None:
 
 
 def _stop_with_the_runner() -> None:
-    """The runner holds the other end of stdin, which so closes however the runner ends."""
+    """Stop this job when stdin closes. The runner holds its other end, so it closes however that ends."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
@@ -137,7 +136,7 @@ def _main(params_path: Path, name: str, notebooks: Path) -> None:
     job, stopped = plan(workbook)[name], threading.Event()
 
     def stop_kernel(*_: object) -> None:
-        """It is in a process group of its own, which signals miss. If it is training, it saves first."""
+        """Stop the kernel, which signals miss in its separate process group. Training saves first."""
         stopped.set()
         if not (kernels := psutil.Process().children()):
             sys.exit(1)

@@ -9,7 +9,7 @@ from nclib.run.jobs import NOTEBOOKS, Job
 
 
 def command(job: Job, compute: Compute) -> list[str]:
-    """Under torchrun each rank has a papermill of its own: forking one kernel fails once CUDA is in use."""
+    """Return the job's command. Each rank runs its own papermill: a kernel that uses CUDA cannot fork."""
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     torchrun += ["--nproc-per-node", str(compute.processes)]
     is_parallel = job.trains and compute.processes > 1
@@ -18,7 +18,7 @@ def command(job: Job, compute: Compute) -> list[str]:
 
 
 def threads(compute: Compute, cores: int) -> int:
-    """On one machine a job takes every core, so that jobs go one at a time."""
+    """Return a job's cores. On one machine it takes them all, so that jobs go one at a time."""
     return cores if compute.executor == "local" else compute.slurm.cpus
 
 

@@ -20,13 +20,13 @@ class Preflight:
         return backbones.load(self.workbook.params.backbone)[0]
 
     def heads(self) -> None:
-        """The backbone loads, and its tokenizer suits each head. This needs no data."""
+        """Check that the backbone loads, and its tokenizer suits each head. This needs no data."""
         for stage in self.workbook.labels.values():
             for head in [] if stage.done else set(stage.settings["heads"]):
                 heads.build(head, self._backbone, ["a label"])
 
     def prompts(self, task: str, descriptions: Sequence[str]) -> None:
-        """The task's longest prompt leaves room for a note."""
+        """Check that the task's longest prompt leaves room for a note."""
         settings = self.workbook.labels[task].settings
         encoder = self._backbone.stretched(settings["max_length"])
         if task == OPEN:

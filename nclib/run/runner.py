@@ -19,7 +19,7 @@ from nclib.workbook import Workbook
 
 
 def _up_to(plan: list[Job], until: str | None) -> list[Job]:
-    """`until` is a notebook's name, its number, or its name without the number."""
+    """Return the jobs up to `until`: a notebook's name, its number, or its name without the number."""
     if until is None:
         return plan
     for job in plan:
@@ -30,10 +30,7 @@ def _up_to(plan: list[Job], until: str | None) -> list[Job]:
 
 
 def _check_machine(workbook: Workbook, dry_run: bool) -> None:
-    from nclib.models import (
-        backbones,
-        devices,  # torch takes seconds to import
-    )
+    from nclib.models import backbones, devices  # torch takes seconds to import
 
     params = workbook.params
     if params.compute.executor == "local":  # a login node need not have the GPU
@@ -62,20 +59,16 @@ def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
     out, is_local = workbook.params.out, workbook.params.compute.executor == "local"
     for job in pending:
         job.error_file.unlink(missing_ok=True)
-    workbook.progress_log.touch()
-    log_path = out / "logs" / "snakemake.log"
-    with (
-        log_path.open("wb") as log,
-        workbook.progress_log.open(encoding="utf-8") as progress,
-        stops.on_stop(),
-    ):
+    progress_log, log_path = workbook.progress_log, out / "logs" / "snakemake.log"
+    progress_log.touch()
+    environment = os.environ | {jobs.NOTEBOOKS: str(profiles.notebooks())}
+    environment |= {jobs.WATCH_STDIN: "1"} if is_local else {}
+    with log_path.open("wb") as log, progress_log.open(encoding="utf-8") as progress, stops.on_stop():
         progress.seek(0, os.SEEK_END)
         process = subprocess.Popen(
             _command(workbook.params, pending),
             cwd=out,
-            env=os.environ
-            | {jobs.NOTEBOOKS: str(profiles.notebooks())}
-            | ({jobs.WATCH_STDIN: "1"} if is_local else {}),
+            env=environment,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -110,10 +103,8 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
         left = ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
         print(f"{'to run' if job in pending else 'done':<7}{job.name:<22}{left}".rstrip(), flush=True)
     if dry_run:
-        print(
-            estimates.in_words(workbook, [stage for job in plan for stage in job.stages if not stage.done]),
-            end="",
-        )
+        unfinished = [stage for job in plan for stage in job.stages if not stage.done]
+        print(estimates.in_words(workbook, unfinished), end="")
         return
     from nclib.show import report  # a dry run need not wait for the plotting libraries
 

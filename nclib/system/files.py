@@ -17,7 +17,7 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the place of `path` at once. On any failure `path` is untouched."""
+    """Yield a draft to write, which then replaces `path` atomically. On any failure `path` is untouched."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         yield draft

@@ -1,4 +1,4 @@
-"""Data parallelism under torchrun. Alone, everything here does nothing.
+"""Data parallelism under torchrun. With a single process, nothing is communicated.
 
 Rank r takes examples r, r + ranks, ... of each batch, and the gradients are summed once a step. The
 DistributedDataParallel wrapper sums inside a backward pass, and ranks differ in how many of those they make.
@@ -46,7 +46,7 @@ def alone() -> Iterator[None]:
 
 
 def cores() -> int:
-    """Those that this process may use, which under Slurm are fewer than the machine's."""
+    """Return how many cores this process may use, which under Slurm is fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -60,7 +60,7 @@ def _group() -> Any:
 
 
 def all_reduce(tensors: Iterable[Tensor]) -> None:
-    """Replace each with its sum over the ranks."""
+    """Replace each tensor with its sum over the ranks."""
     if world_size() > 1:
         for work in [_group().all_reduce(tensor, async_op=True) for tensor in tensors]:
             work.wait()
@@ -73,7 +73,7 @@ def broadcast(tensors: Iterable[Tensor]) -> None:
 
 
 def total(count: int) -> int:
-    """Summed between the hosts, so that no GPU is waited for."""
+    """Sum a count over the ranks. The CPUs do it, so that no GPU is waited for."""
     if world_size() == 1:
         return count
     import torch
@@ -93,7 +93,7 @@ def all_gather(share: Tensor, size: int) -> Tensor:
     """
     if world_size() == 1:
         return share
-    own = share.new_zeros(size, *share.shape[1:])
-    own[rank() :: world_size()] = share
-    all_reduce([whole := own.detach().clone()])
-    return whole + (own - own.detach()) * world_size()
+    padded = share.new_zeros(size, *share.shape[1:])
+    padded[rank() :: world_size()] = share
+    all_reduce([whole := padded.detach().clone()])
+    return whole + (padded - padded.detach()) * world_size()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def on_stop(handler: Callable = signal.default_int_handler) -> Iterator[None]:
-    """By default, both raise KeyboardInterrupt. Only the main thread gets signals."""
+    """Send Ctrl-C and SIGTERM to `handler` (by default, KeyboardInterrupt), if this is the main thread."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, handler) for number in numbers}
     try:
@@ -20,7 +20,7 @@ def on_stop(handler: Callable = signal.default_int_handler) -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A stop takes effect after the block."""
+    """Hold back Ctrl-C and SIGTERM until the block has ended."""
     stops = []
     with on_stop(lambda number, frame: stops.append(number)):
         yield

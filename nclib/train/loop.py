@@ -20,7 +20,7 @@ from nclib.train import resume
 from nclib.train.progress import Progress
 from nclib.train.steps import Objective, Steps, optimizer_for
 
-SECONDS_BETWEEN_SYNCS = 10  # at the losses, which makes the host wait for the device
+SECONDS_BETWEEN_SYNCS = 10  # a sync reads the losses, which makes the host wait for the device
 MOST_LINES = 500  # of progress in one run, besides a line for each evaluation
 
 
@@ -55,15 +55,12 @@ def fit(
     run = _Run(state, schedule, stage, phase)
     parallel.broadcast(model.parameters())
     progress = state.progress
-    evaluated = {
-        math.ceil(schedule.steps * (k + 1) / schedule.evaluations) for k in range(schedule.evaluations)
-    }
+    evaluations = schedule.evaluations
+    evaluated = {math.ceil(schedule.steps * (k + 1) / evaluations) for k in range(evaluations)}
     workers = devices.workers(run.compute, device)
 
-    with (
-        closing(Steps(objective, state.optimizer, schedule, seed, progress.step, workers)) as steps,
-        stops.on_stop(),
-    ):
+    steps = Steps(objective, state.optimizer, schedule, seed, progress.step, workers)
+    with closing(steps), stops.on_stop():
         try:
             for step in range(progress.step, schedule.steps + 1):
                 if step > progress.step:  # a resumed run may owe only its last step's evaluation
@@ -98,7 +95,7 @@ def fit(
 
 
 def in_a_row(fits: Sequence[Fit]) -> Fit:
-    """The phases of one stage as if they were one fit. The last gives the facts that do not add up."""
+    """Join a stage's phases into one fit. Facts that cannot be summed are taken from the last phase."""
     if not fits:
         return Fit(Progress(steps=1).history(), {})
     before = accumulate((fit.facts["last_step"] for fit in fits), initial=0)
@@ -110,7 +107,7 @@ def in_a_row(fits: Sequence[Fit]) -> Fit:
 
 
 class _Run:
-    """Keeps the state whole whenever a stop may come, and decides when to sync, report and save."""
+    """One call of `fit`. It keeps the state fit to save at any stop, and decides when to sync and report."""
 
     def __init__(self, state: resume.State, schedule: Schedule, stage: Stage | None, phase: str) -> None:
         self.state, self.schedule, self.stage, self.phase = state, schedule, stage, phase
@@ -134,8 +131,8 @@ class _Run:
             self._unsynced.append(values)
             self._is_whole = True
         now = monotonic()
-        if sync or now - self._synced >= SECONDS_BETWEEN_SYNCS:
-            is_line_due = now - self._synced >= SECONDS_BETWEEN_SYNCS
+        is_line_due = now - self._synced >= SECONDS_BETWEEN_SYNCS
+        if sync or is_line_due:
             with stops.uninterrupted():
                 self._sync()
             if is_line_due and step - self._reported_step >= self.schedule.steps / MOST_LINES:
@@ -158,7 +155,7 @@ class _Run:
         self._timed = monotonic()
 
     def is_out_of_patience(self) -> bool:
-        """The first rank decides, since GPUs can differ in a score's last digits."""
+        """Return whether to stop early. Rank 0 decides, since GPUs can differ in a score's last digits."""
         best, patience = self.progress.best_step, self.schedule.patience
         if best is None or patience is None:
             return False

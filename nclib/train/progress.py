@@ -10,7 +10,7 @@ CURVE_POINTS = 200
 
 @dataclass
 class Progress:
-    """Plain values only, since it is saved as JSON."""
+    """The record of a training run. It holds only plain values, since it is saved as JSON."""
 
     steps: int
     step: int = 0
@@ -24,7 +24,7 @@ class Progress:
 
     @property
     def stride(self) -> int:
-        """So that a long run leaves a short curve."""
+        """Return how many steps are averaged into one point, so that a long run leaves a short curve."""
         return math.ceil(self.steps / CURVE_POINTS)
 
     @property

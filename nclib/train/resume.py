@@ -31,10 +31,8 @@ class State:
             parameter.detach().copy_(weights[name])
 
     def save(self, path: Path, recipe: dict[str, Any]) -> None:
-        """The save before it stays until this one is whole, and no longer."""
-        tensors: dict[str, Tensor] = {
-            f"model/{name}": weight for name, weight in self.model.named_parameters()
-        }
+        """Write the state to `path`. The previous save stays until this one is complete."""
+        tensors: dict[str, Tensor] = {f"model/{name}": one for name, one in self.model.named_parameters()}
         tensors |= {f"best/{name}": weight for name, weight in self.best_weights.items()}
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": moment for name, moment in moments.items()}
@@ -46,7 +44,7 @@ class State:
             save_file(tensors, draft, {"record": json.dumps(record)})
 
     def load(self, path: Path, recipe: dict[str, Any]) -> None:
-        """Does nothing if there is no save, or it was made under other params or inputs."""
+        """Restore the state from `path`, unless there is no save or it had other params or inputs."""
         if not path.exists():
             return
         parts: dict[str, dict[str, Tensor]] = {}

@@ -24,11 +24,11 @@ class Batch:
 
     @property
     def share(self) -> list[int]:
-        """This rank's examples."""
+        """Return this rank's examples."""
         return self.indices[parallel.rank() :: parallel.world_size()]
 
     def rng(self, index: int) -> np.random.Generator:
-        """An example's own random stream, whatever else is in the batch."""
+        """Return an example's random stream, which does not depend on what else is in the batch."""
         return np.random.default_rng([self.seed, self.epoch, index])
 
 
@@ -51,11 +51,11 @@ class Objective(Protocol):
         """Fetch, mask and pack `batch.share`. It may run in another process, so it touches no tensor."""
 
     def losses(self, prepared: Any) -> Iterator[Loss]:
-        """Each term is backpropagated before the next is computed."""
+        """Yield the terms of the batch's loss. Each is backpropagated before the next is computed."""
 
 
 def batches(examples: int, batch_size: int, seed: int, skipped: int = 0) -> Iterator[Batch]:
-    """Endless, reshuffled each epoch. A short last batch is left out: it would be an easier softmax."""
+    """Yield batches forever, reshuffled each epoch. A short last one, an easier softmax, is left out."""
     size = min(batch_size, examples)
     first_epoch, first = divmod(skipped, examples // size)
     for epoch in count(first_epoch):
@@ -77,7 +77,7 @@ def batch_loss(objective: Objective, seed: int = 0) -> Tensor:
 
 
 def learning_rate(step: int, schedule: Schedule) -> float:
-    """Linear warm-up, then linear decay; steps count from 1, and none has a rate of zero."""
+    """Return the rate under linear warm-up and linear decay. Steps count from 1, and none has a rate of 0."""
     if step <= schedule.warmup_steps:
         return schedule.learning_rate * step / schedule.warmup_steps
     return schedule.learning_rate * (schedule.steps - step + 1) / (schedule.steps - schedule.warmup_steps)
@@ -114,13 +114,13 @@ def prepared_batches(objective: Objective, stream: Iterator[Batch], workers: int
         collate_fn=lambda prepared: prepared,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,  # anything else would pickle the model
-        generator=torch.Generator(),  # its own, so that it draws nothing from dropout's
+        generator=torch.Generator(),  # separate, so that it leaves dropout's random stream alone
     )
     return iter(loader)
 
 
 class Steps:
-    """Step n depends on the weights, the optimiser and n alone, so a run can be taken up at any step."""
+    """The optimiser's steps. Step n depends only on the weights, the optimiser and n, so a run can resume."""
 
     def __init__(
         self,
@@ -132,9 +132,8 @@ class Steps:
         workers: int = 0,
     ) -> None:
         if min(schedule.batch_size, len(objective)) < parallel.world_size():
-            raise UserError(
-                f"{key_of(schedule, 'batch_size')}: a batch has fewer examples than there are processes"
-            )
+            key = key_of(schedule, "batch_size")
+            raise UserError(f"{key}: a batch has fewer examples than there are processes")
         self.objective, self.optimizer, self.schedule, self.seed = objective, optimizer, schedule, seed
         stream = batches(len(objective), schedule.batch_size, seed, skipped=done * schedule.accumulate)
         self._prepared = prepared_batches(objective, stream, workers)
@@ -145,9 +144,8 @@ class Steps:
         if not model.training:
             model.train()
         self.optimizer.zero_grad()
-        torch.manual_seed(
-            int(np.random.SeedSequence([self.seed, step, parallel.rank()]).generate_state(1)[0])
-        )
+        seeds = np.random.SeedSequence([self.seed, step, parallel.rank()])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
         totals: dict[str, Any] = defaultdict(float)
         tokens = 0
         for prepared in islice(self._prepared, accumulate):

@@ -1,6 +1,4 @@
-"""The span matcher: one encoder reads a note's spans and the codes' names, and a code's logit is its best
-cosine plus its priors.
-"""
+"""The span matcher: a code's logit is its name's best cosine with a span of the note, plus its priors."""
 
 import math
 from collections.abc import Sequence

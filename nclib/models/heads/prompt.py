@@ -60,7 +60,9 @@ class Prompt:
 
 
 class SlotReader(Head):
-    """A logit at each mask of a prompt.
+    """A head that gives a logit at each mask of a prompt.
+
+    `linear` is a fresh layer that all slots share; `verbaliser` is the language model's "yes" minus "no".
 
     Head `linear` is a fresh layer shared by all slots; `verbaliser` is the language model's own "yes" minus
     "no".
@@ -126,9 +128,8 @@ class PromptHead(SlotReader):
         logits = super().read(prompted)
         if not self.span_window:
             return logits
-        return logits + SPAN_SCALE * (
-            self.best_span_cosines(prompted.notes, self.span_window) - SPAN_EVEN_ODDS
-        )
+        cosines = self.best_span_cosines(prompted.notes, self.span_window)
+        return logits + SPAN_SCALE * (cosines - SPAN_EVEN_ODDS)
 
     def best_span_cosines(self, notes: Sequence[Tokens], window: int) -> Tensor:
         """Return [notes, labels]: each name's highest cosine with any `window` consecutive tokens."""

@@ -15,18 +15,13 @@ from nclib.models.packing import take
 
 
 def can_attend(query: Tensor) -> bool:
+    has_kernel = is_ampere_or_later(query.device) and torch.backends.cuda.is_flash_attention_available()
     size = query.shape[-1]
-    return (
-        is_ampere_or_later(query.device)
-        and torch.backends.cuda.is_flash_attention_available()
-        and query.dtype == torch.bfloat16
-        and size % 8 == 0
-        and size <= 128
-    )
+    return has_kernel and query.dtype == torch.bfloat16 and size % 8 == 0 and size <= 128
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dropout: float) -> Tensor:
-    """`query` and the result are [queries, heads, size]; `key` and `value` are [tokens, heads, size]."""
+    """Attend from [queries, heads, size] to [tokens, heads, size] keys and values, in `plan`'s pattern."""
     inner, outer = np.flatnonzero(plan.is_inner), np.flatnonzero(~plan.is_inner)
     if not len(inner):
         return _kernel(query, key, value, plan.queries, plan.lengths, dropout)
@@ -62,18 +57,17 @@ def _inner_blocks(
 
 
 def _ranges(firsts: np.ndarray, sizes: np.ndarray, device: torch.device) -> Tensor:
-    """The ranges end to end. They are spelled out on the device, being millions of numbers."""
+    """Concatenate the ranges that begin at `firsts`. They are millions of numbers, so the device does it."""
     total = int(sizes.sum())
     shifts = upload(firsts - (sizes.cumsum() - sizes), device)
-    return torch.arange(total, device=device) + shifts.repeat_interleave(
-        upload(sizes, device), output_size=total
-    )
+    repeated = shifts.repeat_interleave(upload(sizes, device), output_size=total)
+    return torch.arange(total, device=device) + repeated
 
 
 def _kernel(
     query: Tensor, key: Tensor, value: Tensor, queries: np.ndarray, keys: np.ndarray, dropout: float
 ) -> Tensor:
-    """Sequence i has the next `queries[i]` queries and `keys[i]` keys.
+    """Call flash attention, where sequence i has the next `queries[i]` queries and `keys[i]` keys.
 
     This is the operator under `torch.nn.attention.varlen`, which leaves out its dropout.
     """

@@ -17,7 +17,7 @@ UNFUSED_UP_TO = 1024
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dropout: float) -> Tensor:
-    """`query` and the result are [queries, heads, size]; `key` and `value` are [tokens, heads, size]."""
+    """Attend from [queries, heads, size] to [tokens, heads, size] keys and values, in `plan`'s pattern."""
     shapes = zip(plan.lengths.tolist(), plan.queries.tolist(), plan.is_sparse.tolist(), strict=True)
     runs = []  # neighbours of one shape share a call
     for (length, queries, is_sparse), same in groupby(shapes):
@@ -30,8 +30,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dr
     outputs, done = [], 0
     for (count, _, queries, is_sparse), (q, k, v) in zip(runs, pieces, strict=True):
         if is_sparse:
-            own = slice(done, done + queries)
-            outputs.append(_bigbird(q, k, v, plan.block[own], plan.is_inner[own], layer, dropout))
+            outputs.append(_bigbird(q, k, v, plan, slice(done, done + queries), layer, dropout))
         else:
             q, k, v = (states.unflatten(0, (count, -1)) for states in (q, k, v))
             outputs.append(_dense(q, k, v, dropout))
@@ -40,7 +39,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dr
 
 
 def _dense(query: Tensor, key: Tensor, value: Tensor, dropout: float, mask: Tensor | None = None) -> Tensor:
-    """[sequences, length, heads, size] in, [sequences * queries, heads, size] out."""
+    """Attend densely: [sequences, length, heads, size] in, [sequences * queries, heads, size] out."""
     query, key, value = (states.transpose(1, 2) for states in (query, key, value))
     is_cpu_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16
     if is_cpu_bf16 and query.requires_grad and mask is None and key.shape[2] <= UNFUSED_UP_TO:
@@ -50,15 +49,10 @@ def _dense(query: Tensor, key: Tensor, value: Tensor, dropout: float, mask: Tens
 
 
 def _bigbird(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    block: np.ndarray,
-    is_inner: np.ndarray,
-    layer: int,
-    dropout: float,
+    query: Tensor, key: Tensor, value: Tensor, plan: Plan, rows: slice, layer: int, dropout: float
 ) -> Tensor:
-    """One long note. Its queries are those of the first block, then the inner ones, then the last block's."""
+    """Attend within one long note, whose queries come in order: first block, inner blocks, last block."""
+    block, is_inner = plan.block[rows], plan.is_inner[rows]
     first, inner, last = query.split([(block == 0).sum(), is_inner.sum(), (~is_inner & (block > 0)).sum()])
     outer = _dense(torch.cat([first, last])[None], key[None], value[None], dropout)
     if not len(inner):
@@ -80,14 +74,12 @@ def _inner_blocks(
     def gathered(states: Tensor) -> Tensor:
         return states.index_select(0, seen_blocks).view(len(table), -1, *states.shape[2:])
 
-    # A block that asks less than the others repeats its last query.
+    # A block with fewer queries than the others repeats its last query.
     places = np.arange(counts.max())
-    query = take(
-        query, firsts[:, None] + np.minimum(places, counts[:, None] - 1)
-    )  # [asking, most, heads, size]
-    key, value = (
-        F.pad(one, (0, 0, 0, 0, 0, -length % BLOCK)).unflatten(0, (-1, BLOCK)) for one in (key, value)
-    )
+    padded_rows = firsts[:, None] + np.minimum(places, counts[:, None] - 1)
+    query = take(query, padded_rows)  # [asking, most, heads, size]
+    padding = (0, 0, 0, 0, 0, -length % BLOCK)
+    key, value = (F.pad(states, padding).unflatten(0, (-1, BLOCK)) for states in (key, value))
     # The gathered keys are eight times the note. One head's stay in a CPU's cache, which halves the time.
     at_once = 1 if key.device.type == "cpu" else heads
     by_head = zip(*(states.split(at_once, dim=2) for states in (query, key, value)), strict=True)

@@ -13,7 +13,7 @@ ALIGNMENT = 64  # a GPU's fast matrix kernels refuse widths such as RoBERTa's 50
 
 
 def cross_entropy(states: Tensor, decoder: nn.Linear, labels: Tensor, compiled: bool = False) -> Tensor:
-    """`F.cross_entropy(decoder(states), labels, reduction="sum")`, in the precision of autocast."""
+    """Return `F.cross_entropy(decoder(states), labels, reduction="sum")`, in the precision of autocast."""
     device = states.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
     weight, bias = decoder.weight.to(dtype), decoder.bias.to(dtype)
@@ -22,29 +22,22 @@ def cross_entropy(states: Tensor, decoder: nn.Linear, labels: Tensor, compiled: 
         weight, bias = F.pad(weight, (0, 0, 0, missing)), F.pad(bias, (0, missing), value=-torch.inf)
     softmax = devices.compiled(_softmax) if compiled else _softmax
     with torch.autocast(device, enabled=False):
-        return _Summed.apply(
-            states.to(dtype), weight, bias, labels[:, None], softmax, torch.is_grad_enabled()
-        )
+        learns = torch.is_grad_enabled()
+        return _Summed.apply(states.to(dtype), weight, bias, labels[:, None], softmax, learns)
 
 
 def _softmax(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The labels' log-probabilities [rows, 1], and all the probabilities [rows, vocabulary]."""
+    """Return the labels' log-probabilities [rows, 1], and all the probabilities [rows, vocabulary]."""
     logs = logits.log_softmax(-1, dtype=torch.float32)
     return logs.gather(1, labels), logs.exp_().to(logits.dtype)
 
 
 class _Summed(torch.autograd.Function):
-    """Works out the gradients in the forward pass, while each few rows' logits are at hand."""
+    """A summed cross-entropy that computes its gradients in the forward pass, a few rows at a time."""
 
     @staticmethod
     def forward(
-        context: Any,
-        states: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        labels: Tensor,
-        softmax: Any,
-        learns: bool,
+        context: Any, states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, softmax: Any, learns: bool
     ) -> Tensor:
         loss = states.new_zeros((), dtype=torch.float32)
         by_states, by_weight, by_bias = (
@@ -54,10 +47,10 @@ class _Summed(torch.autograd.Function):
         step = CPU_ROWS if states.device.type == "cpu" else GPU_ROWS
         for start in range(0, len(states), step):
             rows = slice(start, start + step)
-            own = labels[rows].clone()  # a view would tie the compiled graph to the size of its base
-            right, gradient = softmax(torch.addmm(bias, states[rows], weight.T), own)
+            targets = labels[rows].clone()  # a view would tie the compiled graph to the size of its base
+            right, gradient = softmax(torch.addmm(bias, states[rows], weight.T), targets)
             loss -= right.sum()
-            gradient.scatter_(1, own, right.expm1().to(gradient.dtype))  # probabilities minus one-hot
+            gradient.scatter_(1, targets, right.expm1().to(gradient.dtype))  # probabilities minus one-hot
             if by_states is not None:
                 by_states[rows] = gradient @ weight
             if by_weight is not None and gradient.dtype == torch.float32:
@@ -71,9 +64,5 @@ class _Summed(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        return (
-            *(None if gradient is None else gradient * upstream for gradient in context.saved_tensors),
-            None,
-            None,
-            None,
-        )
+        gradients = (None if gradient is None else gradient * upstream for gradient in context.saved_tensors)
+        return *gradients, None, None, None
