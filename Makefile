@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test test-all lab speed
+.PHONY: install demo test test-all lab speed params
 
 install: .venv/installed
 
@@ -32,3 +32,7 @@ speed: install
 	mkdir -p outputs/speed && rm -f outputs/speed/manifest.json
 	$(BIN)/papermill notebooks/11_speed.ipynb outputs/speed/11_speed.ipynb -r params_path "$(PROFILE)" \
 		--stdout-file /dev/stdout --log-level WARNING --no-progress-bar
+
+# After a change in nclib/params: rewrite the reference in docs/params.md.
+params: install
+	$(BIN)/python docs/params_reference.py

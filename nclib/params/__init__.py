@@ -30,14 +30,23 @@ AblationName = Annotated[str, Field(pattern="^[a-z0-9_]+$")]  # it names a folde
 
 
 class Embeddings(Section):
+    """The analysis of the learned vectors, which draws the paper's Figure 2."""
+
     codes: Annotated[int, Field(ge=20)] = 5000
-    neighbours: Annotated[int, Field(ge=2)] = 15  # UMAP's
+    """The map shows at most this many codes."""
+    neighbours: Annotated[int, Field(ge=2)] = 15
+    """UMAP looks at this many neighbours of each code (its `n_neighbors`)."""
 
 
 class Params(Section):
+    """The keys of the run as a whole. Every other key belongs to a section."""
+
     out: Path
+    """The run writes to this folder: `outputs/PROFILE` unless it is set. `--out` overrides it."""
     seeds: Annotated[Several[Seed], Field(min_length=1)] = [7, 11, 13, 17, 19]
+    """Each model is fine-tuned once with each of these seeds."""
     pretraining_seed: Seed = 7
+    """Every stage before fine-tuning runs once, with this seed."""
     data: Data = Data()
     backbone: Backbone = Backbone()
     code_encoder: CodeEncoder = CodeEncoder()
@@ -46,13 +55,15 @@ class Params(Section):
     contrastive_8k: Contrastive8k = Contrastive8k()
     descriptions: Descriptions = Descriptions()
     tasks: Annotated[Several[TaskName], Field(min_length=1)] = ["top50"]
+    """The run fine-tunes and scores these coding tasks."""
     task: Task = Task()
     finetune: Finetune = Finetune()
     span_finetune: SpanFinetune = SpanFinetune()
     rare_finetune: RareFinetune = RareFinetune()
     retriever: Retriever = Retriever()
     matching: Matching = Matching()
-    ablations: dict[AblationName, dict[str, Any]] = {}  # further matchers, for dev: each changes `matching`
+    ablations: dict[AblationName, dict[str, Any]] = {}
+    """Each entry names changes to `matching`, and trains one more span matcher, scored on dev alone."""
     rerank: Rerank = Rerank()
     label_attention: LabelAttention = LabelAttention()
     embeddings: Embeddings = Embeddings()
@@ -77,19 +88,16 @@ class Params(Section):
 
     def max_length(self, model: str) -> int:
         """Return how many tokens a pretrained model reads."""
-        sections = {
-            "code_encoder": self.code_encoder,
-            "notelm_4k": self.note_lm,
-            "notecontrast_4k": self.note_lm,
-        }
-        return sections.get(model, self.contrastive_8k).max_length  # type: ignore[attr-defined]
+        if model == "code_encoder":
+            return self.code_encoder.max_length
+        return (self.note_lm if model in ("notelm_4k", "notecontrast_4k") else self.contrastive_8k).max_length
 
     def ablation(self, name: str) -> Matching:
         return Matching.model_validate(self.matching.model_dump() | self.ablations[name])
 
 
 def key_of(section: Section, name: str) -> str:
-    """A key as `--set` takes it, for messages."""
+    """Return a key's name as `--set` takes it, for messages."""
     kind = Matching if isinstance(section, MatchingRound) else type(section)
     owners = [key for key, field in Params.model_fields.items() if field.annotation is kind]
     return ".".join([*owners[:1], name])

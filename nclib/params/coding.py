@@ -1,6 +1,6 @@
 """The coding tasks, and fine-tuning on them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -16,107 +16,149 @@ LabelCount = Annotated[int, Field(ge=2, le=50)]
 
 
 class Task(Section):
-    labels: LabelCount = 50  # of top50
+    """How the labels of the three coding tasks are chosen."""
+
+    labels: LabelCount = 50
+    """The task `top50` has this many of the most frequent codes as its labels."""
     systems: Annotated[Several[System], Field(min_length=1)] = ["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
-    # The literature read ICD-9 procedures as numbers, so that 03.31 became 33.1.
+    """Only codes of these systems can be labels."""
     parsing: Annotated[Literal["correct", "literature"], ADDED] = "correct"
+    """`literature` reads ICD-9 procedures as numbers, as earlier papers did, so 03.31 becomes 33.1."""
     rare_labels: Annotated[LabelCount, ADDED] = 50
-    rare_below: Annotated[int, Field(ge=2), ADDED] = 10  # a rare code has fewer training notes
-    min_count: Annotated[PositiveInt, ADDED] = 1  # notes, in all splits together, of a label of full
+    """The task `rare50` has at most this many labels."""
+    rare_below: Annotated[int, Field(ge=2), ADDED] = 10
+    """A code is rare if fewer than this many training notes have it."""
+    min_count: Annotated[PositiveInt, ADDED] = 1
+    """A label of the task `full` needs this many notes, in all splits together."""
 
 
 class Grid(Section):
     """Values to try on dev, with the first seed. An empty list keeps the schedule's own value."""
 
     learning_rate: Several[Rate] = []
+    """The search tries each of these learning rates."""
     weight_decay: Several[Decay] = []
+    """The search tries each of these weight decays."""
 
 
 class Finetune(Schedule):
+    """Fine-tuning on the task `top50`."""
+
     steps: PositiveInt = 1500
     batch_size: PositiveInt = 64
     learning_rate: Rate = 2.5e-5
     warmup_steps: NonNegativeInt = 200
     head: HeadName = "linear"
-    models: Annotated[Several[ModelName], Field(min_length=1)] = [
-        "notelm_4k",
-        "notecontrast_4k",
-        "notecontrast_8k",
-        "notecontrast_8k_icd",
-    ]
+    """This head turns the encoder's output into a score for each label."""
+    models: Annotated[Several[ModelName], Field(min_length=1)] = list(get_args(ModelName))
+    """Each of these pretrained models is fine-tuned."""
     grid: Annotated[Grid, ADDED] = Grid()
 
 
 class SpanFinetune(Finetune):
+    """Fine-tuning on `top50` with the span head, which is not in the paper and is off by default."""
+
     head: PromptHeadName = "linear"
+    """This prompt head is trained together with the span head."""
     models: Several[ModelName] = []
-    window: Annotated[int, Field(ge=1, le=16)] = 3  # tokens in a span
+    window: Annotated[int, Field(ge=1, le=16)] = 3
+    """A span has this many tokens."""
 
 
 class RareFinetune(Finetune):
+    """Fine-tuning on the task `rare50`."""
+
     steps: PositiveInt = 500
     batch_size: PositiveInt = 48
     weight_decay: Decay = 0.1
     from_top50: Several[ModelName] = ["notecontrast_8k", "notecontrast_8k_icd"]
+    """These models are also fine-tuned starting from their `top50` checkpoint."""
 
 
 class Rerank(Finetune):
+    """Fine-tuning on the task `full`, where the model re-ranks the retriever's candidates."""
+
     steps: PositiveInt = 10_000
-    batch_size: PositiveInt = 192  # prompts, of which a note has several
+    batch_size: PositiveInt = 192
+    """One loss is computed over this many prompts, of which a note has several."""
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 2000
     head: PromptHeadName = "linear"
     models: Annotated[Several[ModelName], Field(min_length=1)] = ["notecontrast_8k_icd"]
-    slots: PositiveInt = 50  # candidates in one prompt
-    name_words: PositiveInt = 15  # of a candidate's description
-    depth: Annotated[PositiveInt | None, ADDED] = None  # re-rank only so many of a note's best candidates
+    slots: PositiveInt = 50
+    """One prompt holds this many candidates."""
+    name_words: PositiveInt = 15
+    """A prompt keeps this many words of each candidate's description."""
+    depth: Annotated[PositiveInt | None, ADDED] = None
+    """If it is set, only this many of a note's best candidates are re-ranked."""
 
 
 class Retriever(Section):
-    """The first stage of the task full."""
+    """The retriever, which proposes each note's candidate codes in the task `full`."""
 
     method: Literal["spans", "ridge"] = "spans"
-    candidates: PositiveInt = 300  # for each note
-    candidates_path: ExistingPath | None = None  # another system's, in place of the built-in first stage
-    denied: Literal["demote", "learn"] = "demote"  # a denied finding: rank it low, or as the data has it
-    terms: Annotated[int, Field(ge=1, le=32_768)] = 8192  # of ridge; memory grows with their square
-    folds: Annotated[int, Field(ge=2)] = 5  # of ridge
+    """`spans` matches spans with the names of codes; `ridge` is a linear model, and leaves no coder."""
+    candidates: PositiveInt = 300
+    """The retriever proposes this many codes for each note."""
+    candidates_path: ExistingPath | None = None
+    """Another system's candidates are read from this path, in place of either method's."""
+    denied: Literal["demote", "learn"] = "demote"
+    """`demote` ranks a negated finding low; `learn` scores it as the training data does."""
+    terms: Annotated[int, Field(ge=1, le=32_768)] = 8192
+    """The ridge retriever keeps this many terms. Its memory grows with their square."""
+    folds: Annotated[int, Field(ge=2)] = 5
+    """Ridge gives training notes their candidates by cross-validation with this many folds."""
 
 
 class MatchingRound(Schedule):
-    """One of the fits that `Matching` is made of."""
+    """The schedule of one round of the span matcher's training."""
 
 
 class Matching(Section):
-    """The span retriever's encoder."""
+    """The training of the span matcher, which is the retriever's encoder."""
 
     start: Literal["backbone"] | ModelName = "notecontrast_8k_icd"
-    catalogue: Literal["whole", "near_training"] = "whole"  # or only the training codes and their siblings
-    further_names: bool = True  # inclusion terms, beside a code's title
-    notes: Annotated[PositiveInt | None, ADDED] = None  # a sample of training, for it and the re-rankers
+    """The span matcher starts from the weights of this model."""
+    catalogue: Literal["whole", "near_training"] = "whole"
+    """`whole` offers every code; `near_training` offers only the training codes and their siblings."""
+    further_names: bool = True
+    """If true, a code's inclusion terms count as its names, beside its title."""
+    notes: Annotated[PositiveInt | None, ADDED] = None
+    """If it is set, a seeded sample of this many notes trains the span matcher and the re-rankers."""
     steps: NonNegativeInt = 15_000
+    """The rounds share this many optimiser steps. With 0, the span matcher is not trained."""
     batch_size: PositiveInt = 16
+    """One step trains on this many notes."""
     learning_rate: Rate = 5e-5
-    warmup_steps: NonNegativeInt = 200  # of each round
+    """AdamW's learning rate peaks at this value in each round, and then decays linearly."""
+    warmup_steps: NonNegativeInt = 200
+    """The learning rate rises linearly over this many steps of each round."""
     weight_decay: Decay = 0.01
-    rounds: PositiveInt = 3  # share the steps; each begins by mining hard negatives
-    hard_negatives: NonNegativeInt = 16  # for each note of a batch
+    """AdamW applies this weight decay."""
+    rounds: PositiveInt = 3
+    """Training has this many rounds, each of which begins by mining hard negatives."""
+    hard_negatives: NonNegativeInt = 16
+    """Each note brings this many highly ranked wrong codes to its batch."""
     random_negatives: NonNegativeInt = 2
+    """Each note brings this many random codes to its batch."""
 
     def schedules(self) -> list[MatchingRound]:
-        """Of the rounds that have a step."""
+        """Return the schedule of each round that has a step."""
         shared = self.model_dump(include={"batch_size", "learning_rate", "warmup_steps", "weight_decay"})
         shares = (len(range(first, self.steps, self.rounds)) for first in range(self.rounds))
         return [MatchingRound(steps=steps, evaluations=1, **shared) for steps in shares if steps]
 
 
 class LabelAttention(Schedule):
-    """A baseline, trained from the plain backbone."""
+    """The label-attention baseline, which is trained from the plain backbone."""
 
     tasks: Several[TaskName] = []
+    """The baseline is trained on these tasks."""
     steps: PositiveInt = 40_000
     batch_size: PositiveInt = 16
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 2000
-    head_rate_factor: Rate = 1.0  # the head's learning rate, over the encoder's
-    segment: Length = 128  # tokens that the encoder reads at a time
+    head_rate_factor: Rate = 1.0
+    """The head's learning rate is the encoder's times this factor."""
+    segment: Length = 128
+    """The encoder reads a note in segments of this many tokens."""

@@ -24,36 +24,56 @@ _PATHS = ("path", "notes_path", "gem_path", "lists_path")
 
 
 class Files(Section):
-    """Your files' names, where they are not notes, codes and splits."""
+    """The names of your files, if they are not notes, codes and splits. `*` stands for any characters."""
 
     notes: Names = []
+    """Files with these names hold the notes."""
     codes: Names = []
+    """Files with these names hold the codes."""
     splits: Names = []
+    """Files with these names assign the splits."""
 
 
 class Columns(Section):
-    """Your columns' names, where they are not these. Files may differ: list each one's name."""
+    """The names of your columns, if they differ from these keys. If files differ, list each one's name."""
 
     patient_id: Names = []
+    """This column identifies the patient."""
     encounter_id: Names = []
+    """This column identifies the encounter."""
     text: Names = []
+    """This column holds the text of a note."""
     category: Names = []
-    code: Names = []  # every column that matches is read, as claims have ten codes a row
+    """This column holds the category of a note."""
+    code: Names = []
+    """These columns hold codes. Every one that matches is read, since a claim has many codes in a row."""
     system: Names = []
-    kind: Names = []  # diagnosis or procedure, where the system is only a version
+    """This column names the code system."""
+    kind: Names = []
+    """This column says diagnosis or procedure, where the system is only a version number."""
     date: Names = []
+    """This column holds the date."""
     split: Names = []
+    """This column names the split."""
 
 
 class Source(Section):
+    """A source of patients. As `data.histories`, it supplies the code encoder's histories."""
+
     format: Format = "simulated"
+    """The source has this format."""
     path: ExistingPath | None = None
-    patients: Annotated[int, Field(ge=20)] = 1000  # simulated only
-    seed: Seed = 0  # of the simulation, the patient split and the ICD-9 to ICD-10 draw
+    """The source's files are in this folder or zip."""
+    patients: Annotated[int, Field(ge=20)] = 1000
+    """The format `simulated` makes this many patients."""
+    seed: Seed = 0
+    """This seed draws the simulation, the split of patients and the mapping from ICD-9 to ICD-10."""
     files: Annotated[Files, ADDED] = Files()
     columns: Annotated[Columns, ADDED] = Columns()
-    system: Annotated[System | None, ADDED] = None  # of codes whose row does not say
+    system: Annotated[System | None, ADDED] = None
+    """A code whose row names no system belongs to this one."""
     date_order: Annotated[Literal["day_first", "month_first"] | None, ADDED] = None
+    """A date such as 03/04/2020 is read in this order."""
 
     @model_validator(mode="after")
     def _keys_suit_format(self) -> Self:
@@ -68,21 +88,32 @@ class Source(Section):
         return self
 
     def settings(self, *left_out: str) -> dict[str, Any]:
-        """Without paths: files count by their contents."""
+        """Leave out the paths, since files count by their contents."""
         return super().settings(*_PATHS, *left_out)
 
 
 class Data(Source):
-    open: bool = False  # only open data may be quoted in a notebook
-    dev_share: Share = 0.1  # of patients, where the source has no published split
+    """Where the notes and their codes come from, and how they are split."""
+
+    open: bool = False
+    """If true, notebooks may quote a note. Changing `data.format` turns it off unless you set it too."""
+    dev_share: Share = 0.1
+    """This share of the patients goes to dev, if the source has no published split."""
     test_share: Share = 0.1
-    gem_path: ExistingPath | None = None  # CMS's ICD-9 to ICD-10 file, in place of the bundled table
-    histories: Source | None = None  # code histories from elsewhere than the notes
-    lists: Annotated[Lists | None, ADDED] = None  # the literature's admissions for each task and split
-    lists_path: Annotated[ExistingPath | None, ADDED] = None  # their files, in place of a download
-    notes_path: Annotated[ExistingPath | None, ADDED] = None  # MIMIC-IV-Note is a download of its own
-    summaries: Annotated[Names, ADDED] = []  # categories of note that codes describe; none means all
-    note_codes: Annotated[Names, ADDED] = ["*note*", "*summary*", "LOINC/18842-5"]  # MEDS events
+    """This share of the patients goes to test, if the source has no published split."""
+    gem_path: ExistingPath | None = None
+    """CMS's ICD-9 to ICD-10 mapping is read from this file, in place of the bundled table."""
+    histories: Source | None = None
+    lists: Annotated[Lists | None, ADDED] = None
+    """These published lists choose the admissions of each task and split."""
+    lists_path: Annotated[ExistingPath | None, ADDED] = None
+    """The published lists are read from this folder, in place of a download."""
+    notes_path: Annotated[ExistingPath | None, ADDED] = None
+    """MIMIC-IV-Note is read from this path, if it is not under `data.path`."""
+    summaries: Annotated[Names, ADDED] = []
+    """The codes describe the notes of these categories. An empty list means every note."""
+    note_codes: Annotated[Names, ADDED] = ["*note*", "*summary*", "LOINC/18842-5"]
+    """MEDS events with these codes are notes."""
 
     @model_validator(mode="after")
     def _leaves_training_patients(self) -> Self:

@@ -3,13 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 TINY = "tiny"  # the backbone that is made on the spot
 T = TypeVar("T")
@@ -24,7 +18,7 @@ def _existing(path: Path) -> Path:
 
 
 def _anchored(name: str) -> str:
-    """A hub name or TINY as it is; a folder in full, since notebooks run elsewhere."""
+    """Make a folder's path absolute, since notebooks run elsewhere. Leave a hub name or TINY as it is."""
     folder = Path(name).expanduser()
     return str(folder.resolve()) if name != TINY and folder.is_dir() else name
 
@@ -59,10 +53,10 @@ ADDED = "added"
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     def settings(self, *left_out: str) -> dict[str, Any]:
-        """What a manifest records. ADDED keys at their default are left out, so older stages stay done."""
+        """Return what a manifest records. It omits ADDED keys at their default, so old stages stay done."""
         fields = type(self).model_fields.items()
         unused = [
             name for name, key in fields if ADDED in key.metadata and getattr(self, name) == key.default

@@ -2,50 +2,74 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from nclib.params.kinds import ADDED, BackboneName, Dropout, Length, Rate, Section, Share
 
 
 class Backbone(Section):
+    """The pretrained text encoder that every text model starts from."""
+
     name: BackboneName = "FacebookAI/roberta-base"
-    layers: PositiveInt | None = None  # keep only the first layers
+    """This names a BERT or RoBERTa with safetensors weights, on the hub or in a folder, or is `tiny`."""
+    layers: PositiveInt | None = None
+    """If it is set, only this many of the backbone's first layers are kept."""
     attention: Literal["bigbird", "dense"] = "bigbird"
+    """Tokens attend in BigBird's sparse pattern (`bigbird`) or to the whole note (`dense`)."""
     dropout: Dropout = 0.1
+    """Hidden states are dropped with this probability."""
     attention_dropout: Dropout = 0.1
+    """Attention weights are dropped with this probability. On a CPU, only 0 allows the fused kernel."""
 
 
 class Schedule(Section):
+    """The keys that every section that trains a model shares."""
+
     steps: PositiveInt
-    batch_size: PositiveInt  # examples in one loss: for a contrastive stage, the size of the softmax
-    accumulate: PositiveInt = 1  # batches in one step
+    """Training takes this many optimiser steps. The manifest gives the epochs that they came to."""
+    batch_size: PositiveInt
+    """One loss is computed over this many examples. In a contrastive stage it sets the softmax's size."""
+    accumulate: PositiveInt = 1
+    """One step adds up the gradients of this many batches. This adds no contrastive negatives."""
     learning_rate: Rate
+    """AdamW's learning rate peaks at this value, and then decays linearly."""
     warmup_steps: NonNegativeInt
+    """The learning rate rises linearly over this many steps."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
-    evaluations: PositiveInt = 10  # on dev, evenly spaced, the last at the last step
-    patience: Annotated[PositiveInt | None, ADDED] = None  # stop after so many evaluations with no better one
+    """AdamW applies this weight decay."""
+    evaluations: PositiveInt = 10
+    """Dev is scored this many times, evenly spaced up to the last step, to choose the checkpoint."""
+    patience: Annotated[PositiveInt | None, ADDED] = None
+    """If it is set, training stops after this many evaluations without a better score."""
 
 
 class CodeEncoder(Schedule):
+    """The code encoder, which is trained to predict masked codes in patients' histories."""
+
     steps: PositiveInt = 200_000
     batch_size: PositiveInt = 2048
     learning_rate: Rate = 7e-4
     warmup_steps: NonNegativeInt = 4000
     layers: PositiveInt = 12
+    """The encoder has this many layers."""
     width: Annotated[int, Field(gt=0, multiple_of=2)] = 768
+    """Its hidden states have this many dimensions, a multiple of `heads`."""
     heads: PositiveInt = 12
+    """Each layer has this many attention heads."""
     dropout: Dropout = 0.1
+    """Hidden states are dropped with this probability."""
     attention_dropout: Dropout = 0.1
+    """Attention weights are dropped with this probability."""
     max_length: Length = 512
+    """A history is cut to this many tokens."""
     mask_rate: Share = 0.2
+    """This share of the codes is chosen for prediction."""
     min_encounters: PositiveInt = 5
-    min_count: PositiveInt = 10  # the vocabulary cutoff
+    """A patient needs this many encounters to be trained on."""
+    min_count: PositiveInt = 10
+    """A code must occur this often in training to enter the vocabulary."""
     sequences_per_patient: PositiveInt = 5
+    """Each patient gives up to this many sequences, each with another encounter as the current one."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -55,17 +79,25 @@ class CodeEncoder(Schedule):
 
 
 class NoteLM(Schedule):
+    """NoteLM, the text encoder that is trained to predict masked tokens in notes."""
+
     steps: PositiveInt = 7000
     batch_size: PositiveInt = 1024
     learning_rate: Rate = 5e-4
     warmup_steps: NonNegativeInt = 1000
     max_length: Length = 4096
+    """The 4k models read this many tokens of a note."""
     mask_rate: Share = 0.2
-    head_steps: NonNegativeInt = 200  # on the frozen encoder, for a backbone that has no MLM head
-    dev_notes: PositiveInt = 20_000  # at most; a seeded sample
+    """This share of the tokens is chosen for prediction."""
+    head_steps: NonNegativeInt = 200
+    """If the backbone has no masked-LM head, a new one first trains alone for this many steps."""
+    dev_notes: PositiveInt = 20_000
+    """The dev loss is measured on a seeded sample of at most this many notes."""
 
 
 class Contrastive4k(Schedule):
+    """NoteContrast 4k, which aligns notes with their codes while it still predicts masked tokens."""
+
     steps: PositiveInt = 10_000
     batch_size: Annotated[int, Field(ge=2)] = 64
     accumulate: PositiveInt = 16
@@ -73,20 +105,28 @@ class Contrastive4k(Schedule):
     warmup_steps: NonNegativeInt = 1000
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     mask_rate: Share = 0.2
+    """This share of a note's tokens is chosen for prediction."""
 
 
 class Contrastive8k(Contrastive4k):
+    """NoteContrast 8k, which continues the contrastive training on longer notes."""
+
     batch_size: Annotated[int, Field(ge=2)] = 32
     accumulate: PositiveInt = 32
     learning_rate: Rate = 7.5e-5
     max_length: Length = 8192
+    """The 8k models read this many tokens of a note, and no fewer than `note_lm.max_length`."""
 
 
 class Descriptions(Schedule):
+    """NoteContrast 8k ICD, which aligns each code with its written description."""
+
     steps: PositiveInt = 250
     batch_size: Annotated[int, Field(ge=2)] = 1024
     learning_rate: Rate = 1e-4
     warmup_steps: NonNegativeInt = 50
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     max_length: Length = 64
-    code_rate_factor: Rate = 1.0  # the code encoder's and its head's learning rate, over the text side's
+    """A description is cut to this many tokens."""
+    code_rate_factor: Rate = 1.0
+    """The code side's learning rate is the text side's times this factor."""
