@@ -1,4 +1,4 @@
-# What each part of the first stage adds, on CodiEsp's dev split: a short matcher, and one more for each change.
+# What each part of the retriever adds, on CodiEsp's dev split: a short span matcher, and one more for each change.
 #   notecontrast run codiesp_ablation --until 06
 extends: codiesp
 tasks: [full]
