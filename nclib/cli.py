@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nclib.errors import UserError
@@ -15,9 +15,8 @@ def _run(arguments: argparse.Namespace) -> None:
     from nclib.params import profiles
     from nclib.run import runner
 
-    runner.run(
-        profiles.load(arguments.profile, arguments.set, arguments.out), arguments.until, arguments.dry_run
-    )
+    params = profiles.load(arguments.profile, arguments.set, arguments.out)
+    runner.run(params, arguments.until, arguments.dry_run)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -26,7 +25,7 @@ def _check(arguments: argparse.Namespace) -> None:
     from nclib.system import stops
 
     def progress(line: str) -> None:
-        if not line.startswith("warning"):  # those come at the end
+        if not line.startswith("warning"):  # the findings list the warnings
             print(line, file=sys.stderr, flush=True)
 
     params = profiles.load(arguments.profile, arguments.set, arguments.out)
@@ -74,57 +73,48 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="notecontrast", description="NoteContrast as ordered notebooks.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    run = commands.add_parser("run", help="run every stage and seed that is not done yet")
-    run.add_argument("profile", metavar="PROFILE", help="smoke, demo, codiesp, paper, mimic4, or a YAML file")
-    run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=7,11")
-    run.add_argument("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
-    run.add_argument("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
-    run.add_argument(
-        "--dry-run", action="store_true", help="check the params, list what would run and its cost"
-    )
-    run.set_defaults(command=_run)
+    def command(name: str, action: Callable, about: str) -> Callable:
+        """Add a command, and return the function that adds its arguments."""
+        subparser = commands.add_parser(name, help=about)
+        subparser.set_defaults(command=action)
+        return subparser.add_argument
 
-    check = commands.add_parser("check", help="read the data and say what is in it; train nothing")
-    check.add_argument("profile", metavar="PROFILE", help="as for run")
-    check.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
-    check.add_argument("--out", type=Path, metavar="DIR", help="the run's folder; scratch files go beside it")
-    check.add_argument("--json", action="store_true", help="print one JSON object")
-    check.set_defaults(command=_check)
+    add = command("run", _run, "run every stage and seed that is not done yet")
+    add("profile", metavar="PROFILE", help="smoke, demo, codiesp, paper, mimic4, or a YAML file")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=7,11")
+    add("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
+    add("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
+    add("--dry-run", action="store_true", help="check the params, list what would run and its cost")
 
-    score = commands.add_parser("score", help="score any system's ranked codes")
-    score.add_argument("gold", type=Path, metavar="GOLD.tsv", help="two columns: note, code")
-    score.add_argument(
-        "ranked", type=Path, metavar="RANKED.tsv", help="the same, each note's best code first"
-    )
-    score.add_argument("--json", action="store_true", help="print one JSON object")
-    score.set_defaults(command=_score)
+    add = command("check", _check, "read the data and say what is in it; train nothing")
+    add("profile", metavar="PROFILE", help="as for run")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
+    add("--out", type=Path, metavar="DIR", help="the run's folder; scratch files go beside it")
+    add("--json", action="store_true", help="print one JSON object")
 
-    code = commands.add_parser("code", help="give notes their codes, with evidence")
-    code.add_argument(
-        "model", type=Path, metavar="MODEL", help="a coder's folder, such as outputs/demo/coder"
-    )
-    code.add_argument("notes", type=Path, nargs="+", metavar="NOTE_FILE", help="UTF-8 text, a note a file")
-    code.add_argument("--top", type=int, metavar="K", help="the best K codes, whatever the threshold")
-    code.add_argument("--json", action="store_true", help="print JSON Lines, a note a line")
-    code.set_defaults(command=_code)
+    add = command("score", _score, "score any system's ranked codes")
+    add("gold", type=Path, metavar="GOLD.tsv", help="two columns: note, code")
+    add("ranked", type=Path, metavar="RANKED.tsv", help="the same, each note's best code first")
+    add("--json", action="store_true", help="print one JSON object")
 
-    export = commands.add_parser("export", help="write a note encoder for stock (sentence-)transformers")
-    export.add_argument(
-        "checkpoint", type=Path, metavar="STAGE_DIR", help="such as outputs/demo/notecontrast_8k"
-    )
-    export.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
-    export.set_defaults(command=_export)
+    add = command("code", _code, "give notes their codes, with evidence")
+    add("model", type=Path, metavar="MODEL", help="a coder's folder, such as outputs/demo/coder")
+    add("notes", type=Path, nargs="+", metavar="NOTE_FILE", help="UTF-8 text, a note a file")
+    add("--top", type=int, metavar="K", help="the best K codes, whatever the threshold")
+    add("--json", action="store_true", help="print JSON Lines, a note a line")
 
-    init = commands.add_parser("init", help="copy the notebooks and params, to edit them")
-    init.add_argument("folder", type=Path, metavar="DIR")
-    init.set_defaults(command=_init)
+    add = command("export", _export, "write a note encoder for stock (sentence-)transformers")
+    add("checkpoint", type=Path, metavar="STAGE_DIR", help="such as outputs/demo/notecontrast_8k")
+    add("folder", type=Path, metavar="DIR", help="a new or empty folder")
 
-    simulate = commands.add_parser("simulate", help="write simulated files in MIMIC's layout, with lists")
-    simulate.add_argument("layout", choices=["mimic3", "mimic4"])
-    simulate.add_argument("folder", type=Path, metavar="DIR")
-    simulate.add_argument("--patients", type=int, default=1000, metavar="N", help="default: 1000")
-    simulate.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    simulate.set_defaults(command=_simulate)
+    add = command("init", _init, "copy the notebooks and params, to edit them")
+    add("folder", type=Path, metavar="DIR")
+
+    add = command("simulate", _simulate, "write simulated files in MIMIC's layout, with lists")
+    add("layout", choices=["mimic3", "mimic4"])
+    add("folder", type=Path, metavar="DIR")
+    add("--patients", type=int, default=1000, metavar="N", help="default: 1000")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
     return parser
 
 
