@@ -1,7 +1,7 @@
 """Does a code's score rest on its evidence? python benchmarks/evidence.py DIR [NOTES]
 
 For the three best codes of some dev notes of a run, it deletes the evidence, and then as many other words.
-The coder is the first stage alone, so the run need only have got as far as 06_retriever.
+The coder is the retriever alone, so the run need only have got as far as 06_retriever.
 """
 
 import re
@@ -27,11 +27,11 @@ def without(text: str, spans: list[Span]) -> str:
 
 def main(out: Path, count: int) -> None:
     workbook, rng, rows = Workbook.open(out / "params.yaml"), np.random.default_rng(0), []
-    params, first_stage = workbook.params, workbook.candidates.require()
+    params, folder = workbook.params, workbook.candidates.require()
     signals = Signals(Index.read(workbook.retriever.matcher.require(), params.compute))
     settings = Settings(0.5, params.retriever.candidates, params.retriever.denied == "demote")
-    coder = NoteCoder(signals, Calibrator.read(first_stage), settings)
-    ids = pd.read_parquet(first_stage / "ranking_dev.parquet")["note_id"].unique()
+    coder = NoteCoder(signals, Calibrator.read(folder), settings)
+    ids = pd.read_parquet(folder / "ranking_dev.parquet")["note_id"].unique()
     for text in cohort.texts(out / "data", rng.permutation(ids.astype(str))[:count]):
         for code in coder.code(text, top=3):
             words = [Span(*word.span()) for word in re.finditer(r"\w+", without(text, code.evidence))]

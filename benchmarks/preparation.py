@@ -41,7 +41,7 @@ def long_tailed(rng: np.random.Generator, ranks: int, size: int) -> np.ndarray:
 
 
 def vocabulary(rng: np.random.Generator) -> pa.Array:
-    """The ICD-9 titles' words, commonest first, then their variants and numbers as the tail."""
+    """Return the ICD-9 titles' words, commonest first, then their variants and numbers as the tail."""
     words, counts = np.unique([word for row in catalogue("DX") for word in row[1:]], return_counts=True)
     known = words[np.argsort(-counts, kind="stable")].tolist()
     shapes = ["{w}-{n}", "{n}.{n}", "{n}/{w}", "{w}:\n", "[**Name {n}**]", "{n}mg", "{n}", "({n})"]

@@ -1,4 +1,4 @@
-"""Time scoring and the built-in first stage at MIMIC-III-full's size, on random notes and labels.
+"""Time scoring and the ridge retriever at MIMIC-III-full's size, on random notes and labels.
 
 python benchmarks/scoring.py scores
 python benchmarks/scoring.py first-stage
@@ -21,7 +21,7 @@ from nclib.evaluation import comparisons, metrics, ridge
 
 LABELS, CODES_A_NOTE = 8921, 16
 TOKENS, TOKENS_A_NOTE = 50_000, 2500
-NOTES = dict(zip(SPLITS, COUNTS["caml"]["full"], strict=True))
+NOTES = dict(zip(SPLITS, COUNTS["caml"][params.OPEN], strict=True))
 RNG = np.random.default_rng(0)
 
 
@@ -34,7 +34,7 @@ def timed(step: str) -> Iterator[None]:
 
 
 def zipf(kinds: int, shape: tuple[int, int]) -> np.ndarray:
-    """Whole numbers below `kinds`, each about as likely as one over itself."""
+    """Draw whole numbers below `kinds`, each with a probability of about one over itself."""
     return (kinds ** RNG.random(shape, np.float32)).astype(np.int32) - 1
 
 
@@ -44,7 +44,7 @@ def random_task() -> Task:
         cells = np.arange(count).repeat(CODES_A_NOTE), zipf(LABELS, (count, CODES_A_NOTE)).ravel()
         positives[split] = csr_array((np.ones(len(cells[0]), bool), cells), (count, LABELS))
         notes[split] = pd.DataFrame({"patient_id": np.arange(count)})
-    return Task("full", pd.DataFrame({"training_notes": positives["train"].sum(0)}), notes, positives)
+    return Task(params.OPEN, pd.DataFrame({"training_notes": positives["train"].sum(0)}), notes, positives)
 
 
 def scores(task: Task) -> None:
@@ -59,15 +59,15 @@ def scores(task: Task) -> None:
         comparisons.differences(task, found, seed=0)
 
 
-def first_stage(task: Task) -> None:
+def retriever(task: Task) -> None:
     settings = params.Retriever()
     notes = {split: (zipf(TOKENS, (1, TOKENS_A_NOTE)) for _ in range(n)) for split, n in NOTES.items()}
-    with timed(f"the first stage, on {NOTES['train']:,} training notes by {LABELS:,} labels"):
+    with timed(f"the retriever, on {NOTES['train']:,} training notes by {LABELS:,} labels"):
         ridge.candidates(ridge.features(notes, settings.terms), task, settings, seed=0)
 
 
 if __name__ == "__main__":
-    steps = {"scores": scores, "first-stage": first_stage}
+    steps = {"scores": scores, "first-stage": retriever}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=steps)
     steps[parser.parse_args().step](random_task())

@@ -29,21 +29,18 @@ def stock_model(config: dict[str, Any], pattern: str) -> Any:
 
 
 def read(model: Any, ids: Tensor, is_real: Tensor | None = None) -> Tensor:
-    """[examples, length, width]"""
+    """Return a stock model's last hidden states, [examples, length, width]."""
     if isinstance(model, BigBirdForMaskedLM):  # left alone, it stays dense for good after one short batch
-        model.bert.set_attention_type(
-            "block_sparse" if ids.shape[1] > FULL_ATTENTION_UP_TO else "original_full"
-        )
+        is_long = ids.shape[1] > FULL_ATTENTION_UP_TO
+        model.bert.set_attention_type("block_sparse" if is_long else "original_full")
     return model.bert(ids, attention_mask=is_real).last_hidden_state
 
 
 class Stock(nn.Module):
     def __init__(self, workload: Workload, shape: Shape, pattern: str) -> None:
         super().__init__()
-        width = shape.size.width
-        self.encoder = stock_model(
-            shape.config(workload.max_length, CODES if workload.reads_codes else None), pattern
-        )
+        width, vocabulary = shape.size.width, CODES if workload.reads_codes else None
+        self.encoder = stock_model(shape.config(workload.max_length, vocabulary), pattern)
         self.mask_id, self.ordinary_ids = 4, np.arange(5, self.encoder.config.vocab_size)
         if workload.prompted:
             self.linear = nn.Linear(width, 1)
@@ -60,9 +57,9 @@ class Padded(NamedTuple):
 
 @dataclass
 class Baseline:
-    """With `padded_to`, the paper's recipe: that length, and every position projected onto the vocabulary.
-
-    Without, a careful user's: sorted by length, padded to the longest, and only masked positions projected.
+    """A stock model's objective. With `padded_to` it follows the paper's recipe, which pads to that length
+    and projects every position onto the vocabulary. Without, it does as a careful user would: it sorts by
+    length, pads to the longest example, and projects only the masked positions.
     """
 
     model: Any
@@ -77,9 +74,8 @@ class Baseline:
 
     def prepare(self, batch: Batch) -> list[Padded]:
         order = sorted(batch.indices, key=lambda index: len(self.examples[index]))
-        return [
-            self._padded(batch, order[at : at + self.at_once]) for at in range(0, len(order), self.at_once)
-        ]
+        starts = range(0, len(order), self.at_once)
+        return [self._padded(batch, order[start : start + self.at_once]) for start in starts]
 
     def losses(self, prepared: list[Padded]) -> Iterator[Loss]:
         device = self.model.encoder.device
@@ -89,7 +85,7 @@ class Baseline:
             yield Loss(loss / len(prepared), int(padded.is_real.sum()))
 
     def logits(self, padded: Padded) -> Tensor:
-        """[examples, labels]"""
+        """Return the logit at each label's mask, [examples, labels]."""
         slots = self._read(padded)[:, LABEL_TOKENS - 1 : LABELS * LABEL_TOKENS : LABEL_TOKENS]
         return self.model.linear(slots).squeeze(-1).float()
 
@@ -122,9 +118,7 @@ class Baseline:
         loss = F.cross_entropy(model.encoder.cls(states), upload(labels, device))
         if self.workload.is_contrastive:
             code_sets = torch.randint(5, CODES, (len(hidden), CODES_IN_AN_ENCOUNTER), device=device)
-            notes, codes = (
-                model.note_projection(hidden[:, 0]),
-                model.code_projection(read(model.codes, code_sets)[:, 0]),
-            )
+            notes = model.note_projection(hidden[:, 0])
+            codes = model.code_projection(read(model.codes, code_sets)[:, 0])
             loss = loss + info_nce(notes, codes, 1 / 0.07, torch.zeros((), dtype=torch.bool, device=device))
         return loss

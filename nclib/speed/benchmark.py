@@ -17,7 +17,7 @@ from nclib.speed.trials import Trial
 from nclib.speed.workloads import SIZES, STRATA, WORKLOADS, Workload
 
 PATTERNS = ("bigbird", "dense")
-WORTH_DOUBLING = 1.05  # the gain for which a baseline tries a batch twice as large again
+WORTH_DOUBLING = 1.05  # a baseline doubles its batch again if the last doubling gave this speed-up
 # Dense bf16, as NVIDIA publishes it. The first name that a card's name contains counts.
 PEAK_TFLOPS = {
     "H100 PCIe": 756,
@@ -28,7 +28,6 @@ PEAK_TFLOPS = {
     "A100": 312,
     "L40S": 362,
 }
-
 
 Timing = dict[str, Any] | None  # what `trials.run` gives, and its "trial"; None if that did not fit in memory
 
@@ -50,20 +49,18 @@ class Benchmark:
         self._found: dict[tuple[str, bool], Trial] = {}
 
     def choose_precision(self) -> str:
-        """The one in which stock transformers trains faster here, unless the params name one."""
+        """Pick the precision in which stock transformers trains faster here, unless the params name one."""
         if self.compute.precision in ("auto", "native"):
             has_bf16 = self.device.type == "cpu" or devices.is_ampere_or_later(self.device)
             probe = self._trial(WORKLOADS["code_encoder"], "stock", "dense", max(1, self.histories // STRATA))
-            timings = [
-                self._time(replace(probe, compute=self.compute.model_copy(update={"precision": precision})))
-                for precision in (["fp32", "bf16"] if has_bf16 else ["fp32"])
-            ]
-            if best := _fastest(timings):
+            precisions = ["fp32", "bf16"] if has_bf16 else ["fp32"]
+            computes = [self.compute.model_copy(update={"precision": name}) for name in precisions]
+            if best := _fastest(self._time(replace(probe, compute=compute)) for compute in computes):
                 self.compute = best["trial"].compute
         return self.compute.precision
 
     def rows(self, workload: Workload) -> pd.DataFrame:
-        """A row for each system, with no rates if not even one example fits in memory."""
+        """Time every system on a workload, a row each. A row has no rates if not even one example fits."""
         patterns = ("dense",) if workload.reads_codes else PATTERNS  # at 512 tokens BigBird is dense
         ours = {pattern: self._ours(workload, pattern) for pattern in patterns}
         [other] = set(PATTERNS) - {self.pattern}
@@ -74,12 +71,10 @@ class Benchmark:
             "stock": self._baseline(workload, "stock", patterns),
         }
         common = {"device": self.device_name, "workload": workload.name}
-        return pd.DataFrame(
-            [common | {"system": system} | self._figures(timed) for system, timed in best.items()]
-        )
+        return pd.DataFrame(common | {"system": name} | self._figures(timed) for name, timed in best.items())
 
     def coder_row(self) -> pd.DataFrame:
-        """It has no baseline. It runs in the precision that `notecontrast code` would use."""
+        """Time the coder, which has no baseline, in the precision that `notecontrast code` would use."""
         self.report("the coder, against the whole catalogue")
         compute = self.compute.model_copy(update={"precision": "auto"})
         timed = trials.in_subprocess(coding.run, self.shape, compute, self.speed.seconds) or {}
@@ -106,35 +101,32 @@ class Benchmark:
         return timed and timed | {"trial": trial}
 
     def _ours(self, workload: Workload, pattern: str) -> Timing:
-        """At the largest token budget that fits."""
+        """Time our implementation at the largest token budget that fits in memory."""
         budget = Compute().token_budget
         if self.device.type == "cuda":  # a token takes under half a MiB at base size
             budget = torch.cuda.get_device_properties(self.device).total_memory // 2**19
         return self._fitting(self._trial(workload, "ours", pattern, budget), least=1024)
 
     def _baseline(self, workload: Workload, system: str, patterns: tuple[str, ...]) -> Timing:
-        """At its best pattern and batch. A CPU searches once for all workloads on notes: it takes minutes."""
+        """Time a baseline at its best pattern and batch. On a CPU the slow search is done once for notes."""
         if found := self._found.get((system, workload.reads_codes)):
             return self._fitting(replace(found, workload=workload))
         first = self._trial(workload, system, patterns[0], 1)
         batch = max(1, first.items // (STRATA if self.device.type == "cpu" else 32))
-        best = _fastest(
-            timed
-            for pattern in patterns
-            for timed in self._doubling(replace(first, pattern=pattern, batch=batch))
-        )
+        starts = [replace(first, pattern=pattern, batch=batch) for pattern in patterns]
+        best = _fastest(timed for trial in starts for timed in self._doubling(trial))
         if best and self.device.type == "cpu":
             self._found[system, workload.reads_codes] = best["trial"]
         return best
 
     def _fitting(self, trial: Trial, least: int = 1) -> Timing:
-        """Halves the batch until it fits."""
+        """Time a trial, halving its batch until it fits in memory."""
         while not (timed := self._time(trial)) and trial.batch > least:
             trial = replace(trial, batch=trial.batch // 2)
         return timed
 
     def _doubling(self, trial: Trial) -> Iterator[dict[str, Any]]:
-        """Batches twice as large each time, for as long as they fit and pay."""
+        """Yield timings with the batch doubled each time, for as long as it fits and is faster."""
         timed, rate = self._fitting(trial), 0.0
         while timed:
             yield timed

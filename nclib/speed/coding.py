@@ -20,7 +20,7 @@ from nclib.models.heads.matcher import SpanMatcher
 from nclib.params import Compute
 from nclib.speed.ours import Shape
 
-SYSTEM_EXAMPLE = "icd10cm:I10"  # the catalogue is of its system
+SYSTEM_EXAMPLE = "icd10cm:I10"  # its code system decides which catalogue is built
 WORDS, SENTENCE = 500, 20
 WHOLE_UP_TO = 8  # letters. A longer word is two tokens, which gives about 1.4 tokens a word.
 
@@ -41,7 +41,7 @@ def run(shape: Shape, compute: Compute, seconds: float) -> dict[str, float | str
     times: list[float] = []
     token_count = 0
     while len(times) < 2 or sum(times) < seconds:
-        note = " ".join(" ".join(own) + "." for own in rng.choice(words, (WORDS // SENTENCE, SENTENCE)))
+        note = " ".join(" ".join(drawn) + "." for drawn in rng.choice(words, (WORDS // SENTENCE, SENTENCE)))
         began = perf_counter()
         coder.code(note, top=15)
         times.append(perf_counter() - began)

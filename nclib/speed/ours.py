@@ -16,15 +16,8 @@ from nclib.models.heads.prompt import PromptHead
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
 from nclib.objectives.multilabel import MultiLabel
-from nclib.speed.workloads import (
-    CODES,
-    CODES_IN_AN_ENCOUNTER,
-    LABEL_TOKENS,
-    LABELS,
-    MASK_RATE,
-    Size,
-    Workload,
-)
+from nclib.speed import workloads
+from nclib.speed.workloads import CODES, LABEL_TOKENS, LABELS, MASK_RATE, Size, Workload
 
 SOFTMAX = params.Contrastive8k().batch_size
 
@@ -58,13 +51,8 @@ def note_encoder(shape: Shape, max_length: int, pattern: str) -> NoteEncoder:
 
 def _code_encoder(shape: Shape) -> CodeEncoder:
     layers, width, heads, _ = shape.size
-    size = params.CodeEncoder(
-        layers=layers,
-        width=width,
-        heads=heads,
-        dropout=shape.dropout,
-        attention_dropout=shape.attention_dropout,
-    )
+    dropouts: dict[str, Any] = {"dropout": shape.dropout, "attention_dropout": shape.attention_dropout}
+    size = params.CodeEncoder(layers=layers, width=width, heads=heads, **dropouts)
     return CodeEncoder.fresh(Vocabulary(map(str, range(CODES))), size)
 
 
@@ -87,6 +75,6 @@ def objective(workload: Workload, model: Any, size: Size, lengths: np.ndarray, t
     if workload.prompted:
         return MultiLabel(model, examples, np.eye(len(examples), LABELS, dtype=bool), token_budget)
     if workload.is_contrastive:
-        code_sets = random_tokens(np.full(len(lengths), CODES_IN_AN_ENCOUNTER), CODES)
+        code_sets = random_tokens(np.full(len(lengths), workloads.CODES_IN_AN_ENCOUNTER), CODES)
         return Contrastive(model, examples, code_sets, SOFTMAX, token_budget, MASK_RATE)
     return MaskedLM(model, examples, MASK_RATE, token_budget)

@@ -17,7 +17,7 @@ def folder(params: Params) -> Path:
 
 
 def store(rows: pd.DataFrame, path: Path) -> None:
-    """In place of this device's earlier rows, and beside those of other devices."""
+    """Write the rows in place of this device's earlier ones, and keep those of other devices."""
     if path.exists():
         earlier = pd.read_csv(path)
         rows = pd.concat([earlier[~earlier["device"].isin(rows["device"])], rows])
@@ -26,19 +26,18 @@ def store(rows: pd.DataFrame, path: Path) -> None:
 
 
 def ratios(rows: pd.DataFrame) -> pd.DataFrame:
-    """One device's rows: how many times as fast `ours` is as each baseline."""
+    """Return, from one device's rows, how many times as fast `ours` is as each baseline."""
     rows = rows[rows["workload"].isin(WORKLOADS)]
-    rates = rows.pivot(index="workload", columns="system", values="items_per_s").loc[
-        rows["workload"].unique()
-    ]
+    rates = rows.pivot(index="workload", columns="system", values="items_per_s")
+    rates = rates.loc[rows["workload"].unique()]
     return pd.DataFrame({f"over {name}": rates["ours"] / rates[name] for name in BASELINES})
 
 
 def projected_hours(rows: pd.DataFrame) -> pd.DataFrame:
-    """One device's rows: the paper's Table 4, which the params' defaults are, without its evaluations."""
+    """Project from one device's rows the hours of the paper's Table 4 (the defaults), less evaluations."""
     paper = Params(out=Path())
     mean = {name: workload.lengths(8).mean() for name, workload in WORKLOADS.items()}
-    stages = {  # the schedule, whose rate it takes, and an example's real and padded tokens
+    stages = {  # the schedule, the workload whose rate applies, and an example's real and padded tokens
         "code_encoder": (paper.code_encoder, "code_encoder", mean["code_encoder"], 512),
         "notelm_4k": (paper.note_lm, "note_lm_4k", ALL_NOTES_TOKENS, 4096),
         "notecontrast_4k": (paper.contrastive_4k, "contrastive_8k", mean["note_lm_4k"], 4096),

@@ -24,6 +24,8 @@ from nclib.speed import baselines, ours
 from nclib.speed.workloads import CODES, LABEL_TOKENS, LABELS, Workload, useful_flops
 from nclib.train.steps import Batch, Steps, optimizer_for, prepared_batches
 
+_SCHEDULE = Schedule(steps=10**9, batch_size=1, accumulate=1, learning_rate=1e-5, warmup_steps=0)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -38,18 +40,15 @@ class Trial:
 
 
 def in_subprocess(function: Callable, *arguments: Any) -> Any:
-    """Its result, or None if it did not fit in memory."""
+    """Call a function in a new process. Return its result, or None if it did not fit in memory."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     with ProcessPoolExecutor(1, context, _limit_memory) as pool:
         try:
             return pool.submit(function, *arguments).result()
         except Exception as error:
-            if (
-                isinstance(error, BrokenProcessPool)
-                or devices.is_out_of_memory(error)
-                or str(error) == OUT_OF_MEMORY
-            ):
+            was_killed = isinstance(error, BrokenProcessPool)
+            if was_killed or devices.is_out_of_memory(error) or str(error) == OUT_OF_MEMORY:
                 return None
             raise
 
@@ -89,30 +88,25 @@ def _objective(trial: Trial, model: Any, lengths: np.ndarray) -> Any:
     workload, size = trial.workload, trial.shape.size
     if trial.system == "ours":
         return ours.objective(workload, model, size, lengths, trial.batch)
-    examples = ours.random_tokens(
-        _real_lengths(trial, lengths), CODES if workload.reads_codes else size.vocabulary
-    )
+    vocabulary = CODES if workload.reads_codes else size.vocabulary
+    examples = ours.random_tokens(_real_lengths(trial, lengths), vocabulary)
     padding = workload.max_length if trial.system == "paper" else None
-    return baselines.Baseline(
-        model, workload, examples, trial.batch, padding, trial.compute.precision == "bf16"
-    )
+    bf16 = trial.compute.precision == "bf16"
+    return baselines.Baseline(model, workload, examples, trial.batch, padding, bf16)
 
 
 def _stepper(trial: Trial, objective: Any, optimizer: Any, device: torch.device) -> Callable[[], Any]:
-    """A whole step each call, through the loader and optimiser that the notebooks use."""
+    """Return a function that runs one whole step, through the loader and optimiser of the notebooks."""
     workers = devices.workers(trial.compute, device)
     if not trial.workload.trains:
         if trial.system == "ours":
             return partial(multilabel.predict, objective.model, objective.notes, trial.batch)
-        everything = prepared_batches(
-            objective, (Batch(list(range(len(objective))), 0) for _ in count()), workers
-        )
+        batches = (Batch(list(range(len(objective))), 0) for _ in count())
+        everything = prepared_batches(objective, batches, workers)
         return torch.no_grad()(lambda: torch.cat([objective.logits(one) for one in next(everything)]).cpu())
     size = min(len(objective), getattr(objective, "batch_size", len(objective)))
-    steps, numbers = (
-        Steps(objective, optimizer, _schedule(size, len(objective) // size), 0, 0, workers),
-        count(1),
-    )
+    schedule = _SCHEDULE.model_copy(update={"batch_size": size, "accumulate": len(objective) // size})
+    steps, numbers = Steps(objective, optimizer, schedule, 0, 0, workers), count(1)
 
     def step() -> None:
         steps.backpropagate(number := next(numbers))
@@ -121,14 +115,8 @@ def _stepper(trial: Trial, objective: Any, optimizer: Any, device: torch.device)
     return step
 
 
-def _schedule(batch_size: int = 1, accumulate: int = 1) -> Schedule:
-    return Schedule(
-        steps=10**9, batch_size=batch_size, accumulate=accumulate, learning_rate=1e-5, warmup_steps=0
-    )
-
-
 def _for_inference(model: Any, compute: Compute) -> Any:
-    """A stock model is fastest with its weights in bf16 for good."""
+    """Put a stock model in eval mode and cast its weights once, which is faster than autocast."""
     return model.eval().to(torch.bfloat16 if compute.precision == "bf16" else torch.float32)
 
 
@@ -138,14 +126,12 @@ def run(trial: Trial) -> dict[str, float]:
     model = devices.place(build(workload, trial.shape, trial.pattern), trial.compute)
     if trial.system != "ours" and not workload.trains:
         _for_inference(model, trial.compute)
-    optimizer = optimizer_for(model, _schedule(), {})
+    optimizer = optimizer_for(model, _SCHEDULE, {})
     lengths = workload.lengths(trial.items)
     # Padded, every example costs the same, so on a CPU one pass of the paper's recipe stands for the rest.
     timed = lengths[: trial.batch] if trial.system == "paper" and device.type == "cpu" else lengths
     step = _stepper(trial, _objective(trial, model, timed), optimizer, device)
-    if (
-        device.type == "cpu" and trial.system == "stock"
-    ):  # its largest pass grows the heap as a whole step would
+    if device.type == "cpu" and trial.system == "stock":  # warm up: its largest pass grows the heap enough
         _stepper(trial, _objective(trial, model, np.sort(lengths)[-trial.batch :]), optimizer, device)()
     else:
         step()
@@ -163,7 +149,7 @@ def run(trial: Trial) -> dict[str, float]:
 def reading_times(
     system: str, pattern: str, lengths: list[int], shape: ours.Shape, compute: Compute, seconds: float
 ) -> list[float]:
-    """Seconds for the encoder to read one note of each length."""
+    """Return the seconds that the encoder takes to read one note of each length."""
     device, longest = devices.pick_device(compute), -(-max(lengths) // 64) * 64
     if system == "ours":
         encoder = devices.place(ours.note_encoder(shape, longest, pattern), compute).eval()

@@ -12,7 +12,7 @@ MASK_RATE = 0.2
 LABELS, LABEL_TOKENS = 50, 8  # a prompt: each label's name, mask and comma
 CODES, CODES_IN_AN_ENCOUNTER = 20_000, 14
 DESCRIPTION_TOKENS = 16  # with its code
-ALL_NOTES_TOKENS = 500  # the mean over NoteLM's two million notes, most of which are no summaries
+ALL_NOTES_TOKENS = 500  # the mean over NoteLM's two million notes, most of which are not summaries
 SUMMARIES = lognorm(0.55, scale=2200)
 HISTORIES = lognorm(0.63, scale=70)  # a mean of 85
 STRATA = 8
@@ -50,13 +50,12 @@ class Workload:
         return self.name == "contrastive_8k"
 
     def lengths(self, count: int) -> np.ndarray:
-        """Tokens of `count` examples, prompts left out: the means of equally likely strata, so that even
-        a few have the right total. Within a stratum they differ by single tokens, as in a sorted corpus.
+        """Return the lengths in tokens of `count` examples, without prompts. They are the means of equally
+        likely strata, so that even a few have the right total, and differ slightly as in a sorted corpus.
         """
         strata = min(count, STRATA)
-        quantiles = (HISTORIES if self.reads_codes else SUMMARIES).ppf(
-            np.linspace(0, 1, 1000 * strata + 2)[1:-1]
-        )
+        distribution = HISTORIES if self.reads_codes else SUMMARIES
+        quantiles = distribution.ppf(np.linspace(0, 1, 1000 * strata + 2)[1:-1])
         means = quantiles.clip(max=self.max_length).reshape(strata, -1).mean(1).round().astype(int)
         place = np.arange(count)
         return means[place % strata] - place // strata % 4
@@ -75,7 +74,7 @@ WORKLOADS = {
 
 
 def useful_flops(workload: Workload, size: Size, lengths: np.ndarray, pattern: str) -> float:
-    """Of the matrix products that a plain model needs for the real tokens: no padding, nothing read twice."""
+    """Count the FLOPs of a plain model's matrix products on real tokens, with no padding or recomputing."""
     is_sparse = (lengths > FULL_ATTENTION_UP_TO) & (pattern == "bigbird")
     keys = np.where(is_sparse, SPARSE_KEYS, lengths)  # for each token
     vocabulary = (CODES if workload.reads_codes else size.vocabulary) * MASK_RATE * workload.masked
