@@ -21,7 +21,7 @@ _LEAST_IN_A_BIN = 10
 
 
 def highlighted(text: str, codes: Sequence[Code]) -> str:
-    """HTML: the note, with each piece of evidence marked and followed by its code, and a table of codes."""
+    """Return as HTML the note, each piece of evidence marked with its code, and a table of the codes."""
     spans = [(span, code) for code in codes for span in code.evidence]
     parts = []
     for start, end in pairwise(sorted({0, len(text), *(edge for span, _ in spans for edge in span)})):
@@ -37,11 +37,11 @@ def highlighted(text: str, codes: Sequence[Code]) -> str:
     ]
     table = pd.DataFrame(rows, columns=["code", "description", "score", "evidence"]).to_html(index=False)
     note = f'<p style="white-space: pre-wrap; line-height: 1.7; max-width: 60em">{"".join(parts)}</p>'
-    return f'<div class="tex2jax_ignore mathjax_ignore">{note}{table}</div>'  # $ is no formula in a note
+    return f'<div class="tex2jax_ignore mathjax_ignore">{note}{table}</div>'  # so $ starts no formula
 
 
 def errors(task: Task, split: str, ranking: Ranking, threshold: float) -> dict[str, pd.DataFrame]:
-    """By band of training frequency and by chapter: codes found, missed and wrongly given."""
+    """Count the codes found, missed and wrongly given, by band of training frequency and by chapter."""
     size, positives = len(ranking.labels), task.positives[split]
     called, hits = ranking.scores >= threshold, ranking.hits(positives)
     gold = np.bincount(positives.indices, minlength=size)
@@ -71,24 +71,23 @@ def error_bars(groups: dict[str, pd.DataFrame], title: str) -> Figure:
 
 
 def reliability(task: Task, split: str, ranking: Ranking) -> pd.DataFrame:
-    """Candidates in bins of their probability, seen and unseen codes apart: what was said, and what held."""
+    """Bin seen and unseen candidates by probability, and give each bin's mean and its share of hits."""
     kept = ranking.places != NOTHING
     is_seen = np.pad(task.seen, (0, len(ranking.labels) - len(task.seen)))[ranking.places[kept]]
-    rows = pd.DataFrame(
-        {"said": expit(ranking.scores[kept]), "right": ranking.hits(task.positives[split])[kept]}
-    )
+    hits = ranking.hits(task.positives[split])
+    rows = pd.DataFrame({"said": expit(ranking.scores[kept]), "right": hits[kept]})
     bins = rows.groupby([np.where(is_seen, "seen", "unseen"), np.digitize(rows["said"], _EDGES[1:-1])])
     return bins.mean().assign(candidates=bins.size()).rename_axis(["codes", "bin"])
 
 
 def calibration(bins: pd.DataFrame, title: str) -> Figure:
-    """Bars are one standard error. A bin of very few candidates is left out."""
+    """Plot `reliability`'s bins, with bars of one standard error. Very small bins are left out."""
     figure, (panel,) = panels(1, title, height=4.4)
     panel.plot([0, 1], [0, 1], color="0.7", linewidth=0.8)
     for kind, style in {"seen": "o-", "unseen": "s--"}.items():
-        own = bins[(bins.index.get_level_values("codes") == kind) & (bins["candidates"] >= _LEAST_IN_A_BIN)]
-        error = np.sqrt(own["right"] * (1 - own["right"]) / own["candidates"])
-        panel.errorbar(own["said"], own["right"], error, fmt=style, markersize=4, label=f"{kind} in training")
+        kept = bins[(bins.index.get_level_values("codes") == kind) & (bins["candidates"] >= _LEAST_IN_A_BIN)]
+        error = np.sqrt(kept["right"] * (1 - kept["right"]) / kept["candidates"])
+        panel.errorbar(kept["said"], kept["right"], error, fmt=style, ms=4, label=f"{kind} in training")
     panel.set(xlabel="the coder's probability", ylabel="share of such codes that were right")
     panel.legend(frameon=False, loc="upper left")
     return figure

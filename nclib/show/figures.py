@@ -16,7 +16,7 @@ from nclib import icd
 
 DPI = 160
 _COLOURS = [*colormaps["tab10"](range(10)), "black"]
-_SHAPES = {  # by plotly's name, with matplotlib's
+_SHAPES = {  # plotly's name for a marker -> matplotlib's
     "circle": "o",
     "square": "s",
     "triangle-up": "^",
@@ -66,29 +66,26 @@ def panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> t
 
 
 def save(figure: Figure, stem: Path) -> None:
-    """As PNG and as PDF. The PDF has no date, so that equal figures are equal files, and journals' fonts."""
+    """Write a PNG and a PDF. The PDF has the fonts that journals ask for, and no date, so reruns match."""
     stem.parent.mkdir(exist_ok=True)
     figure.savefig(stem.with_suffix(".png"), dpi=DPI)
-    figure.set_layout_engine("none")  # it is laid out now, which was half the work
+    figure.set_layout_engine("none")  # reuse the PNG's layout, which took half of the time
     with rc_context({"pdf.fonttype": 42}):
         figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
 
 
 def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str) -> Figure:
-    """Without notes, or without codes, their panels are left out."""
+    """Plot note lengths, code frequencies and chapters, leaving out panels for which there is no data."""
     figure, each = panels(bool(len(lengths)) + 2 * bool(len(codes)), title, width=4.2, height=4.2)
     if len(lengths):
-        _lengths(each[0], lengths.clip(lower=1), limits)
+        lengths = lengths.clip(lower=1)
+        each[0].hist(lengths, bins=np.geomspace(lengths.min(), max(*limits, lengths.max()) + 1, 40).tolist())
+        for limit in limits:
+            each[0].axvline(limit, color="grey", linestyle=":")
+        each[0].set(xscale="log", yscale="log", xlabel="tokens (dotted: the models' limits)", ylabel="notes")
     if len(codes):
         _codes(each[-2], each[-1], codes)
     return figure
-
-
-def _lengths(by_length: Axes, lengths: pd.Series, limits: list[int]) -> None:
-    by_length.hist(lengths, bins=np.geomspace(lengths.min(), max(*limits, lengths.max()) + 1, 40).tolist())
-    for limit in limits:
-        by_length.axvline(limit, color="grey", linestyle=":")
-    by_length.set(xscale="log", yscale="log", xlabel="tokens (dotted: the models' limits)", ylabel="notes")
 
 
 def _codes(by_rank: Axes, by_chapter: Axes, codes: pd.DataFrame) -> None:
@@ -124,15 +121,14 @@ def similarities(matrices: Mapping[str, np.ndarray], title: str, x_label: str, y
     reach = max(np.abs(values).max() for values in matrices.values())
     for (name, values), panel in zip(matrices.items(), each, strict=True):
         image = panel.imshow(values, cmap="RdBu_r", vmin=-reach, vmax=reach)
-        panel.set(
-            title=name, xlabel=x_label, ylabel=y_label, xticks=range(len(values)), yticks=range(len(values))
-        )
+        ticks = range(len(values))
+        panel.set(title=name, xlabel=x_label, ylabel=y_label, xticks=ticks, yticks=ticks)
     figure.colorbar(image, ax=each, label="cosine")
     return figure
 
 
 def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
-    """A panel for each metric and a colour for each run. Dev is dashed and marked."""
+    """Plot training curves, with a panel for each metric and a colour for each run. Dev is dashed."""
     names = list(dict.fromkeys(name for history in histories.values() for name in history["metric"]))
     figure, each = panels(len(names), title)
     for name, panel in zip(names, each, strict=True):
@@ -149,10 +145,7 @@ def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
 
 
 def figure_2(folder: Path, data_name: str) -> Figure:
-    """From the stored coordinates: a column for each model, the codes above and their descriptions below.
-
-    It is as wide as a page's text, so its type keeps its size in print.
-    """
+    """Draw the paper's Figure 2 at a page's width: a column a model, codes above and descriptions below."""
     coordinates = pd.read_parquet(folder / "coordinates.parquet")
     numbers, count = pd.read_csv(folder / "alignment.csv", index_col="model"), coordinates["code"].nunique()
     figure = Figure(figsize=(7.2, 6.6), layout="constrained")

@@ -38,7 +38,7 @@ _PROMPTS = [  # ICD-9, as in the paper's tasks
 
 
 def draw() -> Figure:
-    """Panels A to E, 1,400 pixels wide at the figure's own resolution."""
+    """Draw panels A to E, 1,400 pixels wide at the figure's own resolution."""
     figure = Figure(figsize=(_WIDTH / 10, _HEIGHT / 10), dpi=100, facecolor="white")
     _code_sequence(_panel(figure, "A", "The code encoder reads a patient's encounters", 0, 0, 140, 26))
     _long_note(_panel(figure, "B", "The text encoder reads a long note", 0, 26, 140, 23))
@@ -66,7 +66,7 @@ def _label(ax: Axes, x: float, y: float, text: str, align: str = "center", colou
 def _box(
     ax: Axes, x: float, y: float, width: float, text: str, fill: str, height: float = 3, ink: str = _INK
 ) -> None:
-    """A rounded box whose top left corner is at (x, y), inset so that neighbours do not touch."""
+    """Draw a rounded box whose top left corner is at (x, y), inset so that neighbours do not touch."""
     style = "round,pad=0,rounding_size=0.5"
     ax.add_patch(FancyBboxPatch((x + 0.2, y), width - 0.4, height, boxstyle=style, fc=fill, lw=0))
     _label(ax, x + width / 2, y + height / 2, text, colour=ink)
@@ -77,7 +77,7 @@ def _arrow(ax: Axes, start: tuple[float, float], end: tuple[float, float]) -> No
 
 
 def _output(ax: Axes, centre: float, y: float, text: str, fill: str = _MASK) -> None:
-    """What an encoder, whose lower edge is at y, fills in for a mask."""
+    """Draw what an encoder, whose lower edge is at y, fills in for a mask."""
     _arrow(ax, (centre, y), (centre, y + 2))
     _box(ax, centre - 5, y + 2, 10, text, fill)
 
@@ -85,7 +85,7 @@ def _output(ax: Axes, centre: float, y: float, text: str, fill: str = _MASK) -> 
 def _code_sequence(ax: Axes) -> None:
     for y, row in [(9, "ICD-10 code"), (12.4, "signed days"), (15.8, "token type")]:
         _label(ax, 13.5, y - 0.7, row, "right")
-    answers = iter(["E11.9", "N18.9"])
+    labels = iter(["E11.9", "N18.9"])
     x, cell = 15.0, 9.5
     for number, (day, codes) in enumerate(_ENCOUNTERS.items(), start=1):
         current = day == 0
@@ -97,7 +97,7 @@ def _code_sequence(ax: Axes) -> None:
             _box(ax, x, 10.2, cell, "0" if current else f"{day:+}".replace("-", "−"), fill, ink=ink)
             _box(ax, x, 13.6, cell, str(int(current)), fill, ink=ink)
             if code == "[MASK]":
-                _output(ax, x + cell / 2, 20.5, next(answers))
+                _output(ax, x + cell / 2, 20.5, next(labels))
             x += cell
         x += 1.8
     _box(ax, 15, 17.5, 123, "code encoder (RoBERTa), trained to fill in masked codes", _CODES)
@@ -107,30 +107,23 @@ def _long_note(ax: Axes) -> None:
     _label(ax, 13.5, 6.8, "note", "right")
     _label(ax, 13.5, 10.2, "positions", "right")
     words = ["[CLS]", "Admitted", "with", "[MASK]", "of", "breath", "...", "sent", "[MASK]", "on", "warfarin"]
-    answers = iter(["shortness", "home"])
+    labels = iter(["shortness", "home"])
     cell = 123 / len(words)
     for index, word in enumerate(words):
         _box(ax, 15 + index * cell, 5.3, cell, word, _MASK if word == "[MASK]" else _PLAIN)
         if word == "[MASK]":
-            _output(ax, 15 + (index + 0.5) * cell, 15.6, next(answers))
-    tiles = [
-        "512 pretrained",
-        "copy 2",
-        "copy 3",
-        "...",
-        "copy 8: up to 4,096",
-        "...",
-        "copy 16: up to 8,192",
-    ]
+            _output(ax, 15 + (index + 0.5) * cell, 15.6, next(labels))
+    copies = ["copy 2", "copy 3", "...", "copy 8: up to 4,096", "...", "copy 16: up to 8,192"]
     x = 15.0
-    for tile, width in zip(tiles, [21, 21, 21, 9, 21, 9, 21], strict=True):
+    for tile in ["512 pretrained", *copies]:
+        width = 9 if tile == "..." else 21
         _box(ax, x, 8.7, width, tile, _PLAIN)
         x += width
     _box(ax, 15, 12.6, 123, "text encoder (BigBird attention), trained to fill in masked words", _TEXT)
 
 
 def _similarities(ax: Axes, pairs: dict[str, str], texts: str, codes: str) -> None:
-    """Every text against every code input of a batch; training pulls the diagonal together."""
+    """Draw a batch's matrix of texts against codes, whose diagonal training pulls together."""
     left, top, cell, row = 36, 17.4, 8, 3.5
     _label(ax, left - 1, 7.3, codes, "right")
     _label(ax, 2.2, top - 1.5, texts, "left")

@@ -5,6 +5,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from nclib.coder.note_coder import NoteCoder
+from nclib.params import OPEN
 from nclib.show import schedule_tables, tables
 from nclib.workbook import Workbook
 
@@ -16,16 +17,15 @@ _CODIESP = (
 
 
 def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
-    """`model` is the coder's name in `metrics.csv`."""
+    """Return the model card as Markdown. `model` is the coder's name in `metrics.csv`."""
     params, codes, settings = workbook.params, coder.signals.catalogue.codes, coder.settings
-    rows = pd.read_csv(workbook.results.require() / "metrics.csv").query("task == 'full' and model == @model")
+    rows = pd.read_csv(workbook.results.require() / "metrics.csv")
+    rows = rows[(rows["task"] == OPEN) & (rows["model"] == model)]
     rows = rows[rows["seed"] == rows["seed"].iloc[0]]
     scores = pd.concat(tables.summary(rows, split, _SCORES).assign(split=split) for split in ("dev", "test"))
     caption = f"Model {model} on {workbook.data_name}, over all gold codes. Dev chose the threshold."
-    notes, systems = (
-        workbook.labels["full"].facts,
-        sorted(set(codes.index.str.partition(":").get_level_values(0))),
-    )
+    notes = workbook.labels[OPEN].facts
+    systems = sorted({label.partition(":")[0] for label in codes.index})
     seen = (codes["training_notes"] > 0).sum()
     facts = {
         "Data": workbook.data_name + ("" if params.data.open else ", which is not marked open"),
@@ -33,14 +33,13 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
         "Codes": f"{len(codes):,} in {', '.join(systems)}; training notes have {seen:,}",
         "Backbone": schedule_tables.backbone(workbook),
         "Started from": params.matching.start,
-        "Re-ranker": settings.reranker or "none: dev did not show that one helps",
-        "Denied findings": "ranked low" if settings.demotes_denied else "scored as the data has them",
+        "Re-ranker": settings.reranker or "none: no re-ranker improved MAP on the dev split",
+        "Negated findings": "ranked low" if settings.demotes_denied else "scored as the data has them",
         "Threshold": f"{settings.threshold:.3f}",
         "Made by": f"notecontrast-workbook {version('notecontrast-workbook')}",
     }
-    about = tables.Table(
-        "about", "What it was made from.", pd.DataFrame(facts.items(), columns=["", "This coder"])
-    )
+    cells = pd.DataFrame(facts.items(), columns=["", "This coder"])
+    about = tables.Table("about", "What it was made from.", cells)
     return f"""# Model card: an ICD coder
 
 It reads a clinical note and gives ICD codes, each with a probability and the words behind it.
@@ -64,6 +63,6 @@ notecontrast code THIS_FOLDER note.txt
   hospitals, languages or coding rules, and those on simulated data nothing of real notes.
 - A code is found by words that are like its name. One that follows only from laboratory values, drugs or
   several sentences together is mostly missed.
-- Denial is found by a few English rules. A relative's disease, or one that is only suspected, can be coded.
+- Negation is found by a few English rules. A relative's disease, or a merely suspected one, can be coded.
 - Evidence is where the best match lay. It is no proof that the code is right.
 """

@@ -1,6 +1,6 @@
 """The paper's Tables 1 to 3 and 8 for this run, and the tables that the paper lacks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from nclib.workbook import TASKS, Workbook
 METRICS = {
     "top50": ["macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5"],
     "rare50": ["macro_auc", "micro_auc", "macro_f1", "micro_f1"],
-    "full": ["macro_f1", "micro_f1", "p_at_8", "p_at_15", "r_at_8", "r_at_15", "r_at_300", "map"],
+    OPEN: ["macro_f1", "micro_f1", "p_at_8", "p_at_15", "r_at_8", "r_at_15", "r_at_300", "map"],
 }
 _MACRO_F1S = ["macro_f1", "macro_f1_present", "macro_f1_harmonic"]
 _FULL_HEADLINE = ["macro_f1", "micro_f1", "p_at_8", "r_at_300", "map", "map_seen", "map_unseen"]
@@ -35,13 +35,13 @@ def _heading(metric: str) -> str:
     kind, _, rest = metric.partition("_")
     if kind == "map" and rest:
         return f"MAP, {rest}"
-    return (
-        metric.upper().replace("_AT_", "@") if kind in ("p", "r", "map") else f"{kind.title()} {rest.upper()}"
-    )
+    if kind in ("p", "r", "map"):
+        return metric.upper().replace("_AT_", "@")
+    return f"{kind.title()} {rest.upper()}"
 
 
 def _interval(row: Any) -> str:
-    points = [round(100 * value, 2) + 0.0 for value in (row.difference, row.low, row.high)]  # no minus zero
+    points = [round(100 * value, 2) + 0.0 for value in (row.difference, row.low, row.high)]  # avoids -0.0
     return "{:+.2f} ({:+.2f}, {:+.2f})".format(*points).replace("-", "−")
 
 
@@ -58,7 +58,7 @@ class Results:
         return rows[rows["task"] == task] if task else rows
 
     def tables(self) -> list[Table]:
-        """A task that the run does not have leaves its numbers out."""
+        """Return every table of the run. Those of a task that it lacks are left out, with their numbers."""
         names = self.workbook.tasks
         return [
             *map(self._scores, names),
@@ -74,11 +74,11 @@ class Results:
         ]
 
     def headline(self) -> str:
-        """What `notecontrast run` prints at its end, under the names of `metrics.csv`."""
+        """Return the summary that `notecontrast run` prints at its end, with the names of `metrics.csv`."""
         parts = []
         for name in self.workbook.tasks:
             columns = _FULL_HEADLINE if name == OPEN else tables.HEADLINE
-            cells = tables.summary(self.read("metrics", name), "test", columns).reset_index()
+            cells = self._summary(name, columns, percent=False).reset_index()
             parts.append(tables.markdown(Table(name, self._about(name), cells)))
         where = "All the tables are in tables.md and tables.tex, beside metrics.csv."
         return "\n".join([*parts, f"Leakage audit: {self._verdict()} {where}\n"])
@@ -93,18 +93,21 @@ class Results:
         is_altered = params.data.lists and not self.workbook.data.facts["lists_are_published"]
         if is_altered and not sources.is_simulated(params.data):
             line += "The list files are not the literature's, so its scores do not compare. "
-        if name != OPEN:
+        if not task.is_open:
             return line + f"Labels left out of macro AUC: {(~metrics.has_auc(task.gold('test'))).sum()}."
-        origin = "a file" if params.retriever.candidates_path else "the built-in first stage"
+        origin = "a file" if params.retriever.candidates_path else "the built-in retriever"
         line += f"Each note has {params.retriever.candidates} candidates from {origin}"
         line += f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
-        cut = f" Codes of fewer than {params.task.min_count} notes are no labels."
-        return (
-            f"{line}; a gold code that is not among them is a miss.{cut if params.task.min_count > 1 else ''}"
-        )
+        line += "; a gold code that is not among them is a miss."
+        if params.task.min_count > 1:
+            line += f" Codes of fewer than {params.task.min_count} notes are no labels."
+        return line
+
+    def _summary(self, task: str, columns: Sequence[str], percent: bool = True) -> pd.DataFrame:
+        return tables.summary(self.read("metrics", task), "test", columns, percent)
 
     def _scores(self, name: str) -> Table:
-        ours = tables.summary(self.read("metrics", name), "test", METRICS[name], percent=True)
+        ours = self._summary(name, METRICS[name])
         cells = ours.rename(columns=_heading).reset_index(drop=True)
         cells.insert(0, "Model", [title_of(model.removesuffix("_from_top50")) for model in ours.index])
         if name == "rare50":
@@ -122,21 +125,15 @@ class Results:
             )
             caption += " The published re-rankers had MSMN's candidates." if name == OPEN else ""
         number, text_columns = TASKS.index(name) + 1, cells.shape[1] - ours.shape[1]
-        return Table(
-            f"table_{number}", caption, cells, number, text_columns, "Source" if "Source" in cells else None
-        )
+        rule_at = "Source" if "Source" in cells else None
+        return Table(f"table_{number}", caption, cells, number, text_columns, rule_at)
 
     def _sizes(self) -> Table:
-        names = [name for name in ("full", "top50", "rare50") if name in self.tasks]
-        rows = [
-            (
-                name,
-                _OURS,
-                *(f"{len(self.tasks[name].notes[s]):,}" for s in SPLITS),
-                f"{len(self.tasks[name].labels):,}",
-            )
-            for name in names
-        ]
+        names = [name for name in (OPEN, "top50", "rare50") if name in self.tasks]
+        rows = []
+        for name in names:
+            sizes = [len(self.tasks[name].notes[split]) for split in SPLITS]
+            rows.append((name, _OURS, *map("{:,}".format, sizes), f"{len(self.tasks[name].labels):,}"))
         if has_published := published.applies(self.workbook):
             rows = [(n, "published", *(f"{size:,}" for size in COUNTS["caml"][n]), "-") for n in names] + rows
         cells = pd.DataFrame(rows, columns=["Task", "Source", "Train", "Dev", "Test", "Labels"])
@@ -146,9 +143,7 @@ class Results:
         return Table("table_8", caption, cells.drop(columns="Source"), 8)
 
     def _macro_f1s(self) -> Table:
-        each = {
-            n: tables.summary(self.read("metrics", n), "test", _MACRO_F1S, True) for n in self.workbook.tasks
-        }
+        each = {name: self._summary(name, _MACRO_F1S) for name in self.workbook.tasks}
         cells = pd.concat(each, names=["Task", "Model"]).rename(index=title_of, level="Model").reset_index()
         caption = (
             f"The three macro-F1s, in percent ({self.workbook.data_name}). macro_f1 is the mean F1 of all "
@@ -159,7 +154,7 @@ class Results:
 
     def _open_set(self) -> list[Table]:
         workbook, task = self.workbook, self.tasks[OPEN]
-        cells = tables.summary(self.read("metrics", OPEN), "test", _OPEN_SET, percent=True)
+        cells = self._summary(OPEN, _OPEN_SET)
         cells = cells.rename(index=title_of, columns=_heading).reset_index(names="Model")
         gold = task.positives["test"].sum(0)
         caption = (
@@ -170,21 +165,18 @@ class Results:
         if workbook.retriever.matches_spans:
             cells = workbook.retriever.ablation().map(lambda value: tables.spread(pd.Series([value]), True))
             caption = (
-                f"The first stage on dev with one thing changed, in percent ({workbook.data_name}). Each row "
-                "is one run. A change to matching trains another matcher; the others share one."
+                f"The retriever on dev with one thing changed, in percent ({workbook.data_name}). Each row "
+                "is one run. A change to matching trains another span matcher; the others share one."
             )
-            found.append(
-                Table("ablation", caption, cells.rename(columns=_heading).reset_index(names="Change"))
-            )
+            cells = cells.rename(columns=_heading).reset_index(names="Change")
+            found.append(Table("ablation", caption, cells))
         return found
 
     def _differences(self) -> Table:
-        pairs = comparisons.telling(self.read("differences")).groupby(
-            ["task", "model", "against"], sort=False
-        )
+        pairs = comparisons.telling(self.read("differences"))
         rows = [
-            (task, title_of(model), title_of(against), *map(_interval, own.itertuples()))
-            for (task, model, against), own in pairs
+            (task, title_of(model), title_of(against), *map(_interval, intervals.itertuples()))
+            for (task, model, against), intervals in pairs.groupby(["task", "model", "against"], sort=False)
         ]
         cells = pd.DataFrame(rows, columns=["Task", "Model", "Minus", *map(_heading, comparisons.COMPARED)])
         caption = (

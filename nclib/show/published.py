@@ -1,10 +1,11 @@
 """Tables 1 to 3 of the NoteContrast paper and its training times, as printed there. None of it is ours."""
 
 from nclib.data import sources
+from nclib.params import OPEN
 from nclib.workbook import Workbook
 
 # The columns are those of `paper_tables.METRICS`, as far as they go.
-_ROWS = {
+_ROWS: dict[str, str] = {
     "top50": """
         JointLAAT (Vu et al., 2020)         | 92.5       | 94.6       | 66.1       | 71.6       | 67.1
         MSMN (Yuan et al., 2022)            | 92.8       | 94.7       | 68.3       | 72.5       | 68.0
@@ -29,7 +30,7 @@ _ROWS = {
         NoteContrast 8k          | top50      | 88.40 ± 0.33 | 90.01 ± 0.6  | 39.75 ± 1.48 | 43.3 ± 1.5
         NoteContrast 8k ICD      | top50      | 88.92 ± 1.23 | 89.9 ± 0.65  | 40.26 ± 2.96 | 42.64 ± 1.97
     """,
-    "full": """
+    OPEN: """
         JointLAAT (Vu et al., 2020)     | 10.7        | 57.5        | 73.5        | 59
         ISD (Zhou et al., 2021)         | 11.90 ± 0.2 | 55.90 ± 0.2 | 74.50 ± 0.1
         MSMN (Yuan et al., 2022)        | 10.3 ± 0.3  | 58.2 ± 0.4  | 74.9 ± 0.3  | 59.5 ± 0.1
@@ -39,7 +40,7 @@ _ROWS = {
         NoteContrast 8k ICD             | 11.9 ± 0.3  | 60.7 ± 0.03 | 77.8 ± 0.1  | 62.2 ± 0.1
     """,
 }
-TIMES: dict[str, dict] = {  # on eight A100s; by the model's name, and else by the tokens that it reads
+TIMES: dict[str, dict] = {  # on eight A100s: pretraining by model, fine-tuning by maximum length
     "pretraining": {
         "code_encoder": "about 4 days",
         "notelm_4k": "about a day",
@@ -49,7 +50,7 @@ TIMES: dict[str, dict] = {  # on eight A100s; by the model's name, and else by t
     },
     "top50": {4096: "1 hour", 8192: "2 hours"},
     "rare50": {4096: "25 minutes", 8192: "50 minutes"},
-    "full": {8192: "20 hours"},
+    OPEN: {8192: "20 hours"},
 }
 
 
@@ -58,14 +59,10 @@ def rows(task: str) -> list[list[str]]:
 
 
 def applies(workbook: Workbook, task: str | None = None) -> bool:
-    """Only on real MIMIC-III with the published lists, and for a task only with all of its labels."""
-    data, settings = workbook.params.data, workbook.params.task
+    """Say whether published scores compare: on real MIMIC-III, with its lists and all of a task's labels."""
+    data, chosen = workbook.params.data, workbook.params.task
     is_simulated = any(sources.is_simulated(source) for source in (data, data.histories) if source)
     if data.lists != "caml" or is_simulated or not workbook.data.facts.get("lists_are_published"):
         return False
-    whole = {
-        "top50": settings.labels == 50,
-        "rare50": settings.rare_labels == 50,
-        "full": settings.min_count == 1,
-    }
-    return task is None or (whole[task] and {"icd9cm", "icd9pcs"} <= set(settings.systems))
+    is_whole = {"top50": chosen.labels == 50, "rare50": chosen.rare_labels == 50, OPEN: chosen.min_count == 1}
+    return task is None or (is_whole[task] and {"icd9cm", "icd9pcs"} <= set(chosen.systems))

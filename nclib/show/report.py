@@ -18,7 +18,7 @@ from nclib.show.explorer.spaces import Spaces
 from nclib.show.titles import title_of
 from nclib.stages import Stage
 from nclib.system import files
-from nclib.workbook import Workbook
+from nclib.workbook import Workbook, finetunings
 
 _STYLE = """<style>
 body { max-width: 1150px; margin: 2em auto; padding: 0 1em; font: 15px/1.5 system-ui, sans-serif; }
@@ -48,14 +48,14 @@ def write(workbook: Workbook) -> Path:
         "Embeddings": _embeddings(workbook),
         "Params and versions": _params(workbook, done),
     }
-    filled = {name: html for name, parts in sections.items() if (html := "".join(parts))}
-    links = "".join(f'<a href="#part-{number}">{name}</a>' for number, name in enumerate(filled))
-    parts = [
-        f'<section id="part-{n}"><h2>{name}</h2>{filled[name]}</section>' for n, name in enumerate(filled)
-    ]
+    filled = {name: html for name, pieces in sections.items() if (html := "".join(pieces))}
+    links = parts = ""
+    for number, (name, html) in enumerate(filled.items()):
+        links += f'<a href="#part-{number}">{name}</a>'
+        parts += f'<section id="part-{number}"><h2>{name}</h2>{html}</section>'
     title, path = f"NoteContrast: {workbook.data_name}", workbook.params.out / "report.html"
     with files.replacing(path) as draft:
-        body = f"{_STYLE}<h1>{escape(title)}</h1><nav>{links}</nav>{''.join(parts)}"
+        body = f"{_STYLE}<h1>{escape(title)}</h1><nav>{links}</nav>{parts}"
         draft.write_text(page.document(title, body), encoding="utf-8")
     return path
 
@@ -69,14 +69,12 @@ def _table(rows: list, *columns: str) -> str:
 
 
 def _counts(stage: Stage, heading: str) -> str:
-    counts = [
-        (key.replace("_", " "), f"{value:,}") for key, value in stage.facts.items() if type(value) is int
-    ]
-    return _table(counts, heading, "count")
+    counts = {key: value for key, value in stage.facts.items() if type(value) is int}
+    return _table([(key.replace("_", " "), f"{value:,}") for key, value in counts.items()], heading, "count")
 
 
 def _image(png: bytes, about: str) -> str:
-    width = int.from_bytes(png[16:20]) * 110 // figures.DPI  # from its header
+    width = int.from_bytes(png[16:20]) * 110 // figures.DPI  # the PNG's header holds its width
     source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
     return f'<img alt="{escape(about)}" width="{width}" src="{source}">'
 
@@ -88,41 +86,38 @@ def _drawn(figure: Figure, about: str) -> str:
 
 def _what_ran(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
     left = len(list(workbook.stages())) - len(done)
-    yield _line(
-        f"Data: {workbook.data_name}. {workbook.left_out} This is a research tool, not for billing or care."
-    )
+    warning = "This is a research tool, not for billing or care."
+    yield _line(f"Data: {workbook.data_name}. {workbook.left_out} {warning}")
     if workbook.data.done:
         yield _counts(workbook.data, "in the data")
-    rows = [
-        (
-            stage.title,
-            stage.manifest["finished"].replace("T", " ")[:16],
-            f"{stage.manifest['seconds'] / 60:.1f}",
-            *(str(stage.facts.get(key, "")) for key in ("device", "epochs", "tokens_per_second")),
-        )
-        for stage in done
-    ]
+    rows = []
+    for stage in done:
+        finished, minutes = stage.manifest["finished"].replace("T", " ")[:16], stage.manifest["seconds"] / 60
+        facts = [str(stage.facts.get(key, "")) for key in ("device", "epochs", "tokens_per_second")]
+        rows.append((stage.title, finished, f"{minutes:.1f}", *facts))
     yield _line(f"{len(done)} stages are done" + (f", and {left} are not yet." if left else "."))
     yield _table(rows, "stage", "finished (UTC)", "minutes", "trained on", "epochs", "tokens a second")
 
 
 def _audit(workbook: Workbook) -> Iterator[str]:
     if workbook.audit.done:
-        yield _line(
-            "; ".join(audit.warnings(workbook.params.data, workbook.audit.facts)) or "No leak was found."
-        )
+        warnings = audit.warnings(workbook.params.data, workbook.audit.facts)
+        yield _line("; ".join(warnings) or "No leak was found.")
         yield _counts(workbook.audit, "check")
 
 
 def _curves(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
-    """A figure for each pretraining notebook, and one for each task's first seed."""
+    """Yield a figure of curves for each pretraining notebook, and one for each task's first seed."""
     groups: dict[str, dict[str, pd.DataFrame]] = {}
+    first_seed = workbook.params.seeds[0]
+    tasks = {tuned.stage.folder: tuned.task for tuned in workbook.finetunings(first_seed)}
+    tasks |= {stage.folder: task for task, stage in workbook.label_attention(first_seed).items()}
     for stage in (stage for stage in done if "kept_step" in stage.facts):
         title = stage.notebook
-        if stage.notebook == "07_finetune":
-            if stage.folder.name != f"seed_{workbook.params.seeds[0]}":
-                continue
-            title += f" on {stage.folder.parent.parent.name}, seed {stage.seed}"
+        if stage.folder in tasks:
+            title += f" on {tasks[stage.folder]}, seed {stage.seed}"
+        elif stage.notebook == finetunings.NOTEBOOK:  # another seed, or a trial of a grid
+            continue
         groups.setdefault(title, {})[title_of(stage.model)] = stage.history
     for title, histories in groups.items():
         yield _drawn(figures.curves(histories, f"{title} ({workbook.data_name})"), f"Curves of {title}")
@@ -141,9 +136,8 @@ def _embeddings(workbook: Workbook) -> Iterator[str]:
         folder = workbook.embeddings.folder
         yield _drawn(figures.figure_2(folder, workbook.data_name), "Figure 2: codes and their descriptions")
         yield pd.read_csv(folder / "alignment.csv").round(3).to_html(index=False, border=0)
-        yield "<h3>The explorer</h3>" + page.fragment(
-            Spaces.read(workbook.explorer.folder), workbook.data_name
-        )
+        yield "<h3>The explorer</h3>"
+        yield page.fragment(Spaces.read(workbook.explorer.folder), workbook.data_name)
 
 
 def _without_folders(value: Any) -> Any:
@@ -154,8 +148,7 @@ def _without_folders(value: Any) -> Any:
 
 def _params(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
     versions = pd.DataFrame(stage.manifest["versions"] for stage in done)
-    yield _table(
-        [(name, ", ".join(own.dropna().unique())) for name, own in versions.items()], "package", "version"
-    )
+    rows = [(package, ", ".join(used.dropna().unique())) for package, used in versions.items()]
+    yield _table(rows, "package", "version")
     values = _without_folders(workbook.params.model_dump(mode="json", exclude={"out"}))
     yield f"<pre>{escape(yaml.safe_dump(values, sort_keys=False, default_flow_style=None, width=110))}</pre>"

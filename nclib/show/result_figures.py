@@ -1,4 +1,4 @@
-"""The plots of the first stage and of the results."""
+"""The plots of the retriever and of the results."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +16,7 @@ _MARKERS = "osD^vP*X<>p"
 
 
 def _for_print(title: str, height: float, **grid: Any) -> tuple[Figure, list[Axes]]:
-    """As wide as a page's text, so that its type keeps its size in a paper."""
+    """Return a figure and its panels, as wide as a page's text so that its type keeps its size in print."""
     figure = Figure(figsize=(7.2, height), layout="constrained")
     figure.suptitle(title, fontsize=10)
     each = list(figure.subplots(squeeze=False, **grid).flat)
@@ -38,60 +38,54 @@ def recall(curves: Mapping[str, np.ndarray], title: str) -> Figure:
 
 
 def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
-    """Each model's mean as a bar and its seeds as dots."""
+    """Plot each model's mean as a bar and its seeds as dots."""
     rows = metrics.assign(row=metrics["task"] + ": " + metrics["model"].map(title_of))
     tasks = rows.drop_duplicates("row").set_index("row")["task"][::-1]
     colours = [f"C{list(rows['task'].unique()).index(task)}" for task in tasks]
     figure, each = _for_print(title, 0.9 + 0.2 * len(tasks), ncols=len(names))
     for name, panel in zip(names, each, strict=True):
-        own = rows[rows["metric"] == name]
-        panel.barh(tasks.index, own.groupby("row")["value"].mean()[tasks.index], color=colours, alpha=0.45)
-        panel.plot(own["value"], tasks.index.get_indexer(own["row"]), "k.", clip_on=False)
+        scores = rows[rows["metric"] == name]
+        panel.barh(tasks.index, scores.groupby("row")["value"].mean()[tasks.index], color=colours, alpha=0.45)
+        panel.plot(scores["value"], tasks.index.get_indexer(scores["row"]), "k.", clip_on=False)
         panel.set(xlim=(0, 1), xlabel=name)
         panel.tick_params(axis="y", labelleft=panel is each[0])
     return figure
 
 
 def differences(rows: pd.DataFrame, title: str) -> Figure:
-    """Intervals that leave out zero are coloured."""
+    """Plot the differences between models, with the intervals that exclude zero in colour."""
     names = list(rows["metric"].unique())
     figure, each = _for_print(title, 1 + 0.3 * len(rows) / len(names), ncols=len(names))
     for name, panel in zip(names, each, strict=True):
-        own = rows[rows["metric"] == name][::-1]
-        pairs = own["task"] + ": " + own["model"].map(title_of) + "\n− " + own["against"].map(title_of)
-        colours = np.where(own["low"] > 0, "C0", np.where(own["high"] < 0, "C3", "grey")).tolist()
+        gaps = rows[rows["metric"] == name][::-1]
+        pairs = gaps["task"] + ": " + gaps["model"].map(title_of) + "\n− " + gaps["against"].map(title_of)
+        colours = np.where(gaps["low"] > 0, "C0", np.where(gaps["high"] < 0, "C3", "grey")).tolist()
         panel.axvline(0, color="black", linewidth=0.6)
-        panel.hlines(range(len(own)), own["low"], own["high"], colors=colours)
-        panel.scatter(own["difference"], range(len(own)), s=14, color=colours)
-        panel.set_yticks(range(len(own)), pairs if panel is each[0] else [""] * len(own), fontsize=7)
-        panel.set(xlabel=f"difference in\n{name}", ylim=(-0.7, len(own) - 0.3))
+        panel.hlines(range(len(gaps)), gaps["low"], gaps["high"], colors=colours)
+        panel.scatter(gaps["difference"], range(len(gaps)), s=14, color=colours)
+        panel.set_yticks(range(len(gaps)), pairs if panel is each[0] else [""] * len(gaps), fontsize=7)
+        panel.set(xlabel=f"difference in\n{name}", ylim=(-0.7, len(gaps) - 0.3))
     return figure
 
 
 def by_group(rows: pd.DataFrame, y_label: str, title: str) -> Figure:
-    """A panel for each task, a line for each group of labels, and a mark for each model's mean."""
+    """Plot each model's mean micro-F1, with a panel for each task and a row for each group of labels."""
     tasks, models = list(rows["task"].unique()), list(rows["model"].unique())
     styles: dict[str, dict[str, Any]] = {
-        model: {
-            "color": f"C{place}",
-            "marker": _MARKERS[place % len(_MARKERS)],
-            "linestyle": "",
-            "markersize": 4,
-        }
+        model: {"color": f"C{place}", "marker": _MARKERS[place % len(_MARKERS)], "linestyle": "", "ms": 4}
         for place, model in enumerate(models)
     }
     heights = rows.groupby("task")["group"].nunique()[tasks] + 0.5
     height = 1.3 + 0.7 * len(tasks) + 0.2 * heights.sum()
     figure, each = _for_print(title, height, nrows=len(tasks), height_ratios=heights)
     for task, panel in zip(tasks, each, strict=True):
-        own = rows[rows["task"] == task]
-        groups, here = own.drop_duplicates("group").set_index("group")["gold"][::-1], own["model"].unique()
+        scores = rows[rows["task"] == task]
+        groups = scores.drop_duplicates("group").set_index("group")["gold"][::-1]
+        here = scores["model"].unique()
         for model, shift in zip(here, np.linspace(0.25, -0.25, len(here)), strict=True):
-            means = own[own["model"] == model].groupby("group")["micro_f1"].mean()[groups.index]
+            means = scores[scores["model"] == model].groupby("group")["micro_f1"].mean()[groups.index]
             panel.plot(means.to_numpy(), np.arange(len(groups)) + shift, clip_on=False, **styles[model])
-        panel.set_yticks(
-            range(len(groups)), [f"{name} ({gold:,})" for name, gold in groups.items()], fontsize=8
-        )
+        panel.set_yticks(range(len(groups)), [f"{name} ({n:,})" for name, n in groups.items()], fontsize=8)
         panel.hlines(np.arange(len(groups) - 1) + 0.5, 0, 1, colors="0.9", linewidth=0.6)
         panel.set(xlabel=f"micro_f1 on {task}", xlim=(0, 1), ylim=(-0.5, len(groups) - 0.5))
     figure.supylabel(f"{y_label} (test codes)", fontsize=8)

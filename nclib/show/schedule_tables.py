@@ -18,7 +18,7 @@ _PAPER = Params(out=Path())  # the defaults are the paper's
 
 
 def backbone(workbook: Workbook) -> str:
-    """A folder by its own name, since tables travel."""
+    """Name the backbone. A local folder goes by its last part, so that a shared table shows no path."""
     name, layers = workbook.params.backbone.name, workbook.params.backbone.layers
     return (Path(name).name if Path(name).is_absolute() else name) + (f", {layers} layers" if layers else "")
 
@@ -34,7 +34,7 @@ def _settings(params: Params, schedule: Schedule, model: str) -> dict[str, str]:
         "Effective batch size": f"{schedule.batch_size * schedule.accumulate:,}",
         "Weight decay": f"{schedule.weight_decay:g}",
         "Max steps": f"{schedule.steps:,}",
-        "Learning rate decay": "linear",  # these five are fixed, in steps.py
+        "Learning rate decay": "linear",  # this and the next four are fixed in train/steps.py
         "Adam epsilon": "1.00e-06",
         "Adam beta 1": "0.9",
         "Adam beta 2": "0.999",
@@ -44,7 +44,7 @@ def _settings(params: Params, schedule: Schedule, model: str) -> dict[str, str]:
 
 
 def _beside(ours: dict[str, str], theirs: dict[str, str], time: str) -> dict[str, str]:
-    """How a batch is divided matters only where a softmax runs over each part."""
+    """Add the published values that differ. How a batch is split counts only if a softmax sees each part."""
     is_divisible = theirs["Gradient accumulation"] == "1"
     compared = set(theirs) - ({"Batch size", "Gradient accumulation"} if is_divisible else set())
     marked = {key: f"{ours[key]} (published: {theirs[key]})" for key in compared if ours[key] != theirs[key]}
@@ -52,7 +52,7 @@ def _beside(ours: dict[str, str], theirs: dict[str, str], time: str) -> dict[str
 
 
 def _what_happened(stages: Sequence[Stage]) -> dict[str, str]:
-    """Of one model's seeds."""
+    """Summarise the steps run, the step kept and the training time over one model's seeds."""
 
     def span(values: list[int]) -> str:
         return f"{min(values):,}" + (f" to {max(values):,}" if max(values) > min(values) else "")
@@ -89,10 +89,8 @@ def pretraining(workbook: Workbook) -> Table:
         columns[model] = column
     histories = params.data.histories
     source = sources.title(histories) if histories else "this data's own training patients"
-    caption = (
-        f"Pretraining ({workbook.data_name}). A contrastive stage's softmax is over one batch. The code "
-        f"histories, which in the paper are private, are from {source}."
-    )
+    caption = f"Pretraining ({workbook.data_name}). A contrastive stage's softmax is over one batch."
+    caption += f" The code histories, which in the paper are private, are from {source}."
     caption += " The published NoteLM starts from BioLM." if published.applies(workbook) else ""
     return _table(workbook, 4, caption, columns, list(workbook.pretrained.values()))
 
@@ -116,7 +114,7 @@ def finetuning(workbook: Workbook, task: str) -> Table:
 
 
 def grids(workbook: Workbook) -> list[Table]:
-    """One table of every trial, if there are any."""
+    """Return one table of every trial of the grid searches, or no table if there was no search."""
     seed = workbook.params.seeds[0]
     rows = [
         (tuned.task, title_of(tuned.model), f"{rate:.2e}", f"{decay:g}", f"{100 * auc:.2f}", "yes" * chosen)
@@ -124,8 +122,7 @@ def grids(workbook: Workbook) -> list[Table]:
         if tuned.search
         for rate, decay, auc, chosen in tuned.search.table().itertuples(index=False)
     ]
-    cells = pd.DataFrame(
-        rows, columns=["Task", "Model", "Learning rate", "Weight decay", "Dev AUC", "Chosen"]
-    )
+    headings = ["Task", "Model", "Learning rate", "Weight decay", "Dev AUC", "Chosen"]
+    cells = pd.DataFrame(rows, columns=headings)
     caption = f"The grid, with seed {seed} ({workbook.data_name}). Dev AUC is the mean of micro and macro."
     return [Table("grid", caption, cells, text_columns=2, rule_at="Model")] if rows else []

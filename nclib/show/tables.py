@@ -14,7 +14,7 @@ HEADLINE = ("macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5", "map")
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: "{" + character + "}" for character in "[]*`"},  # after a line's end they would be options
+    **{character: "{" + character + "}" for character in "[]*`"},  # else read as options after \\
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -25,7 +25,7 @@ _LATEX = {
     "±": r"$\pm$",
     "−": "$-$",
 }
-_PRINTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")  # by pdflatex, with no package for fonts
+_PRINTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")  # what pdflatex prints with no font package
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{booktabs,graphicx}
@@ -35,16 +35,16 @@ _PREAMBLE = r"""\documentclass{article}
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # of its files
+    name: str  # the stem of its files
     caption: str
     cells: pd.DataFrame  # the index is not shown
     number: int | None = None  # the paper's, if it has this table
-    text_columns: int = 1  # the first ones, which are set to the left
+    text_columns: int = 1  # how many leading columns are aligned left
     rule_at: str | None = None  # a column: where its value changes, LaTeX draws a rule
 
 
 def spread(values: pd.Series, percent: bool = False) -> str:
-    """The sd is the sample's, and needs two seeds."""
+    """Format one value a seed as "mean ± sd". The sd is the sample's, and is left out for a single seed."""
     if values.isna().any():
         return "undefined"
     values, digits = (100 * values, 2) if percent else (values, 3)
@@ -54,7 +54,7 @@ def spread(values: pd.Series, percent: bool = False) -> str:
 def summary(
     metrics: pd.DataFrame, split: str, columns: Sequence[str] = HEADLINE, percent: bool = False
 ) -> pd.DataFrame:
-    """From one task's rows of `metrics.csv`: a row a model, in the order of the file."""
+    """Summarise one task's rows of `metrics.csv` over seeds: a row for each model, in the file's order."""
     rows = metrics[metrics["split"] == split]
     cells = rows.groupby(["model", "metric"])["value"].agg(spread, percent).unstack()
     cells = cells.reindex(index=rows["model"].unique(), columns=list(columns)).astype(object)
@@ -62,7 +62,7 @@ def summary(
 
 
 def _for_markdown(text: object) -> str:
-    """An underscore within a word is no markup, and is left readable."""
+    """Escape Markdown's markup. An underscore within a word is not markup, and is left readable."""
     return re.sub(r"[\\`*<>|\[\]$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).split()))
 
 
@@ -84,10 +84,10 @@ def html(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """A float that needs booktabs and graphicx. It shrinks if it is wider than the text."""
+    """Return a LaTeX float, which needs booktabs and graphicx, and shrinks if it is wider than the text."""
 
     def heading(text: object, side: str) -> str:
-        """A long one takes several lines, so that a column of numbers stays narrow."""
+        """Wrap a long heading over several lines, so that a column of numbers stays narrow."""
         first, *rest = map(_for_latex, textwrap.wrap(str(text), 15, break_long_words=False) or [""])
         return rf"\shortstack[{side}]{{" + r"\\ ".join([first, *rest]) + "}" if rest else first
 
@@ -115,7 +115,7 @@ def latex(table: Table) -> str:
 
 
 def document(tables: Sequence[Table]) -> str:
-    """The paper's tables keep their numbers, and the others follow from 9."""
+    """Return a LaTeX document. The paper's tables keep their numbers, and the others follow from 9."""
     parts = []
     for place, table in enumerate(tables):
         if table.number or (place and tables[place - 1].number):
@@ -125,7 +125,7 @@ def document(tables: Sequence[Table]) -> str:
 
 
 def write(folder: Path, tables: Sequence[Table]) -> None:
-    """`tables.md`, `tables.tex` and `tables.html` have them all, and `tables/` has each alone."""
+    """Write all the tables to `tables.md`, `tables.tex` and `tables.html`, and each alone to `tables/`."""
     shutil.rmtree(folder / "tables", ignore_errors=True)
     (folder / "tables").mkdir()
     for table in tables:

@@ -1,6 +1,6 @@
 """How tables and figures spell a model's name."""
 
-_TITLES = {  # of each part of a model's name, replaced in this order
+_TITLES = {  # each part of a model's name and its spelling, replaced in this order
     "code_encoder": "ICD-10 encoder",
     "notelm_": "NoteLM ",
     "notecontrast_": "NoteContrast ",

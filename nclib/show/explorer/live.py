@@ -20,7 +20,7 @@ from nclib.show.explorer.spaces import STAGES, Space, Spaces
 from nclib.workbook import Workbook
 
 LAST = list(STAGES)[-1]
-MOST_NOTES = 1000  # of dev's summaries, among which `nearest_notes` looks
+MOST_NOTES = 1000  # how many dev summaries `nearest_notes` searches
 MASK = "?"
 _TEXTS_AT_ONCE = 8192
 
@@ -53,31 +53,29 @@ class Live:
 
     @cached_property
     def catalogue(self) -> pd.DataFrame:
-        """The vocabulary, and then every other code of ICD-10-CM."""
+        """List the code encoder's vocabulary, and then every other code of ICD-10-CM."""
         others = sorted(icd.titles("icd10cm").keys() - set(self.spaces.codes["code"]))
         return pd.concat([self.spaces.codes, spaces.describe(others)], ignore_index=True)
 
     def text_space(self, stage: str, whole_catalogue: bool = False) -> Space:
-        """The whole catalogue takes minutes on a CPU, once for each stage."""
-        own = self.spaces.spaces[stage, "text"]
+        """Return a stage's text space. Embedding the whole catalogue takes minutes on a CPU, once."""
+        known = self.spaces.spaces[stage, "text"]
         if not whole_catalogue:
-            return own
-        others, length = (
-            self.catalogue["description"][len(own.points) :],
-            self.workbook.params.descriptions.max_length,
-        )
+            return known
+        others = self.catalogue["description"][len(known.points) :]
+        length = self.workbook.params.descriptions.max_length
         name = f"{stage}-catalogue-{len(self.catalogue)}"
-        return self._cached(name, lambda: own.extended(self._embed(others.tolist(), stage, length)))
+        return self._cached(name, lambda: known.extended(self._embed(others.tolist(), stage, length)))
 
     def locate(self, text: str, stage: str = LAST) -> tuple[np.ndarray, np.ndarray]:
-        """A phrase's or a note's vector, and its point on the text map."""
+        """Return a phrase's or a note's vector, and its point on the text map."""
         if not (text := cohort.clean(text)):
             raise UserError("the text is empty")
         vectors = self._embed([text], stage)
         return vectors[0], self.text_space(stage).place(vectors)[0]
 
     def nearest_codes(self, text: str, count: int = 10, stage: str = LAST) -> pd.DataFrame:
-        """By the code encoder's vectors, and by the descriptions'."""
+        """List the codes nearest to a text, by the code encoder's vectors and by the descriptions'."""
         vector, sides = self.locate(text, stage)[0], {}
         for side in spaces.SIDES:
             [places], [cosines] = self.spaces.spaces[stage, side].nearest(vector[None], count)
@@ -87,12 +85,11 @@ class Live:
 
     @torch.no_grad()
     def nearest_notes(self, codes: Iterable[str], count: int = 5, stage: str = LAST) -> pd.DataFrame:
-        """Among dev's summaries. Their text is shown only if the profile marks the data open."""
+        """List the dev summaries nearest to a set of codes. Their text is shown only for open data."""
         model, folder, ids = self.model(stage), self.workbook.data.folder, self._note_ids
-        encounter = model.codes.vocabulary.encounter(
-            self._known(codes), self.workbook.params.code_encoder.max_length
-        )
-        vector = model.code_vectors([encounter], self.workbook.params.compute.token_budget).cpu().numpy()
+        params = self.workbook.params
+        encounter = model.codes.vocabulary.encounter(self._known(codes), params.code_encoder.max_length)
+        vector = model.code_vectors([encounter], params.compute.token_budget).cpu().numpy()
 
         def embedded() -> Space:
             vectors = self._embed(cohort.texts(folder, ids).tolist(), stage)
@@ -100,34 +97,29 @@ class Live:
 
         [places], [cosines] = self._cached(f"{stage}-notes", embedded).nearest(vector, count)
         rows = pd.DataFrame({"note_id": ids[places], "cosine": cosines})
-        if self.workbook.params.data.open:
+        if params.data.open:
             rows["text"] = cohort.texts(folder, rows["note_id"]).str[:300].to_numpy()
         return rows
 
     @torch.no_grad()
     def expected(self, history: Mapping[int, Sequence[str]], count: int = 10) -> pd.DataFrame:
-        """`history` has each day's codes, with "?" at one place. That day's encounter is the current one."""
-        rows = [
-            (day, code) for day, own in history.items() for code in ([own] if isinstance(own, str) else own)
-        ]
+        """Predict the one "?" in `history`, which maps days to codes. Its day is the current encounter."""
+        listed = {day: [codes] if isinstance(codes, str) else codes for day, codes in history.items()}
+        rows = [(day, code) for day, codes in listed.items() for code in codes]
         if len(masked := [place for place, (_, code) in enumerate(rows) if code == MASK]) != 1:
             raise UserError(f'a history needs one "{MASK}" among its codes, and has {len(masked)}')
-        encoder = self._code_encoder
-        ids = [
-            sequences.MASK if code == MASK else encoder.vocabulary.ids[self._known([code])[0]]
-            for _, code in rows
-        ]
+        encoder, id_of = self._code_encoder, self._code_encoder.vocabulary.ids
+        ids = [sequences.MASK if code == MASK else id_of[self._known([code])[0]] for _, code in rows]
         days = np.array([day for day, _ in rows]) - rows[masked[0]][0]
         state = encoder(pack([sequences.framed(np.array(ids), days, days == 0)]), np.array(masked) + 1)
         shares = encoder.vocabulary_logits(state)[0, len(sequences.SPECIALS) :].softmax(0).cpu().numpy()
         best = np.argsort(-shares)[:count]
-        return spaces.describe([encoder.vocabulary.codes[place] for place in best]).assign(
-            probability=shares[best]
-        )
+        codes = [encoder.vocabulary.codes[place] for place in best]
+        return spaces.describe(codes).assign(probability=shares[best])
 
     @cached_property
     def _code_encoder(self) -> CodeEncoder:
-        """As 02 left it: contrastive training has no masked codes."""
+        """Load the code encoder as pretraining left it, since contrastive training masks no codes."""
         encoder = checkpoints.load(self.workbook.code_encoder.require(), "code_encoder")
         return devices.place(encoder, self.workbook.params.compute)
 
@@ -144,24 +136,21 @@ class Live:
             raise UserError("give at least one code")
         for code in set(dotted) - set(vocabulary):
             kin = ", ".join(sorted(other for other in vocabulary if other[:3] == code[:3]))
-            raise UserError(
-                f"{code} is not in the code encoder's vocabulary" + (f", but {kin} is" if kin else "")
-            )
+            hint = f", but {kin} is" if kin else ""
+            raise UserError(f"{code} is not in the code encoder's vocabulary{hint}")
         return dotted
 
     @devices.plain_errors()
     @torch.no_grad()
     def _embed(self, texts: Sequence[str], stage: str, max_length: int | None = None) -> np.ndarray:
         model, parts = self.model(stage), []
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            tokens = [
-                model.notes.tokenize(text, max_length) for text in texts[start : start + _TEXTS_AT_ONCE]
-            ]
+        for batch in (texts[at : at + _TEXTS_AT_ONCE] for at in range(0, len(texts), _TEXTS_AT_ONCE)):
+            tokens = [model.notes.tokenize(text, max_length) for text in batch]
             parts.append(model.note_vectors(tokens, self.workbook.params.compute.token_budget).cpu().numpy())
         return np.vstack(parts)
 
     def _cached(self, name: str, compute: Callable[[], Space]) -> Space:
-        """Hidden in the stage's folder, so that it is no part of its result, and named after that result."""
+        """Compute a space once for each result of the stage, and keep it hidden in the stage's folder."""
         if name not in self._kept:
             stage = self.workbook.explorer
             path = stage.folder / ".cache" / f"{name}.{stage.manifest['digest'][:16]}.safetensors"

@@ -3,6 +3,7 @@
 import json
 from html import escape
 from importlib.resources import files
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def asset(name: str) -> str:
 
 
 def script() -> str:
-    """Defines `mountExplorer`."""
+    """Return the JavaScript that defines `mountExplorer`."""
     return "\n;".join([get_plotlyjs(), asset("maps.js"), asset("explorer.js")])
 
 
@@ -36,11 +37,7 @@ def rounded(values: np.ndarray, digits: int = 3) -> list:
 
 
 def listing(codes: pd.DataFrame) -> dict[str, list]:
-    return {
-        "codes": codes["code"].tolist(),
-        "descriptions": codes["description"].tolist(),
-        "chapters": codes["chapter"].tolist(),
-    }
+    return {f"{column}s": codes[column].tolist() for column in ("code", "description", "chapter")}
 
 
 def coordinates(space: Space) -> dict[str, list]:
@@ -48,15 +45,11 @@ def coordinates(space: Space) -> dict[str, list]:
 
 
 def content(spaces: Spaces, title: str) -> dict[str, Any]:
-    """What the script draws. A widget's kernel finds the neighbours when they are asked for."""
-    styles = {
-        chapter: {
-            "name": f"{chapter} {icd.CHAPTERS[chapter]}",
-            "color": to_hex(style.colour),
-            "symbol": style.shape + ("" if style.is_filled else "-open"),
-        }
-        for chapter, style in figures.CHAPTER_STYLES.items()
-    }
+    """Return what the script draws, without the neighbours: a widget's kernel finds those on request."""
+    styles = {}
+    for chapter, (colour, shape, is_filled) in figures.CHAPTER_STYLES.items():
+        name, symbol = f"{chapter} {icd.CHAPTERS[chapter]}", shape if is_filled else f"{shape}-open"
+        styles[chapter] = {"name": name, "color": to_hex(colour), "symbol": symbol}
     stages = [
         {"id": stage, "name": name} | {side: coordinates(spaces.spaces[stage, side]) for side in SIDES}
         for stage, name in STAGES.items()
@@ -65,18 +58,14 @@ def content(spaces: Spaces, title: str) -> dict[str, Any]:
 
 
 def fragment(spaces: Spaces, title: str) -> str:
-    """For the body of a `document`."""
+    """Return the explorer, with every code's neighbours, as HTML for the body of a `document`."""
     whole, spaces = len(spaces.codes), spaces.first(MOST_CODES)
     data = content(spaces, title + (f"; {MOST_CODES:,} of {whole:,} codes" if whole > MOST_CODES else ""))
-    for stage in data["stages"]:
-        for side in SIDES:
-            places, cosines = spaces.spaces[stage["id"], side].neighbours(
-                np.arange(len(spaces.codes)), NEIGHBOURS
-            )
-            stage[side] |= {"near": places.tolist(), "cosines": rounded(cosines)}
-    as_text = json.dumps(data, separators=(",", ":")).replace(
-        "<", "\\u003c"
-    )  # nothing in it can end the script
+    every = np.arange(len(spaces.codes))
+    for stage, side in product(data["stages"], SIDES):
+        places, cosines = spaces.spaces[stage["id"], side].neighbours(every, NEIGHBOURS)
+        stage[side] |= {"near": places.tolist(), "cosines": rounded(cosines)}
+    as_text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")  # so it cannot end the script
     return (
         f'<style>{asset("explorer.css")}</style><div id="explorer"></div>'
         f'<script type="application/json" id="explorer-data">{as_text}</script><script>{script()}\n'
@@ -86,7 +75,7 @@ def fragment(spaces: Spaces, title: str) -> str:
 
 
 def document(title: str, body: str) -> str:
-    """Its policy has the browser refuse any request."""
+    """Wrap a body in an HTML page whose security policy makes the browser refuse any request."""
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'

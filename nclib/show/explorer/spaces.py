@@ -21,7 +21,7 @@ STAGES = {
     "notecontrast_8k_icd": "8k ICD",
 }
 SIDES = ("code", "text")
-ANCHORS, SHARPNESS = 5, 4  # a new point is pulled by so many others, each by its distance to minus this power
+ANCHORS, SHARPNESS = 5, 4  # a new point is a mean of ANCHORS others, weighted by distance**-SHARPNESS
 _ROWS_AT_ONCE = 2048
 
 
@@ -30,7 +30,7 @@ class Space(NamedTuple):
     points: np.ndarray  # [codes, 2]
 
     def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """[queries, count] places and cosines, by the full vectors."""
+        """Return the nearest codes' indices and cosines, [queries, count], by the full vectors."""
         count, places, cosines = min(count, len(self.vectors)), [], []
         for start in range(0, len(queries), _ROWS_AT_ONCE):
             every = queries[start : start + _ROWS_AT_ONCE] @ self.vectors.T
@@ -40,13 +40,13 @@ class Space(NamedTuple):
         return np.vstack(places), np.vstack(cosines)
 
     def neighbours(self, codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """As `nearest`, without each code itself."""
+        """Return what `nearest` does for these codes' vectors, leaving out each code itself."""
         places, cosines = self.nearest(self.vectors[codes], count + 1)
         others = np.argsort(places == codes[:, None], axis=1, kind="stable")[:, :-1]
         return np.take_along_axis(places, others, 1), np.take_along_axis(cosines, others, 1)
 
     def place(self, vectors: np.ndarray) -> np.ndarray:
-        """[vectors, 2]: among the points whose vectors are nearest. No point that is there moves."""
+        """Return a point for each vector, [vectors, 2], among its nearest codes'. No existing point moves."""
         if not len(vectors):
             return np.empty((0, 2), self.points.dtype)
         places, cosines = self.nearest(vectors, ANCHORS)
@@ -69,10 +69,10 @@ class Spaces:
     spaces: Mapping[tuple[str, str], Space]  # by stage and side
 
     def aligned(self) -> Self:
-        """Each stage turned to lie over the last. Its two sides turn together, so they stay as they were."""
+        """Rotate each stage's maps to lie over the last stage's. A stage's two sides rotate together."""
         both = {stage: np.vstack([self.spaces[stage, side].points for side in SIDES]) for stage in STAGES}
         turns = {stage: orthogonal_procrustes(both[stage], [*both.values()][-1])[0] for stage in STAGES}
-        extent = max(np.abs(both[stage] @ turns[stage]).max() for stage in STAGES)  # which becomes 1
+        extent = max(np.abs(both[stage] @ turns[stage]).max() for stage in STAGES)  # scaled to 1
         turned = {
             (stage, side): Space(vectors, (points @ turns[stage] / extent).astype(np.float32))
             for (stage, side), (vectors, points) in self.spaces.items()
@@ -85,9 +85,8 @@ class Spaces:
 
     def write(self, folder: Path) -> None:
         self.codes.to_parquet(folder / "codes.parquet", index=False)
-        write_spaces(
-            {"/".join(key): space for key, space in self.spaces.items()}, folder / "spaces.safetensors"
-        )
+        named = {"/".join(key): space for key, space in self.spaces.items()}
+        write_spaces(named, folder / "spaces.safetensors")
 
     @classmethod
     def read(cls, folder: Path) -> Self:

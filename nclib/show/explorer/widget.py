@@ -10,7 +10,7 @@ from IPython.display import display
 from nclib.errors import UserError
 from nclib.show.explorer import page
 from nclib.show.explorer.live import Live
-from nclib.show.explorer.spaces import SIDES, Space
+from nclib.show.explorer.spaces import Space
 
 
 class Explorer(anywidget.AnyWidget):
@@ -23,15 +23,10 @@ class Explorer(anywidget.AnyWidget):
         self.on_msg(self._answer)
 
     def _answer(self, _: object, message: dict[str, Any], buffers: object) -> None:
-        handlers = {
-            "content": self._content,
-            "catalogue": self._catalogue,
-            "code": self._code,
-            "text": self._text,
-        }
+        handlers = dict(content=self._content, catalogue=self._catalogue, code=self._code, text=self._text)
         try:
             reply = {"answer": handlers[message["kind"]](**message["arguments"])}  # type: ignore[operator]
-        except Exception as error:  # nothing else would show it
+        except Exception as error:  # a message handler's error would otherwise go unseen
             reply = {"error": str(error) if isinstance(error, UserError) else type(error).__name__}
         self.send({"id": message["id"], **reply})
 
@@ -40,19 +35,11 @@ class Explorer(anywidget.AnyWidget):
 
     def _catalogue(self, stage: str, listed: bool) -> dict:
         space = self.live.text_space(stage, whole_catalogue=True)
-        return {
-            "text": page.coordinates(space),
-            "listing": None if listed else page.listing(self.live.catalogue),
-        }
+        listing = None if listed else page.listing(self.live.catalogue)
+        return {"text": page.coordinates(space), "listing": listing}
 
     def _spaces(self, stage: str, whole: bool) -> dict[str, Space]:
-        return dict(
-            zip(
-                SIDES,
-                [self.live.spaces.spaces[stage, "code"], self.live.text_space(stage, whole)],
-                strict=True,
-            )
-        )
+        return {"code": self.live.spaces.spaces[stage, "code"], "text": self.live.text_space(stage, whole)}
 
     def _code(self, stage: str, whole: bool, place: int) -> dict:
         return {
@@ -73,7 +60,7 @@ def _found(places: np.ndarray, cosines: np.ndarray) -> dict[str, list]:
 
 
 def show(live: Live) -> None:
-    """Only where somebody is there to answer a prompt: under papermill no widget is made."""
+    """Display the explorer, but only in an interactive kernel: under papermill no widget is made."""
     kernel = getattr(get_ipython(), "kernel", None)
     if kernel and kernel.get_parent()["content"].get("allow_stdin"):
         display(Explorer(live))
