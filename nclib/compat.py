@@ -126,7 +126,6 @@ RENAMED: dict[str, dict[str, str]] = {
         "BASELINES": "evaluation:BASELINES",
         "Coder": "Finetuning",
         "FIRST_STAGE": "evaluation:RETRIEVER",
-        "LABEL_ATTENTION": "evaluation:LABEL_ATTENTION",
         "MATCHER": "coder:MATCHER",
         "MIXED": "BLENDED",
         "TFIDF": "evaluation:TFIDF",

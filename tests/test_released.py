@@ -20,12 +20,12 @@ import pandas as pd
 import pytest
 import torch
 from conftest import tiny_notes
-from scipy.special import expit
-
-from nclib import checkpoints, cohort, compat, profiles, prompts, shards, tasks
 from nclib.note_coder import NoteCoder
 from nclib.rankings import Ranking
 from nclib.reranking import Reranking
+from scipy.special import expit
+
+from nclib import checkpoints, cohort, compat, profiles, prompts, shards, tasks
 from nclib.workbook import Workbook
 
 RELEASED = Path(__file__).with_name("released")

@@ -99,7 +99,7 @@ class SpanMatching:
             gold = [self.mined.gold[note] for note in group]
             is_gold = np.array([np.isin(codes, row[:, 0]) for row in gold])
             is_false_negative = np.array([np.isin(rows[rows_of, 1], row[:, 1]).any(1) for row in gold])
-            # A note does not count towards its row codes' priors, so a code of one note looks unseen.
+            # A note does not count towards its own codes' priors, so a code of one note looks unseen.
             known = priors(catalogue.counts[codes] - is_gold, catalogue.form_rates[codes])
             spans = reading.spans([readings[note] for note in group]).packed(self.token_budget)
             span_counts = [len(readings[note]) for note in group]

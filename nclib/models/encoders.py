@@ -113,11 +113,8 @@ class CodeEncoder(Encoder):
         ids = self._upload(batch.ids)
         # At amplitude 1 the sinusoids would be 35 times the size of a fresh code embedding and drown it.
         time = day_sinusoids(self._upload(batch.days), self.width) * self.lm.config.initializer_range
-        return {
-            "inputs_embeds": self.lm.get_input_embeddings()(ids) + time,
-            "token_type_ids": self._upload(batch.current),
-            "position_ids": torch.zeros_like(ids),
-        }
+        codes, types = self.lm.get_input_embeddings()(ids), self._upload(batch.current)
+        return {"inputs_embeds": codes + time, "token_type_ids": types, "position_ids": torch.zeros_like(ids)}
 
 
 class NoteEncoder(Encoder):
@@ -131,12 +128,8 @@ class NoteEncoder(Encoder):
         self.max_length: int = config.max_position_embeddings - self.first_position
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
-        ids = self._upload(batch.ids)
-        return {
-            "input_ids": ids,
-            "token_type_ids": torch.zeros_like(ids),
-            "position_ids": self._upload(batch.positions + self.first_position),
-        }
+        ids, positions = self._upload(batch.ids), self._upload(batch.positions + self.first_position)
+        return {"input_ids": ids, "token_type_ids": torch.zeros_like(ids), "position_ids": positions}
 
     def token_ids(self, text: str) -> list[int]:
         return self.tokenizer(text, **AS_PLAIN_TEXT).input_ids

@@ -31,20 +31,11 @@ class Pack:
 
 
 def pack(sequences: Sequence[Tokens]) -> Pack:
-    lengths = tuple(len(sequence) for sequence in sequences)
-
-    def joined(parts: list[np.ndarray | None]) -> np.ndarray:
-        filled = [np.zeros(n, int) if part is None else part for part, n in zip(parts, lengths, strict=True)]
-        return np.concatenate(filled).astype(np.int32)
-
-    return Pack(
-        ids=joined([sequence.ids for sequence in sequences]),
-        positions=joined([np.arange(length) for length in lengths]),
-        days=joined([sequence.days for sequence in sequences]),
-        current=joined([sequence.current for sequence in sequences]),
-        starts=np.cumsum((0, *lengths[:-1])),
-        lengths=lengths,
-    )
+    lengths = tuple(map(len, sequences))
+    rows = [(one.ids, np.arange(len(one)), one.days, one.current) for one in sequences]
+    filled = [[np.zeros_like(row[0]) if part is None else part for part in row] for row in rows]
+    ids, positions, days, current = np.concatenate(filled, axis=1).astype(np.int32)
+    return Pack(ids, positions, days, current, np.cumsum((0, *lengths[:-1])), lengths)
 
 
 def chunks(

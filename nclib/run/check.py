@@ -115,13 +115,11 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
         lengths = [length for batch in batches for length in tokenizer(batch).value_lengths().to_pylist()]
         for limit in limits:  # two tokens frame a note
             longer[summary, limit] = sum(n > limit - 2 for n in lengths) * len(ids) / max(1, len(lengths))
-    return {
-        str(limit): {
-            "notes": (longer[True, limit] + longer[False, limit]) / intake.counts["notes"],
-            "summaries": longer[True, limit] / max(1, intake.counts["summaries"]),
-        }
-        for limit in limits
-    }
+    notes, summaries, shares = intake.counts["notes"], max(1, intake.counts["summaries"]), {}
+    for limit in limits:
+        cut = longer[True, limit]
+        shares[str(limit)] = {"notes": (cut + longer[False, limit]) / notes, "summaries": cut / summaries}
+    return shares
 
 
 def _look_ahead(intake: Intake, params: Params) -> None:

@@ -10,6 +10,7 @@ import torch
 
 from nclib.coder import blending
 from nclib.data import shards, tasks
+from nclib.data.tasks import Task
 from nclib.evaluation import metrics, results
 from nclib.evaluation.rankings import Ranking
 from nclib.models import backbones, checkpoints
@@ -21,15 +22,17 @@ from nclib.objectives.multilabel import MultiLabel, Reranking
 from nclib.params import OPEN
 from nclib.stages import Stage
 from nclib.train import loop
+from nclib.train.loop import Fit
 from nclib.workbook import Workbook
 from nclib.workbook.finetunings import Finetuning, Search
 
-Train = Callable[[Finetuning], tuple[Head, loop.Fit | None]]  # no fit for a model that stays untrained
+Train = Callable[[Finetuning], tuple[Head, Fit | None]]  # no fit for a model that stays untrained
 
 
 class Finetuner:
     def __init__(self, workbook: Workbook, seed: int) -> None:
         self.workbook, self.seed, self.params = workbook, seed, workbook.params
+        self._budget = self.params.compute.token_budget
         self.tokens = shards.Shards.open(workbook.tokens.require())
         self.tasks = tasks.read(workbook.data.require(), self.tokens.index, self.params, workbook.labels)
 
@@ -42,19 +45,19 @@ class Finetuner:
         folder = stage.start()
         if winner:
             model = place(checkpoints.load(winner.folder, winner.model), self.params.compute)
-            fit: loop.Fit | None = loop.Fit(winner.history, winner.facts)
+            fit: Fit | None = Fit(winner.history, winner.facts)
         else:
             model, fit = train(finetuning)
         objectives = {split: self._objective(model, task, split) for split in results.HELD_OUT}
         scores: dict[str, Any] = {split: objective.predict() for split, objective in objectives.items()}
         if fit is None:
             on_dev = metrics.dev_metrics(task.gold("dev"), scores["dev"])
-            fit = loop.Fit(None, {"epochs": 0} | {f"dev_{name}": value for name, value in on_dev.items()})
+            fit = Fit(None, {"epochs": 0} | {f"dev_{name}": value for name, value in on_dev.items()})
         if task.is_open:  # candidates past `rerank.depth` follow in their old order
             scores = {s: self._candidates(s).with_head(self._asked(s).rescored(scores[s])) for s in scores}
         self._save(stage, folder, model, task, scores, fit)
 
-    def train_reranker(self, finetuning: Finetuning) -> tuple[Head, loop.Fit]:
+    def train_reranker(self, finetuning: Finetuning) -> tuple[Head, Fit]:
         """Fine-tune a re-ranker on the retriever's candidates."""
         schedule, task, rerank = finetuning.chosen_schedule, self.tasks[finetuning.task], self.params.rerank
         encoder = checkpoints.note_encoder(checkpoints.load(finetuning.base.folder, finetuning.base.model))
@@ -85,7 +88,7 @@ class Finetuner:
         torch.manual_seed(self.seed)
         model = LabelAttender(backbones.load(params.backbone)[0], len(counts), settings.segment)
         place(model, params.compute).start_from_rates(counts / len(task.notes["train"]))
-        attending = partial(MultiLabel, model, token_budget=params.compute.token_budget, sums_labels=True)
+        attending = partial(MultiLabel, model, token_budget=self._budget, sums_labels=True)
         train, dev, test = (
             attending(shards.TokenIds(self.tokens, task.rows(split)), task.positives[split][:, : len(counts)])
             for split in tasks.SPLITS
@@ -98,9 +101,8 @@ class Finetuner:
         fit = loop.fit(train, settings, self.seed, evaluate, highest="auc", rate_factors=rates, stage=stage)
         scores: dict[str, Any] = {"dev": dev.predict(), "test": test.predict()}
         if task.is_open:
-            scores = {
-                s: Ranking.of_best(task.labels.index, scores[s], params.retriever.candidates) for s in scores
-            }
+            best = partial(Ranking.of_best, task.labels.index, depth=params.retriever.candidates)
+            scores = {split: best(logits) for split, logits in scores.items()}
         self._save(stage, folder, model, task, scores, fit)
 
     def _search(self, search: Search, train: Train) -> Stage:
@@ -115,9 +117,7 @@ class Finetuner:
             search.choose()
         return search.best.stage
 
-    def _save(
-        self, stage: Stage, folder: Path, model: Head, task: tasks.Task, scores: dict, fit: loop.Fit
-    ) -> None:
+    def _save(self, stage: Stage, folder: Path, model: Head, task: Task, scores: dict, fit: Fit) -> None:
         threshold = results.save_scores(folder, task, scores)
         checkpoints.save(model, folder, stage.model, list(task.learnable.index), threshold)
         stage.finish(fit.history, **fit.facts, threshold=threshold)
@@ -128,11 +128,8 @@ class Finetuner:
     def _asked(self, split: str) -> Ranking:
         return self._candidates(split).head(self.params.rerank.depth)
 
-    def _objective(self, model: Head, task: tasks.Task, split: str) -> MultiLabel:
-        notes, budget = (
-            shards.Notes(self.tokens, task.rows(split), model.encoder),
-            self.params.compute.token_budget,
-        )
+    def _objective(self, model: Head, task: Task, split: str) -> MultiLabel:
+        notes, budget = shards.Notes(self.tokens, task.rows(split), model.encoder), self._budget
         if not isinstance(model, Reranker):
             return MultiLabel(model, notes, task.gold(split), budget)
         asked = self._asked(split)

@@ -6,15 +6,21 @@ from typing import Any, Self, get_args
 
 from nclib.data import sources
 from nclib.errors import UserError
-from nclib.evaluation import LABEL_ATTENTION, TFIDF
-from nclib.params import OPEN, Params, Schedule, TaskName, profiles
+from nclib.evaluation import TFIDF
+from nclib.params import OPEN, Params, TaskName, profiles
 from nclib.stages import Examples, Stage, Training, digest
-from nclib.workbook import finetunings
-from nclib.workbook.finetunings import BLENDED, Finetuning
+from nclib.workbook.finetunings import Finetuning, SeedPlan
 from nclib.workbook.retriever_stages import RetrieverStages
 
 TASKS: tuple[str, ...] = get_args(TaskName)
 _RESULTS_LAYOUT = 3  # results with another layout lack some tables, and are made again
+_PRETRAINING: dict[str, tuple[str, str, Examples, str]] = {  # notebook, params section, examples, inputs
+    "code_encoder": ("02_code_encoder", "code_encoder", "histories", "data"),
+    "notelm_4k": ("03_note_lm", "note_lm", "notes", "tokens"),
+    "notecontrast_4k": ("04_contrastive", "contrastive_4k", "pairs", "data code_encoder notelm_4k"),
+    "notecontrast_8k": ("04_contrastive", "contrastive_8k", "pairs", "data notecontrast_4k"),
+    "notecontrast_8k_icd": ("05_descriptions", "descriptions", "descriptions", "notecontrast_8k"),
+}
 
 
 class Workbook:
@@ -39,95 +45,56 @@ class Workbook:
         params, data = self.params, self.params.data
         files = [*sources.files(data), *([data.gem_path] if data.gem_path else [])]
         files += sources.files(data.histories) if data.histories else []
-        self.data = self._plan(True, "data", "01_data", data.settings(), source_digest=digest(files))
+        self.data = self.stage("data", "01_data", data.settings(), source_digest=digest(files))
         self.has_notes, self.has_codes = sources.has_notes(data), sources.has_codes(data)
         if not (self.has_notes or self.has_codes):
             raise UserError(f"data.path: {data.path} has neither a note nor a code")
         self.tasks = [task for task in TASKS if task in params.tasks and self.has_notes and self.has_codes]
         # No training stage names the audit as an input. It is in 01_data, which every other job waits for.
-        self.audit = self._plan(True, "audit", "01_data", {}, self.data)
-        self.tokens = self._plan(
-            self.has_notes, "tokens", "01_data", {"backbone": params.backbone.name}, self.data
-        )
+        self.audit = self.stage("audit", "01_data", {}, self.data)
+        self.tokens = self.stage("tokens", "01_data", {"backbone": params.backbone.name}, self.data)
+        self._planned += [self.data, self.audit, *[self.tokens] * self.has_notes]
         self._labels = {task: self._labels_stage(task) for task in TASKS}
         needed = {*self.tasks, *["top50"] * bool("rare50" in self.tasks and params.rare_finetune.from_top50)}
         self._planned += [self._labels[task] for task in TASKS if task in needed]
 
     def _plan_pretraining(self) -> None:
-        params, data, has_pairs = self.params, self.data, bool(self.tasks)
-
-        def plan(
-            when: bool, name: str, notebook: str, on: Examples, schedule: Schedule, *needs: Stage
-        ) -> Stage:
-            about = {
-                "seed": params.pretraining_seed,
-                "training": Training(schedule, on, params.max_length(name)),
-            }
-            self.pretrained[name] = self._plan(when, name, notebook, schedule.settings(), *needs, **about)
-            return self.pretrained[name]
-
-        has_histories = self.has_codes or bool(params.data.histories)
-        self.code_encoder = plan(
-            has_histories, "code_encoder", "02_code_encoder", "histories", params.code_encoder, data
-        )
-        self.notelm_4k = plan(self.has_notes, "notelm_4k", "03_note_lm", "notes", params.note_lm, self.tokens)
-        self.notelm_4k.settings["backbone"] = params.backbone.settings()
-        encoders = self.code_encoder, self.notelm_4k
-        self.notecontrast_4k = plan(
-            has_pairs, "notecontrast_4k", "04_contrastive", "pairs", params.contrastive_4k, data, *encoders
-        )
-        self.notecontrast_8k = plan(
-            has_pairs,
-            "notecontrast_8k",
-            "04_contrastive",
-            "pairs",
-            params.contrastive_8k,
-            data,
-            self.notecontrast_4k,
-        )
-        self.notecontrast_8k_icd = plan(
-            has_pairs,
-            "notecontrast_8k_icd",
-            "05_descriptions",
-            "descriptions",
-            params.descriptions,
-            self.notecontrast_8k,
-        )
+        params, seed = self.params, self.params.pretraining_seed
+        has = {"histories": self.has_codes or bool(params.data.histories), "notes": self.has_notes}
+        for name, (notebook, section, examples, inputs) in _PRETRAINING.items():
+            schedule = getattr(params, section)
+            settings, training = schedule.settings(), Training(schedule, examples, params.max_length(name))
+            settings |= {"backbone": params.backbone.settings()} if examples == "notes" else {}
+            needs = [self.pretrained.get(each) or getattr(self, each) for each in inputs.split()]
+            self.pretrained[name] = self.stage(name, notebook, settings, *needs, seed=seed, training=training)
+            self._planned += [self.pretrained[name]] * has.get(examples, bool(self.tasks))
+        self.code_encoder, self.notelm_4k, *contrastive = self.pretrained.values()
+        self.notecontrast_4k, self.notecontrast_8k, self.notecontrast_8k_icd = contrastive
 
     def _plan_scorers(self) -> None:
         """Plan the stages that leave dev and test scores, in the order of the tables' rows."""
-        seeds = self.params.seeds
-        for each in (each for seed in seeds for each in self.finetunings(seed)):
+        seeds = [SeedPlan(self, seed) for seed in self.params.seeds]
+        for each in (each for seed in seeds for each in seed.finetunings):
             if each.search and each.searches:
                 self._planned += [*(trial.stage for trial in each.search.trials), each.search.stage]
             self._planned.append(each.stage)
-        self._planned += [stage for seed in seeds for stage in self.blends(seed)]
-        self._planned += [stage for seed in seeds for stage in self.label_attention(seed).values()]
+        self._planned += [stage for seed in seeds for stage in seed.blends]
+        self._planned += [stage for seed in seeds for stage in seed.label_attention.values()]
         self._planned += [stage for task in self.tasks for stage in self.tfidf(task)]
 
     def _plan_outputs(self) -> None:
-        params, retriever, has_pairs = self.params, self.retriever, bool(self.tasks)
+        params, retriever, seed = self.params, self.retriever, self.params.pretraining_seed
         shown = {"layout": _RESULTS_LAYOUT, "data": self.data_name, "parsing": params.task.parsing}
         scored = [stage for stage in self._planned if stage.task] + list(retriever.ablations.values())
-        self.results = self._plan(has_pairs, "results", "08_results", shown, self.audit, *scored)
-        self.rankings = self._plan(
-            retriever.is_planned, f"{OPEN}/rankings", "08_results", {}, *self.scorers(OPEN)
-        )
+        self.results = self.stage("results", "08_results", shown, self.audit, *scored)
+        self.rankings = self.stage(f"{OPEN}/rankings", "08_results", {}, *self.scorers(OPEN))
         drawn = [stage for stage in self.pretrained.values() if stage is not self.notecontrast_4k]
-        self.embeddings = self._plan(
-            has_pairs,
-            "embeddings",
-            "09_embeddings",
-            params.embeddings.settings(),
-            *drawn,
-            seed=params.pretraining_seed,
-        )
-        self.explorer = self._plan(
-            has_pairs, "explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k
-        )
-        self.coder = self._plan(
-            retriever.matches_spans, "coder", "10_code_notes", {}, retriever.matcher, self.results
-        )
+        settings = params.embeddings.settings()
+        self.embeddings = self.stage("embeddings", "09_embeddings", settings, *drawn, seed=seed)
+        self.explorer = self.stage("explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k)
+        self.coder = self.stage("coder", "10_code_notes", {}, retriever.matcher, self.results)
+        self._planned += [self.results, self.embeddings, self.explorer] if self.tasks else []
+        self._planned += [self.rankings] * retriever.is_planned + [self.coder] * retriever.matches_spans
 
     @property
     def data_name(self) -> str:
@@ -168,38 +135,19 @@ class Workbook:
 
     def finetunings(self, seed: int) -> list[Finetuning]:
         """Return one seed's fine-tunings, in an order in which they can run."""
-        if not isinstance(seed, int) or not 0 <= seed < 2**32:
-            raise UserError(f"seed: expected a whole number from 0, got {seed!r}")
-        return finetunings.plan(self, seed)
+        return SeedPlan(self, seed).finetunings
 
     def reported(self, task: str) -> list[Finetuning]:
         """Return the fine-tunings whose scores go into a task's tables, for all seeds."""
-        return [
-            each for seed in self.params.seeds for each in self.finetunings(seed) if each.stage.task == task
-        ]
+        return [one for seed in self.params.seeds for one in self.finetunings(seed) if one.stage.task == task]
 
     def blends(self, seed: int) -> dict[Stage, Finetuning]:
         """Return the stage that adds each re-ranker's scores to the retriever's, with that re-ranker."""
-        return {
-            self.scorer(
-                OPEN, each.model + BLENDED, finetunings.NOTEBOOK, seed, {}, self.candidates, each.stage
-            ): each
-            for each in self.finetunings(seed)
-            if each.task == OPEN
-        }
+        return SeedPlan(self, seed).blends
 
     def label_attention(self, seed: int) -> dict[str, Stage]:
         """Return the label-attention baseline's stage for each task that it runs on."""
-        params = self.params
-        stages: dict[str, Stage] = {}
-        for task in (task for task in self.tasks if task in params.label_attention.tasks):
-            settings = params.label_attention.settings("tasks") | {"backbone": params.backbone.settings()}
-            settings |= {"candidates": params.retriever.candidates} if task == OPEN else {}
-            stages[task] = self.scorer(
-                task, LABEL_ATTENTION, finetunings.NOTEBOOK, seed, settings, self.tokens
-            )
-            stages[task].training = Training(params.label_attention, "segments")
-        return stages
+        return SeedPlan(self, seed).label_attention
 
     def tfidf(self, task: str) -> list[Stage]:
         """Return the TF-IDF baseline's stage for each seed. On full it runs only beside the span matcher."""
@@ -216,17 +164,12 @@ class Workbook:
         return Stage(name, notebook, path, settings, needs, log=self.progress_log, compute=compute, **about)
 
     def scorer(
-        self, task: str, model: str, notebook: str, seed: int, settings: dict, *needs: Stage, **about: Any
+        self, on: str, model: str, notebook: str, seed: int, settings: dict, *needs: Stage, **about: Any
     ) -> Stage:
         """Describe a stage that leaves one model's dev and test scores on a task, under one seed."""
-        name, folder = model if task == "top50" else f"{task}/{model}", f"{task}/{model}/seed_{seed}"
-        needs = (self.data, self._labels[task], *needs)
-        return self.stage(name, notebook, settings, *needs, folder=folder, seed=seed, task=task, **about)
-
-    def _plan(self, when: bool, *arguments: Any, **about: Any) -> Stage:
-        stage = self.stage(*arguments, **about)
-        self._planned += [stage] * when
-        return stage
+        name, folder = model if on == "top50" else f"{on}/{model}", f"{on}/{model}/seed_{seed}"
+        needs, about = (self.data, self._labels[on], *needs), {"task": on} | about
+        return self.stage(name, notebook, settings, *needs, folder=folder, seed=seed, **about)
 
     def _labels_stage(self, task: str) -> Stage:
         """Describe the stage that chooses a task's labels, and checks that their prompt can be built."""

@@ -1,12 +1,16 @@
 """What is fine-tuned: each model on each task, and the grid that may choose its rate and decay."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from nclib.errors import UserError
+from nclib.evaluation import LABEL_ATTENTION
 from nclib.params import OPEN, Finetune
 from nclib.stages import Stage, Training
 
@@ -62,12 +66,9 @@ class Search:
         self.stage.finish(**chosen)
 
     def table(self) -> pd.DataFrame:
-        rows = [
-            {key: getattr(trial.schedule, key) for key in SEARCHED}
-            | {"dev_auc": trial.stage.facts["dev_auc"], "chosen": trial is self.best}
-            for trial in self.trials
-        ]
-        return pd.DataFrame(rows)
+        rows = pd.DataFrame(trial.schedule.model_dump(include=set(SEARCHED)) for trial in self.trials)
+        aucs = [trial.stage.facts["dev_auc"] for trial in self.trials]
+        return rows.assign(dev_auc=aucs, chosen=rows.index == self.trials.index(self.best))
 
 
 def grid_points(schedule: Finetune) -> list[Finetune]:
@@ -78,74 +79,75 @@ def grid_points(schedule: Finetune) -> list[Finetune]:
     return [schedule.model_copy(update=dict(zip(SEARCHED, point, strict=True))) for point in product(*axes)]
 
 
-def plan(workbook: "Workbook", seed: int) -> list[Finetuning]:
-    """Return one seed's fine-tunings, in an order in which they can run."""
-    params, tasks = workbook.params, workbook.tasks
-    planned: list[Finetuning] = []
-    plain, span, rare = params.finetune, params.span_finetune, params.rare_finetune
+class SeedPlan:
+    """The stages of one seed's job, in an order in which they can run."""
 
-    def add(task: str, schedule: Finetune, models: list, **options: bool) -> None:
-        planned.extend(_finetuning(workbook, task, model, seed, schedule, **options) for model in models)
+    def __init__(self, workbook: "Workbook", seed: int) -> None:
+        if not isinstance(seed, int) or not 0 <= seed < 2**32:
+            raise UserError(f"seed: expected a whole number from 0, got {seed!r}")
+        self._workbook, self._params, self._seed = workbook, workbook.params, seed
+        self.finetunings = list(self._finetunings(workbook.tasks))
+        self.blends: dict[Stage, Finetuning] = {}
+        for each in (each for each in self.finetunings if each.task == OPEN):
+            self.blends[self._scorer(OPEN, each.model + BLENDED, {}, workbook.candidates, each.stage)] = each
+        attended = [task for task in workbook.tasks if task in self._params.label_attention.tasks]
+        self.label_attention = {task: self._label_attention(task) for task in attended}
 
-    if "top50" in tasks:
-        add("top50", plain, plain.models)
-        for model, trained in product(span.models, (False, True)):
-            add("top50", span, [model], trained=trained)
-    if "rare50" in tasks:
-        lacking = [model for model in rare.from_top50 if "top50" not in tasks or model not in plain.models]
-        add("top50", plain, lacking, reported=False)
-        add("rare50", rare, rare.models)
-        add("rare50", rare, rare.from_top50, from_top50=True)
-    if OPEN in tasks:
-        add(OPEN, params.rerank, params.rerank.models)
-    return planned
+    def _finetunings(self, tasks: list[str]) -> Iterator[Finetuning]:
+        params = self._params
+        plain, span, rare = params.finetune, params.span_finetune, params.rare_finetune
+        if "top50" in tasks:
+            yield from (self._one("top50", model, plain) for model in plain.models)
+            for model, trained in product(span.models, (False, True)):
+                yield self._one("top50", model, span, trained)
+        if "rare50" in tasks:
+            starts = (self._one("top50", model, plain) for model in rare.from_top50)
+            yield from (each for each in starts if not each.reported)
+            yield from (self._one("rare50", model, rare) for model in rare.models)
+            yield from (self._one("rare50", model, rare, from_top50=True) for model in rare.from_top50)
+        if OPEN in tasks:
+            yield from (self._one(OPEN, model, params.rerank) for model in params.rerank.models)
 
+    def _one(
+        self, task: str, model: str, schedule: Finetune, trained: bool = True, from_top50: bool = False
+    ) -> Finetuning:
+        workbook, window = self._workbook, getattr(schedule, "window", None)
+        reported = task in workbook.tasks and (task != "top50" or model in schedule.models)
+        name = model + f"_{schedule.head}" * (schedule.head != "linear") + "_span" * bool(window)
+        name += "_untrained" * (not trained) + "_from_top50" * from_top50
+        needs = [workbook.pretrained[model], *[workbook.candidates] * (task == OPEN)]  # its start comes first
+        needs = [self._one("top50", model, self._params.finetune).stage] if from_top50 else needs
+        settings, search = _settings(schedule) if trained else {"window": window}, None
+        training = Training(schedule, "prompts", self._params.max_length(model)) if trained else None
+        if training and grid_points(schedule):
+            first, settings = self._params.seeds[0], _settings(schedule, *SEARCHED)
+            if self._seed == first:  # it keeps its best trial, and trains nothing more
+                search = self._search(task, name, needs, training)
+                needs, settings, training = needs + [trial.stage for trial in search.trials], {}, None
+            else:
+                search = SeedPlan(workbook, first)._one(task, model, schedule, True, from_top50).search
+            needs += [search.stage] if search else []
+        stage = self._scorer(task, name, settings, *needs, training=training, task=task if reported else None)
+        return Finetuning(task, stage, needs[0], schedule, window, trained, search, reported, model)
 
-def _finetuning(
-    workbook: "Workbook",
-    task: str,
-    model: str,
-    seed: int,
-    schedule: Finetune,
-    trained: bool = True,
-    from_top50: bool = False,
-    reported: bool = True,
-) -> Finetuning:
-    params, window = workbook.params, getattr(schedule, "window", None)
-    name = model + f"_{schedule.head}" * (schedule.head != "linear") + "_span" * bool(window)
-    name += "_untrained" * (not trained) + "_from_top50" * from_top50
-    training = Training(schedule, "prompts", params.max_length(model)) if trained else None
+    def _search(self, task: str, model: str, needs: list[Stage], training: Training) -> Search:
+        stage, folder, trials = partial(self._workbook.stage, seed=self._seed), f"{task}/{model}/grid", []
+        inputs = self._workbook.data, self._workbook.labels[task], *needs
+        for point in grid_points(training.schedule):
+            name = f"{folder}/lr_{point.learning_rate}_wd_{point.weight_decay}"
+            training = replace(training, schedule=point)
+            trial = stage(name, NOTEBOOK, _settings(point), *inputs, training=training)
+            trials.append(Finetuning(task, trial, needs[0], point, getattr(point, "window", None)))
+        return Search(stage(f"{folder}/chosen", NOTEBOOK, {}, *(t.stage for t in trials)), tuple(trials))
 
-    def inputs(seed: int) -> list[Stage]:
-        """Return the stages that it reads, with the checkpoint to start from first."""
-        if from_top50:
-            return [_finetuning(workbook, "top50", model, seed, params.finetune).stage]
-        return [workbook.pretrained[model], *([workbook.candidates] if task == OPEN else [])]
+    def _label_attention(self, task: str) -> Stage:
+        params, training = self._params, Training(self._params.label_attention, "segments")
+        settings = params.label_attention.settings("tasks") | {"backbone": params.backbone.settings()}
+        settings |= {"candidates": params.retriever.candidates} if task == OPEN else {}
+        return self._scorer(task, LABEL_ATTENTION, settings, self._workbook.tokens, training=training)
 
-    needs, settings, search = inputs(seed), _settings(schedule) if trained else {"window": window}, None
-    if training and grid_points(schedule):
-        search = _search(workbook, task, name, schedule, inputs(params.seeds[0]), training)
-        needs, settings = [*needs, search.stage], _settings(schedule, *SEARCHED)
-        if seed == search.stage.seed:  # it keeps its best trial, and trains nothing more
-            needs, settings, training = needs + [trial.stage for trial in search.trials], {}, None
-    stage = workbook.scorer(task, name, NOTEBOOK, seed, settings, *needs, training=training)
-    stage.task = task if reported else None
-    return Finetuning(task, stage, needs[0], schedule, window, trained, search, reported, model)
-
-
-def _search(
-    workbook: "Workbook", task: str, model: str, schedule: Finetune, needs: list[Stage], training: Training
-) -> Search:
-    """Plan a grid. Its stages have the first seed, and so belong to that seed's job alone."""
-    folder, seed, trials = f"{task}/{model}/grid", workbook.params.seeds[0], []
-    inputs = workbook.data, workbook.labels[task], *needs
-    for point in grid_points(schedule):
-        name = f"{folder}/lr_{point.learning_rate}_wd_{point.weight_decay}"
-        about = replace(training, schedule=point)
-        stage = workbook.stage(name, NOTEBOOK, _settings(point), *inputs, seed=seed, training=about)
-        trials.append(Finetuning(task, stage, needs[0], point, getattr(point, "window", None)))
-    choice = workbook.stage(f"{folder}/chosen", NOTEBOOK, {}, *(trial.stage for trial in trials), seed=seed)
-    return Search(choice, tuple(trials))
+    def _scorer(self, on: str, model: str, settings: dict, *needs: Stage, **about: Any) -> Stage:
+        return self._workbook.scorer(on, model, NOTEBOOK, self._seed, settings, *needs, **about)
 
 
 def _settings(schedule: Finetune, *left_out: str) -> dict:

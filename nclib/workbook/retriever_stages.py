@@ -1,6 +1,7 @@
 """The stages that give the task full its candidates: from the span matcher, from ridge, or from a file."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -19,11 +20,8 @@ NOTEBOOK = "06_retriever"
 
 class RetrieverStages:
     def __init__(self, workbook: "Workbook", labels: Stage) -> None:
-        self._workbook, self._inputs, params = (
-            workbook,
-            (workbook.data, workbook.tokens, labels),
-            workbook.params,
-        )
+        self._workbook, self._params = workbook, workbook.params
+        self._inputs, params = (workbook.data, workbook.tokens, labels), workbook.params
         self.is_planned, retriever = OPEN in workbook.tasks, params.retriever
         self.matches_spans = self.is_planned and retriever.method == "spans" and not retriever.candidates_path
         ranking = retriever.model_dump(include={"candidates", "denied"})
@@ -32,18 +30,7 @@ class RetrieverStages:
             name: self._matcher(f"ablations/{name}", params.ablation(name), **ranking)
             for name in (params.ablations if self.matches_spans else ())
         }
-        if self.matches_spans:
-            self.candidates = self._stage(RETRIEVER, ranking, self.matcher)
-        elif self.is_planned and retriever.candidates_path:
-            self.candidates = self._stage(RETRIEVER, {"candidates": retriever.candidates})
-            self.candidates.notebook = "01_data"  # so that what is wrong with the file shows before training
-            files = set(map(archive.holder, candidates.find(retriever.candidates_path)))
-            self.candidates.source_digest = digest(files)
-        else:
-            self.candidates = self._stage(
-                RETRIEVER, retriever.model_dump(include={"candidates", "terms", "folds"})
-            )
-        self.candidates.task = OPEN
+        self.candidates = self._candidates(ranking, retriever.candidates_path if self.is_planned else None)
 
     def stages(self) -> list[Stage]:
         if self.matches_spans:
@@ -52,25 +39,30 @@ class RetrieverStages:
 
     def ablation(self) -> pd.DataFrame:
         """Return dev's scores, a row for each change to the ranking and then for each of `ablations`."""
-        rows, params = (
-            pd.read_csv(self.candidates.require() / "ablation.csv", index_col="change"),
-            self._workbook.params,
-        )
+        rows = pd.read_csv(self.candidates.require() / "ablation.csv", index_col="change")
         for name, stage in self.ablations.items():
-            changes = params.ablation(name).model_dump(include=set(params.ablations[name]))
+            changes = self._params.ablation(name).model_dump(include=set(self._params.ablations[name]))
             title = ", ".join(f"matching.{key}: {json.dumps(value)}" for key, value in changes.items())
             rows.loc[title.replace('"', "") or name] = pd.Series(stage.facts["dev"])
         return rows
 
-    def _stage(self, name: str, settings: dict, *needs: Stage, **about: Any) -> Stage:
-        seed = self._workbook.params.pretraining_seed
-        return self._workbook.stage(
-            f"{OPEN}/{name}", NOTEBOOK, settings, *self._inputs, *needs, seed=seed, **about
-        )
+    def _stage(self, name: str, settings: dict, *needs: Stage, job: str = NOTEBOOK, **about: Any) -> Stage:
+        about["seed"] = self._params.pretraining_seed
+        return self._workbook.stage(f"{OPEN}/{name}", job, settings, *self._inputs, *needs, **about)
+
+    def _candidates(self, ranking: dict, path: Path | None) -> Stage:
+        if self.matches_spans:
+            return self._stage(RETRIEVER, ranking, self.matcher, task=OPEN)
+        settings = self._params.retriever.model_dump(include={"candidates"})
+        if path:  # it is read in 01_data, so that what is wrong with it shows before any training
+            source = digest(set(map(archive.holder, candidates.find(path))))
+            return self._stage(RETRIEVER, settings, job="01_data", task=OPEN, source_digest=source)
+        settings |= self._params.retriever.model_dump(include={"terms", "folds"})
+        return self._stage(RETRIEVER, settings, task=OPEN)
 
     def _matcher(self, name: str, matching: Matching, **more: Any) -> Stage:
         settings, training = matching.settings() | more, Training(matching, "spans")
         if matching.start == "backbone":
-            settings["backbone"] = self._workbook.params.backbone.settings()
+            settings["backbone"] = self._params.backbone.settings()
             return self._stage(name, settings, training=training)
         return self._stage(name, settings, self._workbook.pretrained[matching.start], training=training)

@@ -62,12 +62,10 @@ def find(kind: str) -> type[Head]:
     return [each for each in classes if each.__module__ == module.__name__][-1]
 
 
-def build(
-    name: str, encoder: NoteEncoder, descriptions: Sequence[str], span_window: int | None = None
-) -> Any:
+def build(name: str, encoder: NoteEncoder, descriptions: Sequence[str], window: int | None = None) -> Any:
     """Return an untrained head for these labels, by the name that `finetune.head` gives it."""
     from nclib.models.heads.prompt import PROMPT_HEADS, PromptHead
 
     if name in PROMPT_HEADS:
-        return PromptHead(encoder, descriptions, name, span_window)
+        return PromptHead(encoder, descriptions, name, window)
     return find(name)(encoder, list(descriptions))

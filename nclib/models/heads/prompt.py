@@ -27,9 +27,7 @@ def short_names(descriptions: Sequence[str]) -> list[str]:
     return [name if uses[name] == 1 else whole.lower() for name, whole in zip(cut, descriptions, strict=True)]
 
 
-def cloze(
-    names: Sequence[list[int]], mask_id: int, separator: Sequence[int] = ()
-) -> tuple[list[int], list[int]]:
+def cloze(names: Sequence[list[int]], mask_id: int, separator: Sequence[int] = ()) -> tuple[list, list]:
     """Return the token ids of `name MASK separator name MASK ...`, and each mask's place counted from CLS."""
     ids: list[int] = []
     slots: list[int] = []
