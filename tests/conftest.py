@@ -1,5 +1,6 @@
 import gc
 import os
+from pathlib import Path
 from unittest.mock import patch
 
 import nbformat
@@ -82,6 +83,12 @@ def run_in_process(profile, out, *settings, until="99"):
         if job.notebook[:2] <= until and not all(stage.done for stage in job.stages):
             run_cells(job.notebook, params_path=out / "params.yaml", seed=job.seed)
     return workbook
+
+
+def with_test_helpers():
+    """The environment for a subprocess that imports this file and its neighbours."""
+    folders = [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
 def brief_calibrator():

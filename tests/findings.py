@@ -1,12 +1,12 @@
-"""Made-up notes with three findings, and the matcher's objective on them."""
+"""Made-up notes with three findings, and the span matcher's objective on them."""
 
 import numpy as np
 from conftest import tiny_notes
 from scipy.sparse import csr_array
 
 from nclib import params
-from nclib.coder import matching as objectives
 from nclib.coder.index import Index
+from nclib.coder.matching import SpanMatching, mine
 from nclib.models.heads.matcher import SpanMatcher
 
 FINDINGS = {"icd10cm:R50.9": "fever", "icd10cm:I10": "tense vessels", "icd10cm:R31.9": "red water"}
@@ -18,7 +18,7 @@ def findings(count):
     gold[~gold.any(1), 0] = True
     words = np.array(list(FINDINGS.values()))
     return [
-        f"Seen on day {n} at home. There is {' and '.join(words[own])}." for n, own in enumerate(gold)
+        f"Seen on day {n} at home. There is {' and '.join(words[row])}." for n, row in enumerate(gold)
     ], gold
 
 
@@ -27,5 +27,5 @@ def matching(catalogue, count=6, budget=1000, extra=()):
     texts, gold = findings(count)
     texts, gold = [*texts, *extra], np.vstack([gold, gold[: len(extra)]])
     model = SpanMatcher(tiny_notes())
-    mined = objectives.mine(Index.build(model, catalogue), texts, csr_array(gold))
-    return objectives.SpanMatching(model, catalogue, texts, mined, params.Matching(hard_negatives=3), budget)
+    mined = mine(Index.build(model, catalogue), texts, csr_array(gold))
+    return SpanMatching(model, catalogue, texts, mined, params.Matching(hard_negatives=3), budget)

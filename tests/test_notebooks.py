@@ -135,7 +135,7 @@ def test_the_saved_scores_are_those_of_the_saved_checkpoint(smoke, name):
     assert checkpoints.read_record(folder, name)["labels"] == list(saved.columns)
 
 
-def test_the_saved_ranking_is_the_saved_rerankers_on_the_first_stages_candidates(smoke):
+def test_the_saved_ranking_is_the_saved_rerankers_on_the_retrievers_candidates(smoke):
     out, _ = smoke
     folder = out / "full" / MODELS[-1] / "seed_7"
     ours, first = (

@@ -84,7 +84,7 @@ def test_no_history_of_diabetes_does_not_put_diabetes_at_the_top(coder, rest):
     )
 
 
-def test_a_denial_does_not_cancel_a_mention_elsewhere(coder):
+def test_a_negation_does_not_cancel_a_mention_elsewhere(coder):
     [best] = coder.code(text := "On Monday there was no fever. On Friday she had a fever.", top=1)
     assert best.code == "R50.9" and best.evidence[0].start > text.index("Friday")
 
@@ -108,16 +108,17 @@ def test_a_moved_coder_answers_as_the_original_and_holds_no_pickle(coder, folder
 
 
 def test_a_kept_reranker_is_saved_and_reads_to_the_end_of_the_note(coder, tmp_path):
-    mix = {"first": 1.0, "reranker": 2.0, "bias": 0.5}
-    settings = replace(coder.settings, reranker="notelm_4k", reranked=4, mix=mix)
-    mixed = replace(coder, settings=settings, reranker=Reranker(tiny_notes(96), "linear", slots=2).eval())
-    mixed.save(tmp_path)
-    assert NoteCoder.load(tmp_path).code(NOTE, 6) == mixed.code(NOTE, 6) != coder.code(NOTE, 6)
-    model, names = mixed.reranker, ["Fever", "Cough", "Rash"]
+    blend = {"first": 1.0, "reranker": 2.0, "bias": 0.5}
+    settings = replace(coder.settings, reranker="notelm_4k", reranked=4, mix=blend)
+    blended = replace(coder, settings=settings, reranker=Reranker(tiny_notes(96), "linear", slots=2).eval())
+    blended.save(tmp_path)
+    assert NoteCoder.load(tmp_path).code(NOTE, 6) == blended.code(NOTE, 6) != coder.code(NOTE, 6)
+    model, names = blended.reranker, ["Fever", "Cough", "Rash"]
     model.linear.weight.data *= 100
-    words = list(range(60, 460))
+    token_ids = list(range(60, 460))
     np.testing.assert_allclose(
-        model.score_whole_note(words[:20], names), model(model.encoder.frame(words[:20]), names).detach()
+        model.score_whole_note(token_ids[:20], names),
+        model(model.encoder.frame(token_ids[:20]), names).detach(),
     )
     endings = [model.score_whole_note([60] * 390 + [word] * 60, names) for word in range(70, 80)]
     assert len(np.unique(endings, axis=0)) > 1
@@ -185,7 +186,7 @@ def test_highlighting_keeps_the_note_as_text_where_evidence_overlaps():
     assert not any(tag in html for tag in ("<i>", "<script>", "<b>a"))
 
 
-def test_a_shortlist_of_nothing_but_denied_codes_gets_others_before_them(coder, monkeypatch):
+def test_a_shortlist_of_nothing_but_negated_codes_gets_others_before_them(coder, monkeypatch):
     monkeypatch.setattr("nclib.coder.signals.SHORTLIST", 3)
     short = replace(coder, settings=replace(coder.settings, candidates=3))
     assert short.code("Diabetes.", top=1)[0].code.startswith("E11")

@@ -1,4 +1,4 @@
-"""Span matching: reading, the catalogue, the search, the objective and the calibrator."""
+"""The retriever: reading, the catalogue, the search, the objective and the calibrator."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from conftest import brief_calibrator, gradients, run_in_process, schedule, tiny
 from findings import FINDINGS, findings, matching
 from hypothesis import given
 from hypothesis import strategies as st
-from nclib.retriever import index as index_module
 from scipy.sparse import csr_array
 from scipy.special import expit
 
@@ -76,9 +75,9 @@ def test_a_sentence_of_any_length_has_each_word_in_a_span_with_its_own_tokens():
         ("Known nodule", []),
     ],
 )
-def test_what_a_sentence_denies(sentence, expected):
-    denied = [sentence[start:end].strip(" .") for start, end in negation.negated(sentence)]
-    assert list(filter(None, denied)) == expected
+def test_what_a_sentence_negates(sentence, expected):
+    negated = [sentence[start:end].strip(" .") for start, end in negation.negated(sentence)]
+    assert list(filter(None, negated)) == expected
 
 
 def test_the_catalogue_has_every_code_and_begins_with_the_training_ones():
@@ -104,10 +103,11 @@ def test_packed_spans_equal_the_mean_of_their_tokens_in_a_passage_read_alone():
 
 
 def test_the_search_in_blocks_equals_every_name_against_every_span(monkeypatch):
-    monkeypatch.setattr(index_module, "_COSINES_AT_ONCE", 20)
-    monkeypatch.setattr(index_module, "_SPANS_AT_ONCE", 4)
+    monkeypatch.setattr("nclib.coder.index._COSINES_AT_ONCE", 20)
+    monkeypatch.setattr("nclib.coder.index._SPANS_AT_ONCE", 4)
     index = Index.build(SpanMatcher(ENCODER), NEAR)
-    spans = index.matcher.embed_spans(reading.read("Gross hematuria, and a drug fever since May.", ENCODER))
+    note = reading.read("Gross hematuria, and a drug fever since May.", ENCODER)
+    spans = index.matcher.embed(reading.spans([note]))
     every = (index.vectors @ spans.T).numpy()
     logits = index.logits(np.array([every[NEAR.names_of(code)].max() for code in range(len(NEAR))]))
     assert index.search(spans, 6).codes.tolist() == np.argsort(-logits, kind="stable")[:6].tolist()
@@ -135,8 +135,8 @@ def test_training_finds_codes_by_words_that_are_not_their_names():
 
     def dev_map():
         retriever = Retriever(Index.build(objective.model, NEAR), task, params.Retriever(), seed=0)
-        unmixed = retriever.rank(retriever.shortlists(texts[24:]), calibration.Calibrator())
-        return unmixed.average_precisions(task.positives["dev"]).mean()
+        uncalibrated = retriever.rank(retriever.shortlists(texts[24:]), calibration.Calibrator())
+        return uncalibrated.average_precisions(task.positives["dev"]).mean()
 
     before = dev_map()
     fit(objective, schedule(60, 6), seed=0)
@@ -151,7 +151,7 @@ def noisy_signals(notes=60, depth=100):
     return signals, rng.random(chances.shape) < chances, chances
 
 
-def test_the_mixer_is_calibrated_though_it_skips_easy_codes_and_ignores_what_it_is_told_to():
+def test_the_calibrator_is_calibrated_though_it_skips_easy_codes_and_ignores_what_it_is_told_to():
     signals, hits, chances = noisy_signals()
     said = expit(calibration.fit(signals, hits, seed=0).logits(signals))
     assert said.mean() == pytest.approx(hits.mean(), abs=0.02) and np.abs(said - chances).mean() < 0.1
@@ -159,7 +159,7 @@ def test_the_mixer_is_calibrated_though_it_skips_easy_codes_and_ignores_what_it_
     assert np.abs(expit(blind.logits(signals)) - chances).mean() > 0.15
 
 
-def test_no_dev_note_is_scored_by_a_mixer_that_saw_its_codes():
+def test_no_dev_note_is_scored_by_a_calibrator_that_saw_its_codes():
     signals, hits, _ = noisy_signals(notes=8)
     folds, flipped = np.arange(8) % 2, hits.copy()
     flipped[0] = ~flipped[0]
@@ -167,7 +167,7 @@ def test_no_dev_note_is_scored_by_a_mixer_that_saw_its_codes():
     assert [np.array_equal(a, b) for a, b in zip(ours, theirs, strict=True)] == (folds == 0).tolist()
 
 
-def test_denied_codes_keep_their_order_behind_the_first_few():
+def test_negated_codes_keep_their_order_behind_the_first_few():
     logits, signals = np.arange(12, 0, -1, np.float32) - 6, np.zeros((12, len(COLUMNS)))
     signals[:2, IS_NEGATED] = 1
     demoted = calibration.demoted(logits, signals)
@@ -176,7 +176,7 @@ def test_denied_codes_keep_their_order_behind_the_first_few():
 
 
 @brief_calibrator()
-def test_an_untrained_matcher_ranks_too_and_an_ablation_differs_only_by_what_it_changes(tmp_path):
+def test_an_untrained_span_matcher_ranks_too_and_an_ablation_differs_only_by_what_it_changes(tmp_path):
     ablations = "ablations={same: {steps: 0}, trained: {steps: 2, learning_rate: 0.01}}"
     settings = "tasks=full", "matching.start=backbone", "matching.steps=0", ablations
     book = run_in_process("smoke", tmp_path, *settings, until="06")

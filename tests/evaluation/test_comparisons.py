@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from ranked import task_of
 from sklearn.metrics import f1_score
-from test_reranking import task_of
 
 from nclib.evaluation import comparisons, metrics
 
@@ -26,9 +26,9 @@ def test_a_weighted_resample_scores_as_its_notes_written_out():
 
 
 def test_intervals_are_paired_and_are_of_the_mean_over_seeds():
-    found = [outcome("poor", POOR), outcome("twin", POOR), outcome("mixed", GOOD), outcome("mixed", POOR, 1)]
+    found = [outcome("poor", POOR), outcome("copy", POOR), outcome("mixed", GOOD), outcome("mixed", POOR, 1)]
     rows = comparisons.differences(TASK, found, seed=0).set_index(["model", "against", "metric"]).sort_index()
-    assert not rows.loc["twin", "poor"][["difference", "low", "high"]].any(axis=None)
+    assert not rows.loc["copy", "poor"][["difference", "low", "high"]].any(axis=None)
     for metric, row in rows.loc["mixed", "poor"].iterrows():
         good, poor = (metrics.evaluate(GOLD, scores, 1.5)[metric] for scores in (GOOD, POOR))
         assert 0 < row["low"] < row["difference"] < row["high"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import CODES, random_note, tiny_codes, tiny_dual, tiny_notes
+from conftest import CODES, random_note, tiny_codes, tiny_dual, tiny_notes, with_test_helpers
 from safetensors.torch import load_file, save_file
 
 from nclib.errors import UserError
@@ -50,7 +50,12 @@ def test_pitfall_24_every_kind_of_model_is_the_same_in_a_new_process(tmp_path):
             parameter.data += 0.05 * torch.randn_like(parameter)
         checkpoints.save(model, tmp_path / name, name)
     script = "import sys, test_checkpoints; test_checkpoints.save_outputs(sys.argv[1])"
-    subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parent, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script, tmp_path],
+        cwd=Path(__file__).parent,
+        env=with_test_helpers(),
+        check=True,
+    )
     expected = {name: outputs(model) for name, model in models.items()}
     torch.testing.assert_close(load_file(tmp_path / "outputs"), expected)
 

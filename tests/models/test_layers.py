@@ -28,12 +28,12 @@ def objectives(token_budget=1500, dropout=0.0):
     dual, notes, codes = tiny_dual(max_length=1024, dropout=dropout), tiny_notes(1024), tiny_codes()
     texts = [random_note(notes, length, length) for length in (900, 12, 750, 40)]
     code_sets = [codes.vocabulary.encounter(CODES[:count]) for count in (3, 4, 5, 9)]
-    coder = PromptHead(tiny_notes(1024), ["Fever", "Cough"], "linear")
+    head = PromptHead(tiny_notes(1024), ["Fever", "Cough"], "linear")
     return {
         "codes": MaskedLM(codes, code_sets, 0.2, token_budget),
         "notes": MaskedLM(notes, texts, 0.2, token_budget),
         "pairs": Contrastive(dual, texts, code_sets, 4, token_budget, 0.2),
-        "prompts": MultiLabel(coder, texts, np.eye(4, 2, dtype=bool), token_budget),
+        "prompts": MultiLabel(head, texts, np.eye(4, 2, dtype=bool), token_budget),
     }
 
 
@@ -78,15 +78,15 @@ def test_dropout_drops_each_element_alone_and_keeps_the_mean(rate):
 @given(rows=st.sampled_from([1, 255, 256, 257, 600]), frozen=st.sampled_from([None, 0, 1]))
 def test_the_vocabulary_loss_is_cross_entropy(rows, frozen):
     torch.manual_seed(0)
-    states, decoder, answers = torch.randn(rows, 8), torch.nn.Linear(8, 37), torch.randint(37, (rows,))
+    states, decoder, labels = torch.randn(rows, 8), torch.nn.Linear(8, 37), torch.randint(37, (rows,))
     learning = [
         one.requires_grad_(place != frozen)
         for place, one in enumerate([states, decoder.weight, decoder.bias])
     ]
     learning = [one for one in learning if one.requires_grad]
     losses = (
-        vocabulary_loss.cross_entropy(states, decoder, answers),
-        F.cross_entropy(decoder(states), answers, reduction="sum"),
+        vocabulary_loss.cross_entropy(states, decoder, labels),
+        F.cross_entropy(decoder(states), labels, reduction="sum"),
     )
     torch.testing.assert_close(
         *[(loss, torch.autograd.grad(loss / 7, learning)) for loss in losses], atol=1e-5, rtol=1e-4

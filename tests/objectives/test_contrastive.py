@@ -43,13 +43,13 @@ def test_pitfall_20_notes_with_one_code_set_are_not_each_others_negatives(mask_r
 
 def plain_gradients(objective, batch):
     """The paper's loss, written out: one pair at a time, every position's logits, one graph."""
-    model, states, logits, answers = objective.model, [], [], []
+    model, states, logits, labels = objective.model, [], [], []
     model.zero_grad()
     for index in batch.indices:
         text = objective.texts[index]
         if objective.mask_rate:
             masked = masked_lm.mask(text, model.notes, objective.mask_rate, batch.rng(index))
-            text, answers = masked.tokens, [*answers, torch.as_tensor(masked.labels)]
+            text, labels = masked.tokens, [*labels, torch.as_tensor(masked.labels)]
         hidden = model.notes(pack([text]))
         states.append(torch.stack([hidden[0], model.codes(pack([objective.code_sets[index]]))[0]]))
         logits.append(model.notes.vocabulary_logits(hidden))
@@ -57,7 +57,7 @@ def plain_gradients(objective, batch):
     vectors = model.note_projection(texts), model.code_projection(codes)
     loss = contrastive.info_nce(*vectors, model.scale, torch.tensor(False))
     if objective.mask_rate:
-        word_loss = F.cross_entropy(torch.cat(logits), torch.cat(answers))
+        word_loss = F.cross_entropy(torch.cat(logits), torch.cat(labels))
         loss = contrastive.uncertainty_weighted(torch.stack([loss, word_loss]), model.log_variances)
     loss.backward()
     return loss.item(), {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}

@@ -105,7 +105,8 @@ def test_prompt_heads_are_at_chance_only_when_shuffled(head, window, shuffled):
     model = PromptHead(tiny_notes(), NAMES, head, window)
     fit(mentions(model, 600, shuffled, 0), schedule(60 if window else 300, 16), 0)
     # Span matching finds a name with no training at all, so the held-out labels are shuffled too.
-    auc = mentions(model, 300, shuffled, 1).evaluate()["auc"]
+    dev = mentions(model, 300, shuffled, 1)
+    auc = metrics.dev_metrics(dev.targets, dev.predict())["auc"]
     assert math.isclose(auc, 0.5, abs_tol=0.07) if shuffled else auc > 0.9
 
 

@@ -13,20 +13,19 @@ def test_a_fifth_is_chosen_and_split_80_10_10():
     encoder = tiny_notes()
     note = random_note(encoder, 19)
     drawn = [masked_lm.mask(note, encoder, 0.2, np.random.default_rng(seed)) for seed in range(3000)]
-    answers, ids = np.stack([one.labels for one in drawn]), np.stack([one.tokens.ids for one in drawn])
-    chosen = answers != UNMASKED
+    labels, ids = np.stack([one.labels for one in drawn]), np.stack([one.tokens.ids for one in drawn])
+    chosen = labels != UNMASKED
     assert not chosen[:, [0, -1]].any()
-    assert (np.where(chosen, answers, ids) == note.ids).all()
+    assert (np.where(chosen, labels, ids) == note.ids).all()
     assert chosen[:, 1:-1].mean() == pytest.approx(0.2, abs=0.005)
     assert (ids[chosen] == encoder.mask_id).mean() == pytest.approx(0.8, abs=0.015)
-    assert (ids[chosen] == answers[chosen]).mean() == pytest.approx(0.1, abs=0.015)
+    assert (ids[chosen] == labels[chosen]).mean() == pytest.approx(0.1, abs=0.015)
 
 
 def test_a_lone_token_is_always_predicted():
     encoder = tiny_notes()
     assert (
-        masked_lm.mask(random_note(encoder, 3), encoder, 0.01, np.random.default_rng(0)).answers[1]
-        != UNMASKED
+        masked_lm.mask(random_note(encoder, 3), encoder, 0.01, np.random.default_rng(0)).labels[1] != UNMASKED
     )
 
 

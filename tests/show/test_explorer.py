@@ -24,8 +24,8 @@ from nclib.errors import UserError
 from nclib.evaluation import alignment
 from nclib.params import profiles
 from nclib.show import figures
-from nclib.show.explorer import page as pages
 from nclib.show.explorer.live import Live
+from nclib.show.explorer.page import document, fragment
 from nclib.show.explorer.spaces import SIDES, STAGES, Space, Spaces, describe
 from nclib.workbook import Workbook
 
@@ -50,7 +50,7 @@ def loneliest(points):
     return int(np.sort(cdist(points, points))[:, 1].argmax())
 
 
-def test_neighbours_equal_scikit_learns_and_a_twin_never_brings_the_code_itself():
+def test_neighbours_equal_scikit_learns_and_an_equal_vector_never_brings_the_code_itself():
     space = Space(unit_vectors(3000, 0), np.zeros((3000, 2)))
     expected = NearestNeighbors(n_neighbors=5, metric="cosine").fit(space.vectors).kneighbors()[0]
     np.testing.assert_allclose(1 - space.neighbours(np.arange(3000), 5)[1], expected, atol=1e-5)
@@ -74,7 +74,7 @@ def test_no_two_chapters_differ_by_colour_alone():
 
 
 def test_the_page_holds_5000_codes_in_under_20_mb():
-    html = pages.fragment(random_spaces(5200), "title")
+    html = fragment(random_spaces(5200), "title")
     data = json.loads(html.partition('id="explorer-data">')[2].partition("</script>")[0])
     assert len(html.encode()) < 20e6 and len(data["codes"]) == 5000 and "5,000 of 5,200" in data["title"]
     assert np.max(data["stages"][0]["text"]["near"]) < 5000
@@ -122,7 +122,7 @@ def test_the_page_in_chromium(tmp_path):
     spaces = random_spaces(200)
     hostile = loneliest(spaces.spaces["notecontrast_4k", "text"].points)
     spaces.codes.loc[hostile, "description"] = HOSTILE
-    (path := tmp_path / "explorer.html").write_text(pages.document(HOSTILE, pages.fragment(spaces, HOSTILE)))
+    (path := tmp_path / "explorer.html").write_text(document(HOSTILE, fragment(spaces, HOSTILE)))
     with browser.opened(path.as_uri(), own=path.as_uri()) as page:
         explore(page, spaces)
         assert page.inner_text(".nc-focus").endswith(HOSTILE) and page.title() == HOSTILE

@@ -92,7 +92,7 @@ def test_a_baseline_gets_its_best_batch_and_pattern(monkeypatch):
         )
         return rate and dict.fromkeys(["items_per_s", "tokens_per_s", "peak_gib", "tflops"], rate)
 
-    monkeypatch.setattr(trials, "apart", timed)
+    monkeypatch.setattr(trials, "in_subprocess", timed)
     params = profiles.load("smoke", ["compute.device=cpu", "speed.notes=8", "speed.peak_tflops=10"])
     rows = benchmark.Benchmark(params).rows(WORKLOADS["finetune_8k"]).set_index("system")
     assert rows.loc[["paper", "stock"], ["pattern", "batch", "share_of_peak"]].values.tolist() == [
@@ -103,7 +103,7 @@ def test_a_baseline_gets_its_best_batch_and_pattern(monkeypatch):
 
 def test_a_system_that_never_fits_has_an_empty_row_and_costs_the_others_nothing(monkeypatch):
     rates = dict.fromkeys(["items_per_s", "tokens_per_s", "peak_gib", "tflops"], 1)
-    monkeypatch.setattr(trials, "apart", lambda _, trial: None if trial.system == "paper" else rates)
+    monkeypatch.setattr(trials, "in_subprocess", lambda _, trial: None if trial.system == "paper" else rates)
     rows = benchmark.Benchmark(profiles.load("smoke")).rows(WORKLOADS["contrastive_8k"])
     assert summary.ratios(rows).fillna(0).values.tolist() == [[0, 1]]
 
@@ -121,7 +121,7 @@ def test_the_projection_is_table_4_over_the_rates():
 
 
 def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_path, monkeypatch):
-    monkeypatch.setattr(trials, "apart", lambda function, *arguments: function(*arguments))
+    monkeypatch.setattr(trials, "in_subprocess", lambda function, *arguments: function(*arguments))
     for name, workload in WORKLOADS.items():  # short notes, but long enough for BigBird
         monkeypatch.setitem(WORKLOADS, name, replace(workload, max_length=min(768, workload.max_length)))
     speed = f"speed={{size: tiny, notes: 2, seconds: 0, lengths: [512, 800], out: '{tmp_path}'}}"
@@ -146,5 +146,5 @@ def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_p
     ).all(axis=None)
     assert len(pd.read_csv(tmp_path / "lengths.csv")) == 8 and (tmp_path / "lengths.png").exists()
 
-    monkeypatch.setattr(trials, "apart", None)  # a second Run All times nothing
+    monkeypatch.setattr(trials, "in_subprocess", None)  # a second Run All times nothing
     run_cells("11_speed", params_path=tmp_path / "params.yaml")

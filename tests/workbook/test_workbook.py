@@ -155,7 +155,7 @@ def test_the_grid_runs_with_the_first_seed_alone_and_the_others_wait(tmp_path):
     plan = jobs.plan(
         workbook(tmp_path, "tasks=full", "seeds=[3, 1, 2]", GRID, "rerank.grid.weight_decay=0,0.1")
     )
-    trained = {name: sum("steps" in stage.settings for stage in job.stages) for name, job in plan.items()}
+    trained = {name: sum(stage.training is not None for stage in job.stages) for name, job in plan.items()}
     assert [trained[f"07_finetune_seed_{seed}"] for seed in (3, 1, 2)] == [5, 2, 2]  # with label attention
     assert "07_finetune_seed_3" in jobs.needs(plan["07_finetune_seed_1"])
 
@@ -165,7 +165,7 @@ def test_a_wider_grid_with_the_same_winner_trains_only_its_new_points(tmp_path):
         book, ran = workbook(tmp_path, "tasks=full", "seeds=[7, 8]", grid), set()
         search = book.finetunings(7)[0].search
         for stage in (stage for stage in book.stages() if not stage.done):
-            ran |= {stage.title} if "steps" in stage.settings else set()
+            ran |= {stage.title} if stage.training else set()
             if stage.name == search.stage.name:
                 search.choose()
             else:

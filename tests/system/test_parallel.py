@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import CODES, random_note, run_in_process, schedule, tiny_dual, tiny_notes
+from conftest import CODES, random_note, run_in_process, schedule, tiny_dual, tiny_notes, with_test_helpers
 from findings import FINDINGS, matching
 from safetensors.torch import load_file, save_file
-from test_label_attention import objective as attending
+from scipy.sparse import csr_array
 
 from nclib.cli import main
 from nclib.coder.catalogue import Catalogue
 from nclib.errors import UserError
+from nclib.models.heads.label_attention import LabelAttender
 from nclib.models.heads.prompt import PromptHead
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
@@ -50,17 +51,17 @@ def step_results():
         random_note(dual.notes, 9 + index + 40 * (index in first_batch.indices[::2]), index)
         for index in range(7)
     ]
-    code_sets = [
-        dual.codes.vocabulary.encounter([CODES[index % 3]]) for index in range(7)
-    ]  # twins across ranks
-    coder = PromptHead(tiny_notes(), ["Fever", "Cough"], "linear")
+    # Equal code sets, so that there are false negatives across ranks.
+    code_sets = [dual.codes.vocabulary.encounter([CODES[index % 3]]) for index in range(7)]
+    head, targets = PromptHead(tiny_notes(), ["Fever", "Cough"], "linear"), np.eye(7, 2, dtype=bool)
+    attender, token_ids = LabelAttender(tiny_notes(), 2, segment=16), [note.ids[1:-1] for note in notes]
     objectives = {
         "words": MaskedLM(tiny_notes(), notes, 0.2, BUDGET),
         "pairs": Contrastive(dual, notes, code_sets, 7, BUDGET, 0.2),
         "descriptions": Contrastive(tiny_dual(), notes, code_sets, 7, BUDGET),
-        "prompts": MultiLabel(coder, notes, np.eye(7, 2, dtype=bool), BUDGET),
+        "prompts": MultiLabel(head, notes, targets, BUDGET),
         "spans": matching(few_codes(), 7, BUDGET),
-        "labels": attending(BUDGET, 7),
+        "labels": MultiLabel(attender, token_ids, csr_array(targets), BUDGET, sums_labels=True),
     }
     results, plan = {}, schedule(1, 7, accumulate=2)
     for kind, objective in objectives.items():
@@ -74,7 +75,9 @@ def step_results():
 
 def test_pitfall_19_two_processes_have_the_gradients_of_one(tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    subprocess.run([*torchrun, "--nproc-per-node", "2", __file__, tmp_path], check=True)
+    subprocess.run(
+        [*torchrun, "--nproc-per-node", "2", __file__, tmp_path], env=with_test_helpers(), check=True
+    )
     alone, ranks = step_results(), [load_file(tmp_path / str(rank)) for rank in (0, 1)]
     assert len({results.pop("chunks").item() for results in ranks}) == 2 and alone.pop("chunks")
     # The gradients are clipped, so it is their norm before that which would show a factor of two.
@@ -116,7 +119,7 @@ def test_pitfall_31_a_notebook_on_two_ranks_trains_as_on_one(tmp_path):
 
 
 def test_a_batch_too_small_to_share_is_refused(monkeypatch):
-    monkeypatch.setattr(parallel, "ranks", lambda: 8)
+    monkeypatch.setattr(parallel, "world_size", lambda: 8)
     settings = profiles.load("smoke").note_lm
     with pytest.raises(UserError, match=r"note_lm\.batch_size"):
         steps.Steps(MaskedLM(tiny_notes(), [None] * 20, 0.2, 100), None, settings, 0)

@@ -1,15 +1,15 @@
-"""A re-ranker's scores beside the first stage's."""
+"""A re-ranker's scores beside the retriever's."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from ranked import CANDIDATES, GOLD, task_of
 from scipy.sparse import csr_array
-from test_reranking import CANDIDATES, GOLD, task_of
 
 from nclib.coder import blending
-from nclib.evaluation import metrics, results
+from nclib.evaluation import results
 from nclib.evaluation.rankings import Ranking
 
 RNG = np.random.default_rng(0)
@@ -21,25 +21,14 @@ def ranking(signal):
     return Ranking.of_best(pd.Index(map(str, range(30))), scores.astype(np.float32), 30)
 
 
-def test_a_reranker_is_kept_if_it_helps_and_else_the_ranking_is_the_first_stages():
+def test_a_reranker_is_kept_if_it_helps_and_else_the_ranking_is_the_retrievers():
     first, positives = ranking(1.5), csr_array(TRUTH)
-    answers = blending.reranker_logits(first, helper := ranking(1.5), depth=None)
-    mix, gain = blending.fit(first, answers, positives)
-    maps = [one.average_precisions(positives).mean() for one in (first, helper, mix.rerank(first, answers))]
+    logits = blending.reranker_logits(first, helper := ranking(1.5), depth=None)
+    blend, gain = blending.fit(first, logits, positives)
+    maps = [one.average_precisions(positives).mean() for one in (first, helper, blend.rerank(first, logits))]
     assert maps[2] - maps[0] == pytest.approx(gain["dev_map_gain"]) and maps[2] > max(maps[:2]) + 0.05
     for useless in (ranking(0).scores_of(first), ranking(-2).scores_of(first)):
-        assert blending.fit(first, useless, positives)[0].ranking(first, useless) is first
-
-
-def test_average_precisions_equal_those_of_the_metrics():
-    expected = metrics.average_precisions(metrics.gold_ranks(*CANDIDATES.matrices(GOLD)))
-    np.testing.assert_allclose(CANDIDATES.average_precisions(GOLD), expected)
-
-
-def test_ties_do_not_go_to_the_tasks_own_labels():
-    tied = replace(CANDIDATES, scores=np.where(CANDIDATES.places < 0, -np.inf, 1).astype(np.float32))
-    ranks = [metrics.gold_ranks(*one.matrices(GOLD))[0].tolist() for one in (tied, tied.untied())]
-    assert ranks == [[1], [2]]
+        assert blending.fit(first, useless, positives)[0].rerank(first, useless) is first
 
 
 def test_candidates_past_the_reranked_ones_follow_in_their_old_order_and_no_threshold_calls_them():
@@ -48,11 +37,6 @@ def test_candidates_past_the_reranked_ones_follow_in_their_old_order_and_no_thre
     assert whole.places.tolist() == [[0, 4, 1, 2, 3], [1, 2, 0, -1, -1], [-1] * 5, [4, 3, 0, 1, -1]]
     assert (whole.scores[:, 2:] <= -7).all()
     assert blending.reranker_logits(CANDIDATES, whole, depth=2)[1, :3].tolist() == [2, 3, 2]
-
-
-def test_a_ranking_of_some_notes_leaves_the_others_without_candidates():
-    spread = CANDIDATES.among(np.array([0, 2, 3, 5]), 7)
-    assert (spread.places[[0, 2, 3, 5]] == CANDIDATES.places).all() and (spread.places[[1, 4, 6]] < 0).all()
 
 
 def test_the_threshold_stays_above_its_floor_though_a_lower_one_would_score_better(tmp_path):

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nclib.errors import UserError
-from nclib.models.heads import prompt as prompts
-from nclib.models.heads.prompt import Prompt, PromptHead
+from nclib.models.heads.prompt import Prompt, PromptHead, short_names
 from nclib.objectives import multilabel
 from nclib.objectives.multilabel import MultiLabel
 from nclib.train.steps import Batch
@@ -56,9 +55,7 @@ def test_a_prompt_that_leaves_no_room_is_refused():
 
 
 def test_names_are_cut_at_a_comma_unless_they_would_collide():
-    names = prompts.short_names(
-        ["Fever, unspecified", "Nicotine dependence, cigars", "Nicotine dependence, other"]
-    )
+    names = short_names(["Fever, unspecified", "Nicotine dependence, cigars", "Nicotine dependence, other"])
     assert names == ["fever", "nicotine dependence, cigars", "nicotine dependence, other"]
 
 

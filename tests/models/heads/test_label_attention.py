@@ -3,8 +3,10 @@ import torch
 from conftest import gradients, schedule, tiny_notes
 from scipy.sparse import csr_array
 
+from nclib.evaluation import metrics
 from nclib.models import checkpoints
-from nclib.models.heads.label_attention import Head, LabelAttender, LabelAttending
+from nclib.models.heads.label_attention import LabelAttender, LabelQueries
+from nclib.objectives.multilabel import MultiLabel
 from nclib.train.loop import fit
 from nclib.train.steps import Batch
 
@@ -13,12 +15,12 @@ def objective(budget=1000, count=6, seed=0):
     """Each label has a word, which lies in the note's last segment."""
     rng, model = np.random.default_rng(seed), LabelAttender(tiny_notes(), labels=3, segment=16)
     gold = rng.random((count, 3)) < 0.4
-    notes = [np.r_[rng.integers(100, 130, rng.integers(20, 40)), 50 + np.flatnonzero(own)] for own in gold]
-    return LabelAttending(model, notes, csr_array(gold), budget)
+    notes = [np.r_[rng.integers(100, 130, rng.integers(20, 40)), 50 + np.flatnonzero(row)] for row in gold]
+    return MultiLabel(model, notes, csr_array(gold), budget, sums_labels=True)
 
 
 def test_the_head_is_laats_weighted_sum_of_states_for_each_label():
-    head, states = Head(8, 3), torch.randn(11, 8)
+    head, states = LabelQueries(8, 3), torch.randn(11, 8)
     attended = (head.queries.weight @ torch.tanh(head.keys.weight @ states.T)).softmax(1) @ states
     torch.testing.assert_close(head(states), (attended * head.answers.weight).sum(1) + head.answers.bias)
 
@@ -34,4 +36,4 @@ def test_it_learns_from_the_end_of_a_note_and_reloads(tmp_path):
     fit(train, schedule(120, 8, 1e-2), seed=0)
     checkpoints.save(train.model, tmp_path, "label_attention")
     dev.model = checkpoints.load(tmp_path, "label_attention")
-    assert dev.evaluate()["auc"] > 0.95
+    assert metrics.dev_metrics(dev.targets.toarray(), dev.predict())["auc"] > 0.95
