@@ -64,7 +64,7 @@ def manifests(out):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_pitfall_27_a_notebook_takes_a_params_file_and_little_else(path):
+def test_a_notebook_takes_a_params_file_and_little_else(path):
     cells = nbformat.read(path, 4).cells
     [parameters] = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     names = [line.split(" = ")[0] for line in parameters.source.splitlines()]
@@ -84,7 +84,7 @@ def test_every_notebook_ran_and_drew_something_without_warnings(smoke):
         assert not [output.text for output in outputs if output.get("name") == "stderr"], job.name
 
 
-def test_pitfall_30_progress_shows_while_the_run_goes_on(smoke):
+def test_progress_shows_while_the_run_goes_on(smoke):
     out, lines = smoke
     assert any("code_encoder: step 1/6" in line and not finished for line, finished in lines)
     assert len(lines) < 6 * len(manifests(out))
@@ -107,7 +107,7 @@ def test_metrics_have_one_row_for_each_combination(smoke):
     assert by_seed["value"].nunique() == 2
 
 
-def test_pitfall_14_the_table_says_how_many_labels_have_no_auc(smoke):
+def test_the_table_says_how_many_labels_have_no_auc(smoke):
     workbook = Workbook.open(smoke[0] / "params.yaml")
     codes = cohort.read(workbook.data.folder, "codes").merge(cohort.read(workbook.data.folder, "splits"))
     in_test = {f"{row.system}:{row.code}" for row in codes[codes["split"] == "test"].itertuples()}
@@ -210,7 +210,7 @@ def test_shards_hold_each_note_whole(smoke):
     )
 
 
-def test_pitfall_12_the_canary_is_in_no_executed_notebook_log_or_result(smoke):
+def test_note_text_is_in_no_executed_notebook_log_or_result(smoke):
     out, lines = smoke
     assert cohort.read(out / "data", "notes")["text"].str.lower().str.contains(CANARY).all()
     assert CANARY not in shown(out) + str(lines).lower() and "leakage audit" in shown(out / "notebooks")
@@ -248,7 +248,7 @@ def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source,
     assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
 
 
-def test_pitfall_15_other_test_labels_change_no_weights_and_no_threshold(smoke, source, tmp_path):
+def test_other_test_labels_change_no_weights_and_no_threshold(smoke, source, tmp_path):
     """All of pretraining and fine-tuning again, on a source in which the test patients have swapped codes."""
     out, _ = smoke
     source = shutil.copytree(source, tmp_path / "source")

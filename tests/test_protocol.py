@@ -168,7 +168,7 @@ def test_no_csv_cell_is_a_formula(paper):
         assert not any(re.match(r"[=+\-@\t]", cell) for cell in words.dropna()), path
 
 
-def test_pitfall_12_the_canary_shows_only_if_the_data_is_open(paper, tmp_path, capsys):
+def test_note_text_shows_only_if_the_data_is_open(paper, tmp_path, capsys):
     book, printed = paper
     assert CANARY not in shown(book.params.out) + printed.lower()
     opened = book.params.model_copy(update={"data": book.params.data.model_copy(update={"open": True})})
@@ -206,7 +206,7 @@ def own_data(folder, **files):
         ),
     ],
 )
-def test_pitfall_12_the_canary_is_in_no_error(tmp_path, capsys, files, setting):
+def test_note_text_is_in_no_error(tmp_path, capsys, files, setting):
     setting += str(tmp_path / "export" / "other.csv") * setting.endswith("=")
     with pytest.raises(UserError) as caught:
         run_in_process(*own_data(tmp_path, **files), "tasks=full", setting, until="01")
@@ -248,7 +248,7 @@ def test_a_verbaliser_that_cannot_work_stops_it_before_the_data_is_read(tmp_path
     assert not (tmp_path / "data").exists()
 
 
-def test_pitfall_11_a_leak_stops_the_run_before_anything_trains(tmp_path, monkeypatch):
+def test_a_leak_stops_the_run_before_anything_trains(tmp_path, monkeypatch):
     monkeypatch.setattr(audit, "run", lambda data, tables: {"test_patients_in_histories": 1})
     with pytest.raises(UserError, match="leakage audit: 1 test patients"):
         run_in_process(*own_data(tmp_path, codes=CODES))

@@ -19,7 +19,7 @@ def case(seed, tied=True):
 
 
 @given(SEEDS)
-def test_pitfall_13_three_macro_f1s_and_micro_f1_equal_scikit_learns(seed):
+def test_the_three_macro_f1s_and_micro_f1_equal_scikit_learns(seed):
     gold, scores = case(seed)
     predicted, present = scores >= 0.8, np.flatnonzero(gold.any(0))
     precision, recall, macro, _ = sk.precision_recall_fscore_support(
@@ -36,7 +36,7 @@ def test_pitfall_13_three_macro_f1s_and_micro_f1_equal_scikit_learns(seed):
 
 
 @given(SEEDS)
-def test_pitfall_14_aucs_equal_scikit_learns_without_the_labels_that_have_none(seed):
+def test_aucs_equal_scikit_learns_without_the_labels_that_have_none(seed):
     gold, scores = case(seed)
     kept = metrics.has_auc(gold)
     assert kept[0] and not kept[-1]
@@ -74,7 +74,7 @@ def test_precision_and_recall_at_k():
     assert {name: values[name] for name in expected} == pytest.approx(expected)
 
 
-def test_pitfall_16_an_unanswered_note_scores_zero_and_an_unranked_code_is_a_miss():
+def test_an_unanswered_note_scores_zero_and_an_unranked_code_is_a_miss():
     gold = [("a", "X"), ("a", "Y"), ("b", "X")]
     ranked = [("a", "Z"), ("a", "X"), ("a", "X"), ("background", "X")]
     assert metrics.score_ranking(gold, ranked) == pytest.approx(
@@ -93,7 +93,7 @@ def test_ranks_are_those_of_a_stable_sort(seed):
 
 
 @given(SEEDS)
-def test_pitfall_16_a_code_that_is_no_candidate_is_a_miss_in_every_metric(seed):
+def test_a_code_that_is_no_candidate_is_a_miss_in_every_metric(seed):
     gold, scores = case(seed, tied=False)
     gold, scores = gold[gold.any(1)], scores[gold.any(1)]
     proposed = np.random.default_rng(seed).random(gold.shape) < 0.3

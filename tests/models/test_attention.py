@@ -36,7 +36,7 @@ def fast_and_plain(kernel, lengths, pattern, layer, asking, device="cpu", dtype=
 
 
 @given(**CASES)
-def test_pitfall_23_outputs_and_cpu_gradients_equal_a_plain_masked_softmax(**case):
+def test_outputs_and_cpu_gradients_equal_a_plain_masked_softmax(**case):
     torch.testing.assert_close(*fast_and_plain(sdpa, **case), atol=1e-4, rtol=1e-4)
 
 
@@ -110,7 +110,7 @@ def test_random_blocks_stay_as_checkpoints_were_trained_with():
 
 @pytest.mark.parametrize("pattern", ["dense", "bigbird"])
 @torch.no_grad()
-def test_pitfall_17_a_note_is_the_same_alone_packed_and_after_a_short_batch(pattern):
+def test_a_note_is_the_same_alone_packed_and_after_a_short_batch(pattern):
     encoder = tiny_notes(2048, pattern).eval()
     note, short, other = (random_note(encoder, length, length) for length in (1500, 9, 800))
     alone = encoder(encoder.pack([note]))

@@ -36,7 +36,7 @@ def save_outputs(folder):
     save_file({path.name: outputs(checkpoints.load(path, path.name)) for path in stages}, f"{folder}/outputs")
 
 
-def test_pitfall_24_every_kind_of_model_is_the_same_in_a_new_process(tmp_path):
+def test_every_kind_of_model_is_the_same_in_a_new_process(tmp_path):
     models = {
         "codes": tiny_codes(),
         "notes": tiny_notes(1024),
@@ -68,14 +68,14 @@ def test_equal_models_are_equal_bytes(tmp_path):
     assert len({saved(tiny_dual()) for _ in range(4)}) == 1
 
 
-def test_pitfall_26_a_checkpoint_records_its_stage_labels_and_threshold(tmp_path):
+def test_a_checkpoint_records_its_stage_labels_and_threshold(tmp_path):
     model = PromptHead(tiny_notes(), ["Fever", "Cough"], "linear")
     checkpoints.save(model, tmp_path, "notelm_4k", ["icd10cm:R50.9", "icd10cm:R05"], -0.25)
     record = checkpoints.read_record(tmp_path, "notelm_4k")
     assert (record["labels"], record["threshold"]) == (["icd10cm:R50.9", "icd10cm:R05"], -0.25)
 
 
-def test_pitfall_26_a_wrong_missing_or_damaged_checkpoint_is_refused_by_name(tmp_path):
+def test_a_wrong_missing_or_damaged_checkpoint_is_refused_by_name(tmp_path):
     with pytest.raises(UserError, match="no readable checkpoint of notelm_4k"):
         checkpoints.load(tmp_path, "notelm_4k")
     checkpoints.save(tiny_notes(), tmp_path, "notelm_4k")

@@ -31,7 +31,7 @@ save_file(found, sys.argv[1] + "/found")
 """
 
 
-def test_pitfall_33_stock_libraries_give_our_vectors_or_the_export_says_why_not(tmp_path, capsys):
+def test_stock_libraries_give_our_vectors_or_the_export_says_why_not(tmp_path, capsys):
     models = {name: tiny_dual(max_length=1024, attention=name) for name in ("dense", "bigbird")}
     models["plain"] = tiny_notes(1024, "dense")
     for name, model in models.items():

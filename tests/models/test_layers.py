@@ -156,7 +156,7 @@ def test_a_gpu_has_the_gradients_of_the_cpu(kind, compute, tolerance):
 
 
 @needs_gpu
-def test_pitfall_18_on_a_gpu_chunks_replay_their_dropout(monkeypatch):
+def test_on_a_gpu_chunks_replay_their_dropout(monkeypatch):
     objective = objectives(dropout=0.3)["pairs"]
     devices.place(objective.model, Compute()).train()
     torch.manual_seed(1)

@@ -27,7 +27,7 @@ def test_info_nce_is_the_mean_of_both_directions():
 
 
 @pytest.mark.parametrize("mask_rate", [None, 0.2])
-def test_pitfall_20_notes_with_one_code_set_are_not_each_others_negatives(mask_rate):
+def test_notes_with_one_code_set_are_left_out_as_false_negatives(mask_rate):
     model = tiny_dual()
     notes, _ = pairs(model, 2)
 
@@ -67,7 +67,7 @@ def plain_gradients(objective, batch):
 @pytest.mark.parametrize(
     "token_budget", [1000, 110, 33, 1], ids=["whole", "codes cached", "four of two", "singly"]
 )
-def test_pitfall_18_a_batch_in_chunks_has_the_gradients_of_the_whole(mask_rate, token_budget):
+def test_a_batch_in_chunks_has_the_gradients_of_the_whole(mask_rate, token_budget):
     model = tiny_dual()
     model.log_variances.data = torch.tensor([0.3, -0.2])
     objective, batch = (
@@ -79,7 +79,7 @@ def test_pitfall_18_a_batch_in_chunks_has_the_gradients_of_the_whole(mask_rate, 
     torch.testing.assert_close(gradients(objective, batch), plain, atol=1e-5, rtol=1e-3)
 
 
-def test_pitfall_18_chunks_that_are_read_again_replay_their_dropout(monkeypatch):
+def test_chunks_that_are_read_again_replay_their_dropout(monkeypatch):
     model = tiny_dual(dropout=0.3).train()
     objective, batch = Contrastive(model, *pairs(model, 6), 6, 25, 0.2), Batch(list(range(6)), seed=0)
 

@@ -123,7 +123,7 @@ def every_objective():
 
 
 @pytest.mark.parametrize(("objective", "unused"), list(every_objective()))
-def test_pitfall_21_one_step_moves_every_parameter_that_should_learn(objective, unused):
+def test_one_step_moves_every_parameter_that_should_learn(objective, unused):
     before = {name: parameter.detach().clone() for name, parameter in objective.model.named_parameters()}
     fit(objective, schedule(1, 8, weight_decay=0), 0)
     still = {

@@ -4,7 +4,7 @@ from nclib.errors import UserError
 from nclib.params import profiles
 
 
-def test_pitfall_27_numbers_stay_numbers_and_text_stays_text(tmp_path, monkeypatch):
+def test_numbers_stay_numbers_and_text_stays_text(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "0389").mkdir()
     (tmp_path / "mine.yaml").write_text(
@@ -47,7 +47,7 @@ def test_pitfall_27_numbers_stay_numbers_and_text_stays_text(tmp_path, monkeypat
         ("note_lm.max_length=4096", r"contrastive_8k\.max_length"),
     ],
 )
-def test_pitfall_27_a_wrong_key_or_value_gets_one_line_that_names_it(setting, message):
+def test_a_wrong_key_or_value_gets_one_line_that_names_it(setting, message):
     with pytest.raises(UserError, match=message) as caught:
         profiles.load("smoke", [setting])
     assert "\n" not in str(caught.value)

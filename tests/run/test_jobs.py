@@ -40,13 +40,13 @@ def execute(folder, source):
         ("raise KeyError('a note')", "stopped on KeyError; the traceback is in"),
     ],
 )
-def test_pitfall_28_an_output_notebook_is_no_proof_of_success(tmp_path, source, message):
+def test_an_output_notebook_is_no_proof_of_success(tmp_path, source, message):
     job, error = execute(tmp_path, source)
     assert message in error and "a note" not in error
     assert (job.out / "logs" / "01_data.ipynb").exists() and not job.done
 
 
-def test_pitfall_29_a_registered_kernel_of_the_same_name_is_not_used(tmp_path, monkeypatch):
+def test_a_registered_kernel_of_the_same_name_is_not_used(tmp_path, monkeypatch):
     other = tmp_path / "jupyter" / "kernels" / "python3"
     other.mkdir(parents=True)
     (other / "kernel.json").write_text(
@@ -57,7 +57,7 @@ def test_pitfall_29_a_registered_kernel_of_the_same_name_is_not_used(tmp_path, m
     assert error is None and job.done and job.stages[0].facts["python"] == sys.executable
 
 
-def test_pitfall_30_progress_goes_to_the_log_and_one_line_of_it_to_the_notebook(tmp_path):
+def test_progress_goes_to_the_log_and_one_line_of_it_to_the_notebook(tmp_path):
     job, _ = execute(
         tmp_path, "stage.start()\nfor n in range(500): stage.report(f'step {n}')\nstage.finish()"
     )

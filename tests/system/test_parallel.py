@@ -73,7 +73,7 @@ def step_results():
     return results | {"chunks": torch.tensor(len(objectives["words"].prepare(first_batch)))}
 
 
-def test_pitfall_19_two_processes_have_the_gradients_of_one(tmp_path):
+def test_two_processes_have_the_gradients_of_one(tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     subprocess.run(
         [*torchrun, "--nproc-per-node", "2", __file__, tmp_path], env=with_test_helpers(), check=True
@@ -87,7 +87,7 @@ def test_pitfall_19_two_processes_have_the_gradients_of_one(tmp_path):
 
 
 @pytest.mark.slow
-def test_pitfall_31_a_notebook_on_two_ranks_trains_as_on_one(tmp_path):
+def test_a_notebook_on_two_ranks_trains_as_on_one(tmp_path):
     settings = [
         "backbone.dropout=0",
         "code_encoder.dropout=0",

@@ -144,7 +144,7 @@ def test_out_of_memory_names_the_token_budget(fail):
         fit(objective, schedule(3, 2), 0)
 
 
-def test_pitfall_30_ten_thousand_slow_steps_leave_a_short_log_and_curve(monkeypatch, tmp_path):
+def test_ten_thousand_slow_steps_leave_a_short_log_and_curve(monkeypatch, tmp_path):
     clock = count(step=30)
     monkeypatch.setattr(torch, "manual_seed", int)  # nothing here is random, and seeding is half the time
     monkeypatch.setattr(loop, "monotonic", lambda: next(clock))

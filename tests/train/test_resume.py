@@ -102,9 +102,7 @@ def in_a_child(function):
         (resume, "save_file", 1, 6),
     ],
 )
-def test_pitfall_22_a_stop_in_mid_epoch_loses_no_finished_step(
-    tmp_path, unbroken, number, owner, name, call, saved
-):
+def test_a_stop_in_mid_epoch_loses_no_finished_step(tmp_path, unbroken, number, owner, name, call, saved):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         before_call(patch, owner, name, call, lambda *_: signal.raise_signal(number))
         train(tmp_path / "stage", save_minutes=100)

@@ -86,7 +86,7 @@ def test_source_files_count_by_contents_not_by_place(tmp_path):
     assert not book("second").data.done
 
 
-def test_pitfall_28_a_stage_is_done_only_once_its_manifest_is_written(tmp_path):
+def test_a_stage_is_done_only_once_its_manifest_is_written(tmp_path):
     book = workbook(tmp_path)
     finish_all(book)
     book.notelm_4k.start()

@@ -18,7 +18,7 @@ ENCODER = tiny_notes(96).eval()
 
 
 @given(descriptions=st.permutations(DESCRIPTIONS), length=st.integers(2, 400))
-def test_pitfall_25_each_slot_follows_its_own_label_however_long_the_note(descriptions, length):
+def test_each_slot_follows_its_own_label_however_long_the_note(descriptions, length):
     prompt = Prompt(descriptions, ENCODER)
     note = random_note(ENCODER, length)
     ids = prompt.before(note).ids
@@ -30,7 +30,7 @@ def test_pitfall_25_each_slot_follows_its_own_label_however_long_the_note(descri
 
 
 @torch.no_grad()
-def test_pitfall_25_logits_come_from_the_slots_of_their_own_note():
+def test_logits_come_from_the_slots_of_their_own_note():
     model = PromptHead(ENCODER, DESCRIPTIONS, "linear").eval()
     notes = [random_note(ENCODER, length, length) for length in (90, 5, 20)]
     for note, logits in zip(notes, multilabel.predict(model, notes, 130), strict=True):
@@ -39,7 +39,7 @@ def test_pitfall_25_logits_come_from_the_slots_of_their_own_note():
         np.testing.assert_allclose(logits, expected, atol=1e-5)
 
 
-def test_pitfall_25_span_scores_move_with_their_labels():
+def test_span_scores_move_with_their_labels():
     notes = [random_note(ENCODER, 40)]
     forwards, backwards = (
         multilabel.predict(PromptHead(ENCODER, order, "linear", 3), notes, 1000)

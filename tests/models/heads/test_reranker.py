@@ -33,9 +33,7 @@ def test_300_candidates_are_six_prompts_of_50():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_pitfall_25_each_score_and_target_is_of_its_own_candidate_however_they_are_shuffled(
-    seed, monkeypatch
-):
+def test_each_score_and_target_is_of_its_own_candidate_however_they_are_shuffled(seed, monkeypatch):
     examples = objective(seed=seed, budget=150)
     model = examples.model
     last_tokens = np.array([name[-1] for name in examples.names])
