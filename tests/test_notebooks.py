@@ -16,12 +16,12 @@ from conftest import run_in_process
 from scipy.special import expit
 from test_protocol import CANARY, plant_canary, shown
 
-from nclib import icd
 from nclib.cli import main
 from nclib.coder.note_coder import NoteCoder
-from nclib.data import cohort, shards
+from nclib.data import cohort, shards, tasks
 from nclib.data.sources import simulated
 from nclib.evaluation import scoring
+from nclib.evaluation.rankings import Ranking
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
@@ -136,18 +136,25 @@ def test_the_saved_scores_are_those_of_the_saved_checkpoint(smoke, name):
 
 
 def test_the_saved_ranking_is_the_saved_rerankers_on_the_retrievers_candidates(smoke):
-    out, _ = smoke
-    folder = out / "full" / MODELS[-1] / "seed_7"
-    ours, first = (
-        pd.read_parquet(one / "ranking_test.parquet") for one in (folder, out / "full" / "first_stage")
-    )
-    assert set(zip(ours["note_id"], ours["label"], strict=True)) == set(
-        zip(first["note_id"], first["label"], strict=True)
-    )
-    model, rows = checkpoints.load(folder, MODELS[-1]), ours[ours["note_id"] == ours["note_id"][0]]
-    note = model.encoder.tokenize(cohort.texts(out / "data", rows["note_id"][:1]).item())
-    logits = model(note, [icd.parse(*label.split(":")[::-1]).description for label in rows["label"]])
-    assert logits.shape == (10,) and rows["score"].is_monotonic_decreasing
+    book = Workbook.open(smoke[0] / "params.yaml")
+    index = shards.Shards.open(book.tokens.folder).index
+    task = tasks.read(book.data.folder, index, book.params, ["full"])["full"]
+    ours, other = (finetuning.stage for finetuning in book.reported("full"))
+    candidates, saved = (Ranking.read(stage.folder, task, "test") for stage in (book.candidates, ours))
+    np.testing.assert_array_equal(np.sort(saved.places), np.sort(candidates.places))
+    assert saved.labels.equals(candidates.labels) and (saved.scores[:, :-1] >= saved.scores[:, 1:]).all()
+
+    def scores_from(stage):
+        """Always under our seed, which shuffles the candidates into their prompts."""
+        model = checkpoints.load(stage.folder, stage.model)
+        texts = cohort.texts(book.data.folder, task.notes["test"]["note_id"])
+        notes, names = [model.encoder.tokenize(text) for text in texts], candidates.descriptions(task)
+        hits = candidates.hits(task.positives["test"])
+        objective = multilabel.Reranking(model, notes, candidates.places, names, hits, 500, ours.seed)
+        return candidates.rescored(objective.predict()).scores
+
+    np.testing.assert_allclose(scores_from(ours), saved.scores_of(candidates), atol=1e-4)
+    assert not np.allclose(scores_from(other), saved.scores_of(candidates), atol=1e-2)
 
 
 def test_map_equals_what_score_gives_for_the_exported_rankings(smoke):
