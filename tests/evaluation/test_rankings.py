@@ -1,8 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from ranked import CANDIDATES, GOLD, LABELS, PLACES, task_of
+from scipy.sparse import csr_array
+from sklearn.metrics import average_precision_score
 
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import Ranking
@@ -29,6 +32,20 @@ def test_a_ranking_comes_back_from_disk_with_its_empty_note_and_its_outside_code
 def test_average_precisions_equal_those_of_the_metrics():
     expected = metrics.average_precisions(metrics.gold_ranks(*CANDIDATES.matrices(GOLD)))
     np.testing.assert_allclose(CANDIDATES.average_precisions(GOLD), expected)
+
+
+@pytest.mark.parametrize("depth", [20, 6])
+def test_average_precisions_equal_scikit_learns_times_the_share_of_gold_codes_that_are_ranked(depth):
+    rng = np.random.default_rng(0)
+    gold = rng.random((30, 20)) < 0.2
+    scores = (gold + rng.normal(size=gold.shape)).astype(np.float32)
+    expected = []
+    for labels, row in zip(gold, scores, strict=True):
+        top = np.argsort(-row)[:depth]
+        found = labels[top].sum()
+        expected.append(found and average_precision_score(labels[top], row[top]) * found / labels.sum())
+    ranking = Ranking.of_best(pd.RangeIndex(20), scores, depth)
+    np.testing.assert_allclose(ranking.average_precisions(csr_array(gold)), expected)
 
 
 def test_ties_do_not_go_to_the_tasks_own_labels():

@@ -1,0 +1,20 @@
+import pytest
+from conftest import gradients, random_note, tiny_notes
+
+from nclib.objectives.masked_lm import MaskedLM
+from nclib.system import parallel
+from nclib.train import steps
+
+
+def test_batch_loss_is_that_of_the_whole_batch_on_any_rank_and_leaves_no_gradient(monkeypatch):
+    encoder = tiny_notes()
+    objective = MaskedLM(encoder, [random_note(encoder, 20, seed) for seed in range(4)], 0.2, 45)
+    expected, _ = gradients(objective, steps.Batch([0, 1, 2, 3], seed=0))
+    assert steps.batch_loss(objective).item() == pytest.approx(expected)
+
+    for name, value in {"TORCHELASTIC_RUN_ID": "run", "RANK": "1", "WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(parallel, "_group", lambda: pytest.fail("it waited for the other ranks"))
+    assert steps.batch_loss(objective).item() == pytest.approx(expected)
+    assert (parallel.rank(), parallel.world_size()) == (1, 2)
+    assert all(parameter.grad is None for parameter in encoder.parameters())
