@@ -16,12 +16,12 @@ from conftest import run_in_process
 from scipy.special import expit
 from test_protocol import CANARY, plant_canary, shown
 
-from nclib import icd
 from nclib.cli import main
 from nclib.coder.note_coder import NoteCoder
-from nclib.data import cohort, shards
+from nclib.data import cohort, shards, tasks
 from nclib.data.sources import simulated
 from nclib.evaluation import scoring
+from nclib.evaluation.rankings import Ranking
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
@@ -64,7 +64,7 @@ def manifests(out):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_pitfall_27_a_notebook_takes_a_params_file_and_little_else(path):
+def test_a_notebook_takes_a_params_file_and_little_else(path):
     cells = nbformat.read(path, 4).cells
     [parameters] = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     names = [line.split(" = ")[0] for line in parameters.source.splitlines()]
@@ -84,7 +84,7 @@ def test_every_notebook_ran_and_drew_something_without_warnings(smoke):
         assert not [output.text for output in outputs if output.get("name") == "stderr"], job.name
 
 
-def test_pitfall_30_progress_shows_while_the_run_goes_on(smoke):
+def test_progress_shows_while_the_run_goes_on(smoke):
     out, lines = smoke
     assert any("code_encoder: step 1/6" in line and not finished for line, finished in lines)
     assert len(lines) < 6 * len(manifests(out))
@@ -107,7 +107,7 @@ def test_metrics_have_one_row_for_each_combination(smoke):
     assert by_seed["value"].nunique() == 2
 
 
-def test_pitfall_14_the_table_says_how_many_labels_have_no_auc(smoke):
+def test_the_table_says_how_many_labels_have_no_auc(smoke):
     workbook = Workbook.open(smoke[0] / "params.yaml")
     codes = cohort.read(workbook.data.folder, "codes").merge(cohort.read(workbook.data.folder, "splits"))
     in_test = {f"{row.system}:{row.code}" for row in codes[codes["split"] == "test"].itertuples()}
@@ -135,19 +135,26 @@ def test_the_saved_scores_are_those_of_the_saved_checkpoint(smoke, name):
     assert checkpoints.read_record(folder, name)["labels"] == list(saved.columns)
 
 
-def test_the_saved_ranking_is_the_saved_rerankers_on_the_first_stages_candidates(smoke):
-    out, _ = smoke
-    folder = out / "full" / MODELS[-1] / "seed_7"
-    ours, first = (
-        pd.read_parquet(one / "ranking_test.parquet") for one in (folder, out / "full" / "first_stage")
-    )
-    assert set(zip(ours["note_id"], ours["label"], strict=True)) == set(
-        zip(first["note_id"], first["label"], strict=True)
-    )
-    model, rows = checkpoints.load(folder, MODELS[-1]), ours[ours["note_id"] == ours["note_id"][0]]
-    note = model.encoder.tokenize(cohort.texts(out / "data", rows["note_id"][:1]).item())
-    logits = model(note, [icd.parse(*label.split(":")[::-1]).description for label in rows["label"]])
-    assert logits.shape == (10,) and rows["score"].is_monotonic_decreasing
+def test_the_saved_ranking_is_the_saved_rerankers_on_the_retrievers_candidates(smoke):
+    book = Workbook.open(smoke[0] / "params.yaml")
+    index = shards.Shards.open(book.tokens.folder).index
+    task = tasks.read(book.data.folder, index, book.params, ["full"])["full"]
+    ours, other = (finetuning.stage for finetuning in book.reported("full"))
+    candidates, saved = (Ranking.read(stage.folder, task, "test") for stage in (book.candidates, ours))
+    np.testing.assert_array_equal(np.sort(saved.places), np.sort(candidates.places))
+    assert saved.labels.equals(candidates.labels) and (saved.scores[:, :-1] >= saved.scores[:, 1:]).all()
+
+    def scores_from(stage):
+        """Always under our seed, which shuffles the candidates into their prompts."""
+        model = checkpoints.load(stage.folder, stage.model)
+        texts = cohort.texts(book.data.folder, task.notes["test"]["note_id"])
+        notes, names = [model.encoder.tokenize(text) for text in texts], candidates.descriptions(task)
+        hits = candidates.hits(task.positives["test"])
+        objective = multilabel.Reranking(model, notes, candidates.places, names, hits, 500, ours.seed)
+        return candidates.rescored(objective.predict()).scores
+
+    np.testing.assert_allclose(scores_from(ours), saved.scores_of(candidates), atol=1e-4)
+    assert not np.allclose(scores_from(other), saved.scores_of(candidates), atol=1e-2)
 
 
 def test_map_equals_what_score_gives_for_the_exported_rankings(smoke):
@@ -210,7 +217,7 @@ def test_shards_hold_each_note_whole(smoke):
     )
 
 
-def test_pitfall_12_the_canary_is_in_no_executed_notebook_log_or_result(smoke):
+def test_note_text_is_in_no_executed_notebook_log_or_result(smoke):
     out, lines = smoke
     assert cohort.read(out / "data", "notes")["text"].str.lower().str.contains(CANARY).all()
     assert CANARY not in shown(out) + str(lines).lower() and "leakage audit" in shown(out / "notebooks")
@@ -248,7 +255,7 @@ def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source,
     assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
 
 
-def test_pitfall_15_other_test_labels_change_no_weights_and_no_threshold(smoke, source, tmp_path):
+def test_other_test_labels_change_no_weights_and_no_threshold(smoke, source, tmp_path):
     """All of pretraining and fine-tuning again, on a source in which the test patients have swapped codes."""
     out, _ = smoke
     source = shutil.copytree(source, tmp_path / "source")
