@@ -23,6 +23,10 @@ from nclib.workbook import Workbook
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 
+NOTEBOOKS, RELEASED_NOTEBOOKS = (
+    profiles.BUNDLE / "notebooks",
+    Path(__file__).parent / "released/0.3-notebooks",
+)
 CODES = [f"A{number:02}" for number in range(24)]
 CODE_SIZE = params.CodeEncoder(layers=1, width=32, heads=2, dropout=0, attention_dropout=0)
 
@@ -64,24 +68,24 @@ def gradients(objective, batch):
     }
 
 
-def run_cells(notebook, **parameters):
+def run_cells(notebook, folder=NOTEBOOKS, **parameters):
     """A notebook's code in this process, which spares the seconds that a kernel takes to start."""
     names = {}
-    for cell in nbformat.read(profiles.BUNDLE / "notebooks" / f"{notebook}.ipynb", 4).cells:
+    for cell in nbformat.read(folder / f"{notebook}.ipynb", 4).cells:
         if cell.cell_type == "code":
             exec(cell.source.replace("%matplotlib inline", ""), names)
             names |= parameters if "parameters" in cell.metadata.get("tags", []) else {}
     return names
 
 
-def run_in_process(profile, out, *settings, until="99"):
+def run_in_process(profile, out, *settings, until="99", notebooks=NOTEBOOKS):
     """What `notecontrast run` would do, up to the notebook of that number. Returns the workbook."""
     out.mkdir(parents=True, exist_ok=True)
     profiles.save(profiles.load(profile, settings, out), out / "params.yaml")
     workbook = Workbook.open(out / "params.yaml")
     for job in jobs.plan(workbook).values():
         if job.notebook[:2] <= until and not all(stage.done for stage in job.stages):
-            run_cells(job.notebook, params_path=out / "params.yaml", seed=job.seed)
+            run_cells(job.notebook, notebooks, params_path=out / "params.yaml", seed=job.seed)
     return workbook
 
 

@@ -12,7 +12,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import run_in_process
+from conftest import RELEASED_NOTEBOOKS, run_cells, run_in_process
 from scipy.special import expit
 from test_protocol import CANARY, plant_canary, shown
 
@@ -255,8 +255,8 @@ def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source,
     assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
 
 
-def test_other_test_labels_change_no_weights_and_no_threshold(smoke, source, tmp_path):
-    """All of pretraining and fine-tuning again, on a source in which the test patients have swapped codes."""
+def test_neither_other_test_labels_nor_0_3s_notebooks_change_a_weight(smoke, source, tmp_path, monkeypatch):
+    """Run everything again through 0.3's notebooks, on a source whose test patients have swapped codes."""
     out, _ = smoke
     source = shutil.copytree(source, tmp_path / "source")
     splits = cohort.read(out / "data", "splits")
@@ -267,7 +267,13 @@ def test_other_test_labels_change_no_weights_and_no_threshold(smoke, source, tmp
     diagnoses.to_csv(source / "DIAGNOSES_ICD.csv.gz", index=False)
 
     other = tmp_path / "out"
-    run_in_process("smoke", other, "data.format=mimic3", f"data.path={source}", "seeds=[7]", until="08")
+    monkeypatch.setattr(
+        "nclib.evaluation.alignment.maps", lambda a, b, *_: (a[:, :2], b[:, :2], 0)
+    )  # no UMAP
+    changes = "data.format=mimic3", f"data.path={source}", "seeds=[7]"
+    workbook = run_in_process("smoke", other, *changes, notebooks=RELEASED_NOTEBOOKS)
+    run_cells("00_overview", RELEASED_NOTEBOOKS, params_path=other / "params.yaml")
+    assert all(stage.done for stage in workbook.stages())
 
     ours, theirs = ({name: json.loads(text) for name, text in manifests(one).items()} for one in (out, other))
     for name in ["code_encoder", *MODELS, "full/matcher"]:
