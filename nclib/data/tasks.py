@@ -52,7 +52,7 @@ class Task:
 
     @property
     def seen(self) -> np.ndarray:
-        """[labels]: whether a training note has it."""
+        """Return [labels]: whether a training note has each."""
         return self.labels["training_notes"].to_numpy() > 0
 
     @property
@@ -69,7 +69,7 @@ class Task:
         return self.notes[split].index.to_numpy()
 
     def folds(self, split: str, count: int, seed: int) -> np.ndarray:
-        """[notes]: a patient's notes share a fold."""
+        """Return [notes]: each one's fold. A patient's notes share one."""
         patients, distinct = pd.factorize(self.notes[split]["patient_id"])
         return np.random.default_rng(seed).permutation(len(distinct))[patients] % count
 

@@ -45,7 +45,7 @@ def _parse(text: bytes | str, origin: str) -> Any:
 
 
 def home() -> Path:
-    """JupyterLab starts a kernel in notebooks/, and must find what a run from the folder above does."""
+    """Return the project's folder, which for a kernel in notebooks/ is the one above."""
     return Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
 
 
@@ -54,12 +54,8 @@ def outputs() -> Path:
 
 
 def notebooks() -> Path:
-    """The user's own copies, if the run starts in a folder that `notecontrast init` filled."""
-    return (
-        home() / "notebooks"
-        if (home() / "notebooks" / "00_overview.ipynb").is_file()
-        else BUNDLE / "notebooks"
-    )
+    """Return the user's notebooks if `notecontrast init` filled this folder, and else the installed ones."""
+    return (home() if (home() / "notebooks" / "00_overview.ipynb").is_file() else BUNDLE) / "notebooks"
 
 
 def copy_bundle(folder: Path) -> None:
@@ -67,18 +63,14 @@ def copy_bundle(folder: Path) -> None:
     copies = {source: folder / source.relative_to(BUNDLE) for source in sorted(sources)}
     for source, copy in copies.items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
-            raise UserError(
-                f"{copy} differs from the installed one; nothing was copied. Choose another folder"
-            )
+            raise UserError(f"{copy} differs from the installed one; nothing was copied. Try another folder")
     for source, copy in copies.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(source.read_bytes())
 
 
 def _find(profile: str, beside: Path, passed_over: tuple[Path, ...] = ()) -> Path:
-    """A name is looked for in the user's params/ and then among the installed ones. So a `demo.yaml` of the
-    user's can extend `demo`.
-    """
+    """Find a profile in the user's params/, then among the installed ones, which it may extend by name."""
     if (path := beside / Path(profile).expanduser()).is_file():
         return path.resolve()
     folders = [home() / "params", BUNDLE / "params"]

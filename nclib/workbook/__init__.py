@@ -49,7 +49,7 @@ class Workbook:
         self.has_notes, self.has_codes = sources.has_notes(data), sources.has_codes(data)
         if not (self.has_notes or self.has_codes):
             raise UserError(f"data.path: {data.path} has neither a note nor a code")
-        self.tasks = [task for task in TASKS if task in params.tasks and self.has_notes and self.has_codes]
+        self.tasks: list[str] = [t for t in TASKS if t in params.tasks and self.has_notes and self.has_codes]
         # No training stage names the audit as an input. It is in 01_data, which every other job waits for.
         self.audit = self.stage("audit", "01_data", {}, self.data)
         self.tokens = self.stage("tokens", "01_data", {"backbone": params.backbone.name}, self.data)
