@@ -91,7 +91,7 @@ class SeedPlan:
         for each in (each for each in self.finetunings if each.task == OPEN):
             self.blends[self._scorer(OPEN, each.model + BLENDED, {}, workbook.candidates, each.stage)] = each
         attended = [task for task in workbook.tasks if task in self._params.label_attention.tasks]
-        self.label_attention = {task: self._label_attention(task) for task in attended}
+        self.label_attention: dict[str, Stage] = {task: self._label_attention(task) for task in attended}
 
     def _finetunings(self, tasks: list[str]) -> Iterator[Finetuning]:
         params = self._params
