@@ -16,7 +16,13 @@ def _run(arguments: argparse.Namespace) -> None:
     from nclib.run import runner
 
     params = profiles.load(arguments.profile, arguments.set, arguments.out)
-    runner.run(params, arguments.until, arguments.dry_run)
+    runner.run(params, arguments.until, arguments.dry_run, arguments.again)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from nclib.run import compare
+
+    print(compare.write(arguments.runs, arguments.out), f"Tables and plots: {arguments.out}", sep="\n")
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -84,7 +90,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=7,11")
     add("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
     add("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
+    add("--again", action="append", default=[], metavar="STAGE", help="redo this finished notebook or stage")
     add("--dry-run", action="store_true", help="check the params, list what would run and its cost")
+
+    add = command("compare", _compare, "set runs side by side, each against the first")
+    add("runs", type=Path, nargs="+", metavar="RUN", help="a run's folder, such as outputs/demo")
+    add("--out", type=Path, required=True, metavar="DIR", help="a new folder, for the tables and plots")
 
     add = command("check", _check, "read the data and say what is in it; train nothing")
     add("profile", metavar="PROFILE", help="as for run")

@@ -106,6 +106,7 @@ RENAMED: dict[str, dict[str, str]] = {
         "twins": "false_negatives",
     },
     "objectives.masked_lm": {"Masked.answers": "labels", "MaskedPack.answers": "labels"},
+    "run.jobs": {"NOTEBOOKS": "params.profiles:NOTEBOOKS"},
     "speed.baselines": {"Padded.answers": "labels"},
     "speed.trials": {"apart": "in_subprocess"},
     "system.parallel": {
@@ -152,7 +153,7 @@ class _Finder:
         if new := MOVED.get(short) or (package in MOVED and f"{MOVED[package]}.{rest}"):
             exists = PathFinder.find_spec(new.rpartition(".")[2], _folder_of(new))
             return exists and ModuleSpec(name, _Alias(f"nclib.{new}"))  # type: ignore[arg-type]
-        spec = PathFinder.find_spec(name, path) if short in (*RENAMED, "params.profiles") else None
+        spec = PathFinder.find_spec(name, path) if short in (*RENAMED, "params.profiles", "stages") else None
         if spec and spec.origin:
             spec.loader = _Restorer(name, spec.origin)
         return spec
@@ -178,6 +179,8 @@ class _Restorer(SourceFileLoader):
         super().exec_module(module)
         if module.__name__ == "nclib.params.profiles":
             module.UPGRADES.append(_keep_ridge)
+        if module.__name__ == "nclib.stages":
+            module.UPGRADES.append(_name_the_data)
         on_request = {}
         for spelling, new in RENAMED.get(module.__name__.removeprefix("nclib."), {}).items():
             path, _, arguments = spelling.removesuffix(")").partition("(")
@@ -325,7 +328,17 @@ def _first_stages() -> type:
     return FirstStages
 
 
-# Folders and params of releases 0.1 and 0.2.
+# Folders and params of old releases.
+
+
+def _name_the_data(stage: Any, manifest: dict) -> dict:
+    """Add the data to the inputs of top50's labels, as 0.3 did not, if they were made from that data."""
+    if stage.name != "labels" or not stage.needs or "data" in manifest["inputs"]:
+        return manifest
+    data = stage.needs[0].manifest
+    if data and data["finished"] <= manifest["finished"]:
+        return manifest | {"inputs": manifest["inputs"] | {"data": data["digest"]}}
+    return manifest
 
 
 def _keep_ridge(values: dict) -> dict:

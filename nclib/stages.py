@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -18,12 +20,14 @@ from filelock import FileLock, Timeout
 from nclib.errors import UserError
 from nclib.params import Compute
 from nclib.system import files, parallel
+from nclib.system.slots import UNFINISHED, Slot
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
-LOCK, SAVES = ".lock", ".resume"  # in a stage's folder; nothing hidden there is part of its result
+LOCK, SAVES, REDO = ".lock", ".resume", ".again"  # in a stage's folder; nothing hidden is part of its result
 LEFTOVERS = (".rank_*", ".scratch-*", ".*.draft", ".tmp??????")  # the last are safetensors' own drafts
 LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
+UPGRADES: list[Callable[["Stage", dict], dict]] = []  # of old releases' manifests; compat.py adds them
 
 Examples = Literal["histories", "notes", "pairs", "descriptions", "spans", "prompts", "segments"]
 
@@ -68,13 +72,31 @@ class Stage:
     compute: Compute = field(default_factory=Compute)
     training: Training | None = None
     task: str | None = None  # whose tables show its scores
+    slot: Slot | None = None  # without one, a new result overwrites the old
+    section: str = ""  # of the params that its settings come from, if it does not train
+    notebook_digest: str | None = None
+    is_to_redo: bool = False
     _started_under: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float = field(default=0.0, repr=False)
     _display: Any = field(default=None, repr=False)
 
     @property
+    def variant(self) -> str:
+        """Return the name of the variant that it belongs to, which is empty for the base."""
+        return self.slot.variant if self.slot else ""
+
+    @property
+    def home(self) -> Path:
+        """Return its own folder. `folder` differs while a result is being replaced, or awaits restoring."""
+        return self.slot.under() if self.slot else self.folder
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.variant}" if self.variant else self.name
+
+    @property
     def title(self) -> str:
-        return f"{self.name}, seed {self.seed}" if self.folder.name.startswith("seed_") else self.name
+        return f"{self.label}, seed {self.seed}" if self.folder.name.startswith("seed_") else self.label
 
     @property
     def trains(self) -> bool:
@@ -97,6 +119,8 @@ class Stage:
             raise UserError(f"{path} is damaged; delete it to run {self.title} again") from None
         if manifest["format"] > FORMAT:
             raise UserError(f"{path} is in format {manifest['format']}: upgrade notecontrast-workbook")
+        for upgrade in UPGRADES:
+            manifest = upgrade(self, manifest)
         return manifest
 
     @property
@@ -111,6 +135,8 @@ class Stage:
     def recipe(self) -> dict[str, Any]:
         """Return all that decides the result: params, seed and the digests of the inputs."""
         inputs = {stage.title: stage.manifest["digest"] for stage in self.needs}
+        if self.variant:  # so that equal recipes are equal, whichever variant they are in
+            inputs = {re.sub("@[^,]*", "", title): value for title, value in inputs.items()}
         if self.source_digest:
             inputs["source"] = self.source_digest
         return {"params": self.settings, "seed": self.seed, "inputs": inputs}
@@ -118,10 +144,38 @@ class Stage:
     @property
     def done(self) -> bool:
         """Return whether the stage has finished under these params, from the inputs that are there now."""
-        manifest = self.manifest
-        if not manifest or not all(stage.done for stage in self.needs):
-            return False
-        return all(manifest[key] == value for key, value in self.recipe.items())
+        return self._is_done({})
+
+    def _is_done(self, known: dict["Stage", bool]) -> bool:
+        if self not in known:  # many stages need the same few
+            manifest = {} if self.is_to_redo else self.manifest
+            is_ready = bool(manifest) and all(stage._is_done(known) for stage in self.needs)
+            known[self] = is_ready and all(manifest[key] == value for key, value in self.recipe.items())
+        return known[self]
+
+    @property
+    def is_notebook_edited(self) -> bool:
+        """Return whether its notebook's code has changed since it made the result that is there."""
+        then, now = self.manifest.get("notebook"), self.notebook_digest
+        return bool(then and now and then != now)
+
+    def locate(self) -> None:
+        """Point `folder` at a result with this very recipe, if its own folder has none and another does."""
+        self.is_to_redo, self.folder = (self.home / REDO).exists(), self.home
+        kept = [folder for folder in self.slot.kept() if folder != self.home] if self.slot else []
+        if kept and not self.done:
+            for self.folder in kept:
+                with suppress(UserError):  # a damaged one is passed over
+                    if self.done:
+                        return
+            self.folder = self.home
+
+    def redo(self) -> None:
+        """Have it made again from its start, with its params as they are. Its result stays until then."""
+        self.is_to_redo, self.folder = True, self.home
+        self.home.mkdir(parents=True, exist_ok=True)
+        (self.home / REDO).touch()
+        _delete(self.home, SAVES)
 
     def require(self) -> Path:
         """Return the folder to read from, or raise if the stage is not done."""
@@ -130,30 +184,34 @@ class Stage:
         return self.folder
 
     def start(self) -> Path:
-        """Return the folder to write in. Until `finish` the stage is locked, and counts as not done.
+        """Return the folder to write in. Until `finish` the stage is locked, and an older result stays.
 
         Under torchrun every rank runs the notebook, so all but the first get a folder that is thrown away.
         """
         for stage in self.needs:
             stage.require()
         self._started_under, self._began = self.recipe, time.monotonic()
+        home = self.folder = self.home
         if parallel.rank() == 0:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            home.mkdir(parents=True, exist_ok=True)
             try:
-                _lock(self.folder).acquire(timeout=LOCK_SECONDS)
+                _lock(home).acquire(timeout=LOCK_SECONDS)
             except Timeout:
-                raise UserError(f"another run is writing to {self.folder}") from None
-            (self.folder / "manifest.json").unlink(missing_ok=True)
-            self._delete(*LEFTOVERS)
+                raise UserError(f"another run is writing to {home}") from None
+            _delete(home, *LEFTOVERS, *[] if self.slot else ["manifest.json"])
+            if self.slot and (home / "manifest.json").exists():
+                self.slot.draft()
             self.report("started")
         parallel.barrier()
+        if self.slot and (home / "manifest.json").exists():
+            self.folder = self.slot.under(UNFINISHED)
         folder = self.folder / f".rank_{parallel.rank()}" if parallel.rank() else self.folder
         folder.mkdir(exist_ok=True)
         return folder
 
     def save_path(self, phase: str) -> Path:
         """Return the file in which training keeps its latest state until the stage has finished."""
-        return self.folder / SAVES / f"{phase or 'training'}.safetensors"
+        return self.home / SAVES / f"{phase or 'training'}.safetensors"
 
     def finish(self, history: pd.DataFrame | None = None, **facts: Any) -> None:
         """Write the training curves, if any, and then the manifest, last and at once."""
@@ -163,9 +221,13 @@ class Stage:
                 history.to_csv(self.folder / "history.csv", index=False)
             seconds = time.monotonic() - self._began
             self._write_manifest(seconds, facts)
-            self._delete(*LEFTOVERS, SAVES)
-            _lock(self.folder).release(force=True)
+            _delete(self.folder, *LEFTOVERS)
+            _delete(self.home, SAVES, REDO)
+            if self.slot and self.folder != self.home:
+                self.slot.commit()
+            _lock(self.home).release(force=True)
             self.report(f"done in {seconds / 60:.1f} min")
+        self.folder, self.is_to_redo = self.home, False
         parallel.barrier()
 
     def report(self, line: str) -> None:
@@ -192,6 +254,7 @@ class Stage:
             "format": FORMAT,
             "stage": self.name,
             **self._started_under,  # not the inputs as they are now: another run may have replaced them
+            "notebook": self.notebook_digest,
             "digest": digest(written),
             "versions": {package: version(package) for package in PACKAGES},
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -201,7 +264,20 @@ class Stage:
         with files.replacing(self.folder / "manifest.json") as draft:
             draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
-    def _delete(self, *patterns: str) -> None:
-        for pattern in patterns:
-            for path in self.folder.glob(pattern):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+def restore(stages: Iterable[Stage]) -> None:
+    """Bring each result that `locate` found elsewhere into its stage's own folder."""
+    away = [
+        (stage, stage.slot) for stage in stages if stage.slot and stage.folder != stage.home and stage.done
+    ]
+    for stage, slot in away:  # all are fetched first, since one may lie in another's folder
+        stage.folder = slot.draft(copy_of=stage.folder)
+    for stage, slot in away:
+        slot.commit()
+        stage.folder = stage.home
+
+
+def _delete(folder: Path, *patterns: str) -> None:
+    for pattern in patterns:
+        for path in folder.glob(pattern):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()

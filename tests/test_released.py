@@ -92,10 +92,11 @@ def test_renamed_arguments_and_fields_answer_to_their_old_names():
     assert pickle.loads(b"cnclib.prompts\nPromptCoder\n.") is prompts.PromptHead
 
 
-def test_all_that_0_3_finished_is_done_and_its_coder_gives_its_stored_ranking(tmp_path):
+def test_all_that_0_3_trained_or_scored_is_done_and_its_coder_gives_its_stored_ranking(tmp_path):
     shutil.unpack_archive(RELEASED / "0.3.zip", tmp_path)
-    workbook = Workbook(profiles.load(tmp_path / "params.yaml", out=tmp_path))
-    assert [stage.name for stage in workbook.stages() if not stage.done] == ["explorer"]
+    workbook = Workbook.open(tmp_path / "params.yaml")  # which names another folder as `out`
+    assert [stage.name for stage in workbook.stages() if not stage.done] == ["results", "explorer", "coder"]
+    # Its results miscounted wrong calls by group, and are made again from its scores, as is the coder's card.
     stored = pd.read_parquet(workbook.first_stage.folder / "ranking_test.parquet")
     coder = NoteCoder.load(workbook.coder.folder)
     for note_id, rows in list(stored.groupby("note_id"))[:3]:
@@ -135,3 +136,10 @@ def test_a_stored_prompt_model_gives_its_stored_scores_on_the_stored_notes(workb
     np.testing.assert_allclose(
         prompts.predict(model, shards.Notes(tokens, rows, model.encoder), 500), stored, atol=1e-5
     )
+
+
+def test_old_labels_are_not_taken_for_those_of_data_that_was_prepared_after_them(workbook):
+    assert workbook.labels["top50"].done
+    path = workbook.data.folder / "manifest.json"
+    path.write_text(path.read_text().replace('"finished": "2', '"finished": "3'))
+    assert workbook.tokens.done and not workbook.labels["top50"].done

@@ -1,6 +1,6 @@
 """TF-IDF with logistic regression: the baseline that a neural model has to beat."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -9,10 +9,15 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from nclib.evaluation import metrics
+from nclib.data.tasks import Task
+from nclib.evaluation import metrics, ridge
+from nclib.evaluation.rankings import Ranking
+from nclib.params import Retriever
 from nclib.system import parallel
 
 INVERSE_PENALTIES = (1.0, 10.0, 100.0)
+RIDGE, LOGISTIC = "ridge regression on word pieces", "logistic regression on words"
+LOGISTIC_UP_TO = 5_000_000  # training notes times labels
 _THREADS = 4  # each holds a copy of the training notes' terms
 
 
@@ -45,3 +50,23 @@ def tfidf_scores(
             if f1 > best_f1:
                 best_f1, best = f1, {"dev": dev, "test": test}
     return best
+
+
+def open_set_scores(
+    task: Task, texts: Callable[[str], Sequence[str]], token_ids: Mapping[str, Any], settings: Retriever
+) -> tuple[dict[str, Ranking], str]:
+    """Return dev's and test's best training codes, and the name of the method that had dev's better MAP.
+
+    One ridge regression serves any number of labels. A logistic regression for each is tried too if it is
+    affordable.
+    """
+    depth, gold = settings.candidates, task.positives
+    found = {RIDGE: ridge.held_out(ridge.features(token_ids, settings.terms), task, depth)[0]}
+    if (seen := len(task.learnable)) * len(task.notes["train"]) <= LOGISTIC_UP_TO:
+        train, dev = (gold[split][:, :seen].toarray() for split in ("train", "dev"))
+        scores = tfidf_scores({split: texts(split) for split in task.notes}, train, dev)
+        found[LOGISTIC] = {
+            split: Ranking.of_best(task.labels.index, scores[split], depth) for split in scores
+        }
+    best = max(found, key=lambda method: found[method]["dev"].average_precisions(gold["dev"]).mean())
+    return found[best], best

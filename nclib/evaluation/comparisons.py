@@ -1,7 +1,8 @@
 """On the test split: is one model better than another, and on which labels?"""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -11,10 +12,12 @@ from scipy.sparse import csr_array
 from nclib.data import labels
 from nclib.data.tasks import Task
 from nclib.evaluation import BASELINES, metrics, results
+from nclib.evaluation.rankings import Ranking
 from nclib.stages import Stage
 
 RESAMPLES = 1000
 COMPARED = ("micro_f1", "macro_f1", "map")
+DIFFERENCES = ["task", "model", "against", "metric", "difference", "low", "high"]
 BANDS = {"unseen": 0, "1 to 9": 1, "10 to 99": 10, "100 to 999": 100, "1,000 or more": 1000}  # training notes
 
 
@@ -27,6 +30,7 @@ class Outcome:
     calls: csr_array  # [notes, labels], and any further columns of codes from outside the task
     hits: csr_array  # [notes, labels]
     average_precisions: np.ndarray  # [notes]
+    outside: Sequence[str] = ()  # a label for each call of a code from outside the task
 
 
 def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, threshold: float) -> Outcome:
@@ -40,6 +44,10 @@ def outcomes(task: Task, scorers: Iterable[Stage]) -> list[Outcome]:
     for stage in scorers:
         gold, scores = results.gold_and_scores(stage.require(), task, "test")
         found.append(outcome(stage.model, stage.seed, gold, scores, stage.facts["threshold"]))
+        if task.is_open:
+            ranking = Ranking.read(stage.folder, task, "test")
+            called = ranking.places[ranking.scores >= stage.facts["threshold"]]
+            found[-1] = replace(found[-1], outside=list(ranking.labels[called[called >= len(task.labels)]]))
     return found
 
 
@@ -63,24 +71,48 @@ def weighted_metrics(one: Outcome, positives: csr_array, weights: np.ndarray) ->
     return np.stack([micro, macro, weights @ one.average_precisions / weights.sum(1)])
 
 
-def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES) -> pd.DataFrame:
-    """Compare every two models: the difference of their means over seeds, with a 95% paired bootstrap CI.
-
-    Both are scored on the same resamples. Thresholds stay as dev chose them, and seeds are not resampled. A
-    resample loses some rare labels, which pulls macro-F1 towards zero, so the resampled differences are
-    shifted to have the sample's own as their mean.
-    """
+def resampled_means(
+    task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES
+) -> dict[str, np.ndarray]:
+    """Return each model's mean over its seeds as [COMPARED, 1 + resamples]. `seed` fixes the resamples."""
     weights = resampled_notes(task.notes["test"]["patient_id"], resamples, seed)
     by_model: dict[str, list[np.ndarray]] = {}
     for one in sorted(found, key=lambda one: one.model not in BASELINES):
         by_model.setdefault(one.model, []).append(weighted_metrics(one, task.positives["test"], weights))
-    rows = []
-    for against, model in combinations(by_model, 2):
-        gaps = np.mean(by_model[model], axis=0) - np.mean(by_model[against], axis=0)
-        for metric, gap in zip(COMPARED, gaps, strict=True):
-            low, high = gap[0] + np.percentile(gap[1:] - gap[1:].mean(), [2.5, 97.5])
-            rows.append((task.name, model, against, metric, gap[0], low, high))
-    return pd.DataFrame(rows, columns=["task", "model", "against", "metric", "difference", "low", "high"])
+    return {model: np.mean(seeds, axis=0) for model, seeds in by_model.items()}
+
+
+def intervals(gaps: np.ndarray) -> list[tuple[str, float, float, float]]:
+    """Return each metric with its difference and 95% interval, from the gap between two `resampled_means`.
+
+    A resample loses some rare labels, which pulls macro-F1 towards zero, so the resampled differences are
+    shifted to have the sample's own as their mean.
+    """
+    bounds = gaps[:, 0] + np.percentile(gaps[:, 1:] - gaps[:, 1:].mean(1, keepdims=True), [2.5, 97.5], axis=1)
+    return list(zip(COMPARED, gaps[:, 0], *bounds, strict=True))
+
+
+def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES) -> pd.DataFrame:
+    """Compare every two models: the difference of their means over seeds, with a 95% paired bootstrap CI.
+
+    Both are scored on the same resamples. Thresholds stay as dev chose them, and seeds are not resampled.
+    """
+    means, rows = resampled_means(task, found, seed, resamples), []
+    for against, model in combinations(means, 2):
+        rows += [(task.name, model, against, *gap) for gap in intervals(means[model] - means[against])]
+    return pd.DataFrame(rows, columns=DIFFERENCES)
+
+
+def share_a_test_set(one: Task, other: Task) -> bool:
+    """Return whether two tasks ask the same test notes for the same labels, as a paired interval needs."""
+
+    def questions(task: Task) -> tuple:
+        notes, places = task.positives["test"].nonzero()
+        gold = set(zip(notes.tolist(), task.labels.index[places], strict=True))
+        asked = None if task.is_open else set(task.labels.index)
+        return task.notes["test"][["note_id", "patient_id"]].to_numpy().tolist(), gold, asked
+
+    return questions(one) == questions(other)
 
 
 def telling(rows: pd.DataFrame) -> pd.DataFrame:
@@ -99,7 +131,10 @@ def band_numbers(training_notes: np.ndarray) -> np.ndarray:
 
 
 def by_group(task: Task, found: Sequence[Outcome]) -> pd.DataFrame:
-    """Return micro-F1 within each band of training frequency, and each chapter, that has a test code."""
+    """Return micro-F1 within each band of training frequency, and each chapter, that has a test code.
+
+    A call of a code that no note has is a wrong call in its chapter, and among the unseen codes.
+    """
     bands = band_numbers(task.labels["training_notes"].to_numpy())
     gold, width = task.positives["test"].sum(0), len(task.labels)
     chapters = np.array([labels.chapter(label) for label in task.labels.index])
@@ -109,8 +144,9 @@ def by_group(task: Task, found: Sequence[Outcome]) -> pd.DataFrame:
     rows = []
     for one in found:
         hits, calls = one.hits.sum(0)[:width], one.calls.sum(0)[:width]
+        outside = Counter(map(labels.chapter, one.outside)) + Counter(unseen=len(one.outside))
         for by, name, members in groups:
             if count := int(gold[members].sum()):
-                f1 = float(metrics.f1(hits[members].sum(), count, calls[members].sum()))
+                f1 = float(metrics.f1(hits[members].sum(), count, calls[members].sum() + outside[name]))
                 rows.append((task.name, one.model, one.seed, by, name, int(members.sum()), count, f1))
     return pd.DataFrame(rows, columns=["task", "model", "seed", "by", "group", "labels", "gold", "micro_f1"])

@@ -1,22 +1,37 @@
 """Models on disk: safetensors weights, the tokenizer, and a JSON file that says what they are."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_file
-from torch import nn
+from torch import Tensor, nn
 from transformers import AutoConfig, AutoTokenizer
 
 from nclib.data.sequences import Vocabulary
 from nclib.errors import UserError
-from nclib.models import heads
+from nclib.models import heads, own_code
 from nclib.models.dual_encoder import DualEncoder
-from nclib.models.encoders import CodeEncoder, NoteEncoder
+from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
 from nclib.system import files
 
 FORMAT = 1
+_ADVICE = "put your loss, pooling or head in a file, and name it in the profile as FILE:NAME"
+
+
+def weights(model: nn.Module) -> dict[str, Tensor]:
+    """Return all that a model has learned: its parameters, with tied ones once, and its persistent buffers.
+
+    safetensors' `save_model` names tied weights in random order, so equal models would hash differently.
+    """
+    persistent = model.state_dict().keys()
+    return dict(model.named_parameters()) | {
+        name: one for name, one in model.named_buffers() if name in persistent
+    }
 
 
 def save(
@@ -26,15 +41,14 @@ def save(
     labels: list[str] | None = None,
     threshold: float | None = None,
 ) -> None:
+    record = {"format": FORMAT, "stage": stage, "labels": labels, "threshold": threshold}
+    record["model"] = _describe(model)
     folder.mkdir(parents=True, exist_ok=True)
-    # Save tied weights once. `save_model` lists them in random order, so equal models would hash differently.
     with files.replacing(folder / "model.safetensors") as draft:
-        save_file(dict(model.named_parameters()), draft)
+        save_file({name: tensor.contiguous() for name, tensor in weights(model).items()}, draft)
     for module in model.modules():
         if isinstance(module, NoteEncoder):
             module.tokenizer.save_pretrained(folder / "tokenizer")
-    record = {"format": FORMAT, "stage": stage, "labels": labels, "threshold": threshold}
-    record["model"] = _describe(model)
     (folder / "checkpoint.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
@@ -56,13 +70,33 @@ def load(folder: Path, stage: str) -> Any:
 
     It is built by its constructor and then filled: `from_pretrained` leaves some buffers uninitialised.
     """
-    model = _build(read_record(folder, stage)["model"], folder)
-    weights = folder / "model.safetensors"
+    model = _build(read_record(folder, stage)["model"], partial(_build_encoder, folder))
+    path = folder / "model.safetensors"
     try:
-        load_model(model, weights, strict=True)
+        missing, unexpected = load_model(model, path, strict=False)
     except (OSError, RuntimeError, SafetensorError):
-        raise UserError(f"{weights} is missing or is not the weights of {stage}") from None
+        missing, unexpected = ["all"], []
+    if isinstance(model, DualEncoder) and model.lacks_its_loss:
+        unexpected = [name for name in unexpected if not name.startswith("loss.")]
+    if missing or unexpected:
+        raise UserError(f"{path} is missing or is not the weights of {stage}")
     return model.eval()
+
+
+def require_storable(model: nn.Module) -> None:
+    """Refuse a model that a checkpoint would not bring back as what it is. Training asks before it starts."""
+    description = _describe(model)
+    if "own_code" in description:  # its constructor may change the encoder; a run has tried it on a tiny one
+        return
+    encoders = {"notes": note_encoder(model), "codes": getattr(model, "codes", model)}
+    with torch.random.fork_rng(devices=[]):
+        rebuilt = _build(description, lambda part: encoders[part["kind"]])
+    ours, theirs = ({name: one.shape for name, one in weights(each).items()} for each in (model, rebuilt))
+    lost = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+    for encoder in (each for each in model.modules() if isinstance(each, Encoder)):
+        lost += [name for name in weights(encoder) if not name.startswith("lm.")]
+    for name in lost:
+        raise UserError(f"a checkpoint could not rebuild this model's {name}; {_ADVICE}")
 
 
 def note_encoder(model: Any) -> NoteEncoder:
@@ -71,34 +105,47 @@ def note_encoder(model: Any) -> NoteEncoder:
     return model.notes if isinstance(model, DualEncoder) else model
 
 
-def _describe(model: nn.Module) -> dict[str, Any]:
-    match model:
-        case CodeEncoder():
-            config = model.lm.config.to_dict()
-            return {"kind": "codes", "config": config, "vocabulary": model.vocabulary.codes}
-        case NoteEncoder():
-            return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
-        case DualEncoder():
-            return {"kind": "dual", "notes": _describe(model.notes), "codes": _describe(model.codes)}
-        case heads.Head():
-            modules = (each.__module__ for each in type(model).__mro__)
-            kind = next(module for module in modules if module.startswith(heads.__name__))
-            options = {"options": arguments} if (arguments := model.arguments()) else {}
-            return {"kind": kind.rpartition(".")[2], "notes": _describe(model.encoder), **options}
-    raise TypeError(type(model).__name__)
+def _describe(model: Any) -> dict[str, Any]:
+    """Return what `_build` needs. Only exact types count, since a subclass would come back as its parent."""
+    kind = type(model)
+    if kind is CodeEncoder:
+        return {"kind": "codes", "config": model.lm.config.to_dict(), "vocabulary": model.vocabulary.codes}
+    if kind is NoteEncoder:
+        return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
+    if kind is DualEncoder:
+        if model.lacks_its_loss:
+            raise own_code.refusal(model.choices["loss"])
+        choices = {"choices": model.choices} if model.choices else {}
+        return {"kind": "dual", "notes": _describe(model.notes), "codes": _describe(model.codes), **choices}
+    if isinstance(model, heads.Head) and model.own_code:
+        about = {"own_code": model.own_code, "descriptions": model.descriptions}
+        return {"kind": "own_head", "notes": _describe(model.encoder), **about}
+    package, _, file = kind.__module__.rpartition(".")
+    if package == heads.__name__ and kind is heads.find(file):
+        options = {"options": arguments} if (arguments := model.arguments()) else {}
+        return {"kind": file, "notes": _describe(model.encoder), **options}
+    raise UserError(f"a checkpoint could not rebuild a {kind.__name__}; {_ADVICE}")
 
 
-def _build(description: dict[str, Any], folder: Path) -> Any:
-    config = AutoConfig.for_model(**description["config"]) if "config" in description else None
+def _build(description: dict[str, Any], encoder: Callable[[dict], Any]) -> Any:
     match description["kind"]:
-        case "codes":
-            return CodeEncoder(config, Vocabulary(description["vocabulary"]))
-        case "notes":
-            if not (folder / "tokenizer" / "tokenizer.json").exists():
-                raise UserError(f"{folder / 'tokenizer'} is missing from the checkpoint")
-            tokenizer = AutoTokenizer.from_pretrained(folder / "tokenizer")
-            return NoteEncoder(config, tokenizer, description["attention"])
+        case "codes" | "notes":
+            return encoder(description)
         case "dual":
-            return DualEncoder(_build(description["notes"], folder), _build(description["codes"], folder))
+            model = DualEncoder(encoder(description["notes"]), encoder(description["codes"]))
+            model.choose(description.get("choices", {}))
+            return model
+        case "own_head":
+            notes = encoder(description["notes"])
+            return heads.build_own(description["own_code"], notes, description["descriptions"])
         case kind:
-            return heads.find(kind)(_build(description["notes"], folder), **description.get("options", {}))
+            return heads.find(kind)(encoder(description["notes"]), **description.get("options", {}))
+
+
+def _build_encoder(folder: Path, description: dict[str, Any]) -> Encoder:
+    config = AutoConfig.for_model(**description["config"])
+    if description["kind"] == "codes":
+        return CodeEncoder(config, Vocabulary(description["vocabulary"]))
+    if not (folder / "tokenizer" / "tokenizer.json").exists():
+        raise UserError(f"{folder / 'tokenizer'} is missing from the checkpoint")
+    return NoteEncoder(config, AutoTokenizer.from_pretrained(folder / "tokenizer"), description["attention"])

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nclib.data.tokens import Tokens
+from nclib.models import own_code
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
-from nclib.models.packing import chunks, in_given_order, pack
+from nclib.models.packing import Pack, chunks, in_given_order, pack, take
 
 MAX_LOG_SCALE = math.log(100)
 
 
 class Projection(nn.Module):
-    """The layer that maps a CLS state to a unit vector in the shared space."""
+    """The layer that maps a pooled state to a unit vector in the shared space."""
 
     def __init__(self, width: int, shared_width: int) -> None:
         super().__init__()
@@ -25,6 +28,18 @@ class Projection(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         return F.normalize(self.linear(self.norm(states)), dim=-1)
+
+
+class MeanPooling(nn.Module):
+    def forward(self, states: Tensor) -> Tensor:
+        """Turn one sequence's [tokens, width] into [width]."""
+        return states.mean(0)
+
+
+def _pooling(choice: str | dict, encoder: Encoder) -> nn.Module | None:
+    if isinstance(choice, dict):
+        return own_code.build(choice, width=encoder.width).to(encoder.device)
+    return MeanPooling() if choice == "mean" else None
 
 
 class DualEncoder(nn.Module):
@@ -37,6 +52,32 @@ class DualEncoder(nn.Module):
         self.code_projection = Projection(codes.width, notes.width)
         self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
         self.log_variances = nn.Parameter(torch.zeros(2))  # of the contrastive and the masked-word loss
+        self.choices: dict[str, Any] = {}  # where it departs from the paper
+        self.loss: Any = None  # None stands for InfoNCE, and for pooling by the CLS state
+        self.note_pooling: Any = None
+        self.code_pooling: Any = None
+
+    def choose(self, choices: dict[str, Any]) -> None:
+        """Take a stage's loss, pooling and the like. Those that it omits or repeats stay as they are."""
+        choices, device = dict(choices), self.log_scale.device
+        if temperature := choices.pop("temperature", None):
+            self.log_scale.data.fill_(math.log(1 / temperature))
+        new = {key: value for key, value in choices.items() if value != self.choices.get(key)}
+        self.choices = self.choices | new
+        if loss := new.get("loss"):  # vectors need no loss, so a model opens without the code of its own
+            self.loss = (
+                own_code.build(loss).to(device) if loss != "info_nce" and own_code.is_named(loss) else None
+            )
+        if pooling := new.get("pooling"):
+            self.note_pooling, self.code_pooling = (
+                _pooling(pooling, each) for each in (self.notes, self.codes)
+            )
+        self.log_scale.requires_grad_(self.choices.get("learn_temperature", True))
+
+    @property
+    def lacks_its_loss(self) -> bool:
+        """Return whether it was trained with a loss of the user's that no open profile names."""
+        return self.loss is None and isinstance(self.choices.get("loss"), dict)
 
     @property
     def scale(self) -> Tensor:
@@ -45,13 +86,26 @@ class DualEncoder(nn.Module):
         return (self.log_scale - excess.detach()).exp()
 
     def note_vectors(self, notes: Sequence[Tokens], token_budget: int) -> Tensor:
-        return self.note_projection(cls_states(self.notes, notes, token_budget))
+        return self.note_projection(cls_states(self.notes, notes, token_budget, self.note_pooling))
 
     def code_vectors(self, code_sets: Sequence[Tokens], token_budget: int) -> Tensor:
-        return self.code_projection(cls_states(self.codes, code_sets, token_budget))
+        return self.code_projection(cls_states(self.codes, code_sets, token_budget, self.code_pooling))
 
 
-def cls_states(encoder: Encoder, sequences: Sequence[Tokens], token_budget: int) -> Tensor:
+def pooled(
+    encoder: Encoder, batch: Pack, pooling: nn.Module | None, rows: np.ndarray
+) -> tuple[Tensor, Tensor]:
+    """Return one state for each sequence of a pack, and from the same forward pass the states at `rows`."""
+    if pooling is None:
+        return encoder(batch, np.r_[batch.starts, rows]).split([len(batch.starts), len(rows)])
+    states = encoder(batch)
+    return torch.stack([pooling(sequence) for sequence in states.split(batch.lengths)]), take(states, rows)
+
+
+def cls_states(
+    encoder: Encoder, sequences: Sequence[Tokens], token_budget: int, pooling: nn.Module | None = None
+) -> Tensor:
+    """Return [sequences, width]: each one's CLS state, or what `pooling` makes of all its states."""
     groups = chunks(sequences, token_budget)
     packs = (pack([sequences[i] for i in group]) for group in groups)
-    return in_given_order([encoder(batch, batch.starts) for batch in packs], groups)
+    return in_given_order([pooled(encoder, batch, pooling, np.zeros(0, int))[0] for batch in packs], groups)

@@ -107,12 +107,15 @@ class CodeEncoder(Encoder):
             type_vocab_size=2,
             max_position_embeddings=2,  # unused: days take the place of positions
         )
+        if not size.time_embedding:
+            config.time_embedding = False
         return cls(config, vocabulary)
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
         ids = self._upload(batch.ids)
         # At amplitude 1 the sinusoids would be 35 times the size of a fresh code embedding and drown it.
         time = day_sinusoids(self._upload(batch.days), self.width) * self.lm.config.initializer_range
+        time = time * getattr(self.lm.config, "time_embedding", True)
         codes, types = self.lm.get_input_embeddings()(ids), self._upload(batch.current)
         return {"inputs_embeds": codes + time, "token_type_ids": types, "position_ids": torch.zeros_like(ids)}
 

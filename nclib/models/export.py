@@ -18,8 +18,12 @@ _STOCK = """\
 from transformers import AutoModel, AutoTokenizer
 
 tokens = AutoTokenizer.from_pretrained(FOLDER)(notes, padding=True, truncation=True, return_tensors="pt")
-states = AutoModel.from_pretrained(FOLDER)(**tokens).last_hidden_state[:, 0]
+states = AutoModel.from_pretrained(FOLDER)(**tokens).last_hidden_state
 """
+_POOLED = {
+    "cls": "states = states[:, 0]\n",
+    "mean": "real = tokens.attention_mask[..., None]\nstates = (states * real).sum(1) / real.sum(1)\n",
+}
 _PROJECTED = """\
 
 import torch.nn.functional as F
@@ -38,6 +42,8 @@ def write(checkpoint: Path, folder: Path) -> str:
     if not isinstance(model, DualEncoder | NoteEncoder):
         advice = "give a pretrained note encoder, such as notecontrast_8k"
         raise UserError(f"{checkpoint} holds {stage}; {advice}")
+    if (pooling := getattr(model, "choices", {}).get("pooling", "cls")) not in list(_POOLED):
+        raise UserError(f"{checkpoint} has your own pooling, which the stock libraries cannot do")
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty")
     encoder, projection = checkpoints.note_encoder(model), getattr(model, "note_projection", None)
@@ -50,9 +56,11 @@ def write(checkpoint: Path, folder: Path) -> str:
     tokenizer.model_max_length, tokenizer.split_special_tokens = encoder.max_length, True
     tokenizer.init_kwargs["split_special_tokens"] = True  # "[MASK]" in a note is text
     tokenizer.save_pretrained(folder)
-    _write_modules(folder, encoder, projection)
+    _write_modules(folder, encoder, projection, pooling)
     agreement = _agreement(encoder)
-    (folder / "README.md").write_text(_readme(stage, agreement, projection is not None), encoding="utf-8")
+    (folder / "README.md").write_text(
+        _readme(stage, agreement, projection is not None, pooling), encoding="utf-8"
+    )
     return f"Wrote {stage} to {folder}. {agreement}"
 
 
@@ -66,10 +74,10 @@ def _agreement(encoder: NoteEncoder) -> str:
     )
 
 
-def _write_modules(folder: Path, encoder: NoteEncoder, projection: Projection | None) -> None:
+def _write_modules(folder: Path, encoder: NoteEncoder, projection: Projection | None, mode: str) -> None:
     """Write sentence-transformers' modules. Its defaults would average the tokens and add a tanh."""
     width = encoder.width
-    modes = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+    modes = {"pooling_mode_cls_token": mode == "cls", "pooling_mode_mean_tokens": mode == "mean"}
     pooling = {"word_embedding_dimension": width, **modes}
     modules: list[tuple[str, dict[str, Any], dict[str, torch.Tensor]]] = [("Pooling", pooling, {})]
     if projection:
@@ -100,7 +108,7 @@ def _write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=1), encoding="utf-8")
 
 
-def _readme(stage: str, agreement: str, is_projected: bool) -> str:
+def _readme(stage: str, agreement: str, is_projected: bool, pooling: str) -> str:
     vector = "its unit vector in the space shared with the codes" if is_projected else "its CLS state"
     return f"""# The note encoder of {stage}
 
@@ -115,7 +123,7 @@ vectors = SentenceTransformer(FOLDER).encode(notes)
 Or with transformers alone:
 
 ```python
-{_STOCK}{_PROJECTED if is_projected else ""}```
+{_STOCK}{_POOLED[pooling]}{_PROJECTED if is_projected else ""}```
 
 Training notes had their runs of white space joined, and MIMIC's placeholders removed. This is a research
 tool, and its weights may carry the restrictions of its training data and of its backbone.

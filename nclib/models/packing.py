@@ -59,7 +59,7 @@ def chunks(
 
 def take(states: Tensor, rows: np.ndarray) -> Tensor:
     """Return `states[rows]`, without making the host wait for the device."""
-    return states.index_select(0, upload(rows.ravel(), states.device)).unflatten(0, rows.shape)
+    return states.index_select(0, upload(rows.ravel(), states.device)).view(*rows.shape, *states.shape[1:])
 
 
 def in_given_order(rows: Sequence[Tensor], groups: Sequence[list[int]]) -> Tensor:

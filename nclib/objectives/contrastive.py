@@ -12,10 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nclib.data.tokens import Tokens
+from nclib.models import own_code
 from nclib.models.devices import upload
-from nclib.models.dual_encoder import DualEncoder, cls_states
+from nclib.models.dual_encoder import DualEncoder, cls_states, pooled
 from nclib.models.packing import chunks, in_given_order, pack
 from nclib.objectives.masked_lm import MaskedPack, mask, pack_masked
+from nclib.params import Aligning, Schedule
 from nclib.system import parallel
 from nclib.train.steps import Batch, Loss, batches
 
@@ -103,11 +105,29 @@ class Contrastive:
     def __len__(self) -> int:
         return len(self.texts)
 
+    def configure(self, schedule: Schedule) -> None:
+        """Give the model the loss, pooling and other choices of the stage that is about to train it."""
+        if isinstance(schedule, Aligning):
+            self.model.choose(schedule.choices())
+
+    @property
+    def _word_weight(self) -> float | None:
+        """Return the masked-word loss's weight: 0 without that loss, and None if it is learned."""
+        weight = self.model.choices.get("masked_word_weight", "learned")
+        return 0 if self.mask_rate is None else None if weight == "learned" else weight
+
+    def _loss(self, text_vectors: Tensor, code_vectors: Tensor, ignored: Tensor) -> Tensor:
+        model = self.model
+        if model.lacks_its_loss:
+            raise own_code.refusal(model.choices["loss"])
+        loss = info_nce if model.loss is None else model.loss
+        return loss(text_vectors, code_vectors, model.scale, ignored.to(text_vectors.device))
+
     def prepare(self, batch: Batch) -> Pairs:
         texts, code_sets = ([side[i] for i in batch.share] for side in (self.texts, self.code_sets))
 
         def packed(sequences: list[Tokens], group: list[int]) -> MaskedPack:
-            if sequences is code_sets or self.mask_rate is None:
+            if sequences is code_sets or self.mask_rate is None or self._word_weight == 0:
                 return MaskedPack(pack([sequences[i] for i in group]), NOTHING, NOTHING)
             notes, share, rate = self.model.notes, batch.share, self.mask_rate
             return pack_masked([mask(sequences[i], notes, rate, batch.rng(share[i])) for i in group])
@@ -121,8 +141,8 @@ class Contrastive:
     def losses(self, prepared: Pairs) -> Iterator[Loss]:
         """Yield the loss of one softmax over the whole batch, within the token budget, by gradient caching.
 
-        Chunks past the budget keep only their CLS states. Once the softmax has left a gradient on those, each
-        such chunk is read again, under the same dropout, and passes it on (Gao et al. 2021).
+        Chunks past the budget keep only their pooled states. Once the softmax has left a gradient on those,
+        each such chunk is read again, under the same dropout, and passes it on (Gao et al. 2021).
         """
         model, processes = self.model, parallel.world_size()
         seeds = torch.randint(2**31, (len(prepared.chunks),)).tolist()
@@ -141,9 +161,10 @@ class Contrastive:
 
         loss = self._softmax_loss(prepared, states)
         parts = {"temperature": 1 / model.scale / processes}
-        if self.mask_rate is not None:
+        if (weight := self._word_weight) != 0:
             parts = {"contrastive_loss": loss / processes, "masked_word_loss": word_loss} | parts
-            loss = uncertainty_weighted(torch.stack([loss, word_loss * processes]), model.log_variances)
+            both = torch.stack([loss, word_loss * processes])
+            loss = both[0] + weight * both[1] if weight else uncertainty_weighted(both, model.log_variances)
         yield Loss(loss / processes, sum(map(len, prepared.chunks)), parts)
 
         for chunk, seed, first_read in zip(prepared.chunks[:cached], seeds, states, strict=False):
@@ -151,15 +172,16 @@ class Contrastive:
             loss, parts = ((cls - cls.detach()) * first_read.grad).sum(), {}  # zero, with the cached gradient
             if len(hidden):
                 parts["masked_word_loss"] = self._word_loss(chunk, hidden) / masked_count
-                loss = loss + parts["masked_word_loss"] * (-model.log_variances[1]).exp()
+                loss = loss + parts["masked_word_loss"] * (weight or (-model.log_variances[1]).exp())
             yield Loss(loss, 0, parts)
 
     def _read(self, chunk: Chunk, seed: int) -> tuple[Tensor, Tensor]:
-        """Return the states at CLS and at the masked tokens: one forward pass feeds both losses."""
+        """Return the pooled states and those at the masked tokens: one forward pass feeds both losses."""
         torch.manual_seed(seed)
-        encoder, batch = self.model.notes if chunk.is_text else self.model.codes, chunk.masked.pack
-        states = encoder(batch, np.r_[batch.starts, chunk.masked.rows])
-        return states.split([len(batch.starts), len(chunk.masked.rows)])
+        model, masked = self.model, chunk.masked
+        if chunk.is_text:
+            return pooled(model.notes, masked.pack, model.note_pooling, masked.rows)
+        return pooled(model.codes, masked.pack, model.code_pooling, masked.rows)
 
     def _word_loss(self, chunk: Chunk, hidden: Tensor) -> Tensor:
         if not len(hidden):
@@ -167,14 +189,14 @@ class Contrastive:
         return self.model.notes.masked_token_loss(hidden, chunk.masked.labels)
 
     def _softmax_loss(self, prepared: Pairs, states: list[Tensor]) -> Tensor:
-        """Return the contrastive loss of the chunks' CLS states, with negatives from every rank."""
+        """Return the contrastive loss of the chunks' pooled states, with negatives from every rank."""
         model, vectors = self.model, []
         for is_text, projection in ((True, model.note_projection), (False, model.code_projection)):
             places = [place for place, chunk in enumerate(prepared.chunks) if chunk.is_text == is_text]
             side = in_given_order([states[i] for i in places], [prepared.chunks[i].pairs for i in places])
             vectors.append(parallel.all_gather(projection(side), prepared.size))
         numbers = parallel.all_gather(upload(prepared.identities, model.notes.device), prepared.size)
-        return info_nce(vectors[0], vectors[1], model.scale, false_negatives(*numbers.T))
+        return self._loss(vectors[0], vectors[1], false_negatives(*numbers.T))
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
@@ -189,7 +211,7 @@ class Contrastive:
             if batch.epoch:
                 break
             rows, ignored = batch.indices, false_negatives(*numbers[batch.indices].T)
-            losses.append(info_nce(text_vectors[rows], code_vectors[rows], model.scale, ignored))
+            losses.append(self._loss(text_vectors[rows], code_vectors[rows], ignored))
         _, distinct, matching = np.unique(numbers[:, 1].numpy(), return_index=True, return_inverse=True)
         places = retrieval_ranks(text_vectors, code_vectors[distinct.tolist()], torch.as_tensor(matching))
         return {"contrastive_loss": torch.stack(losses).mean().item(), **recalls(places)}
@@ -202,11 +224,11 @@ class Contrastive:
         """
         model = self.model.eval()
         sample = next(batches(len(self), CENTRING_PAIRS, seed)).indices
-        for encoder, projection, sequences in (
-            (model.notes, model.note_projection, self.texts),
-            (model.codes, model.code_projection, self.code_sets),
+        for encoder, pooling, projection, sequences in (
+            (model.notes, model.note_pooling, model.note_projection, self.texts),
+            (model.codes, model.code_pooling, model.code_projection, self.code_sets),
         ):
-            states = cls_states(encoder, [sequences[i] for i in sample], self.token_budget)
+            states = cls_states(encoder, [sequences[i] for i in sample], self.token_budget, pooling)
             projection.norm.bias.sub_(projection.norm(states).mean(0))
 
     def chance(self, k: int) -> float:

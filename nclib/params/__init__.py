@@ -23,10 +23,13 @@ from nclib.params.data import Data
 from nclib.params.data import Source as Source
 from nclib.params.kinds import TINY as TINY
 from nclib.params.kinds import Section, Seed, Several
+from nclib.params.pretraining import Aligning as Aligning
 from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contrastive8k, Descriptions, NoteLM
 from nclib.params.pretraining import Schedule as Schedule
 
+_READ_4K = ("backbone", "notelm_4k", "notecontrast_4k")
 AblationName = Annotated[str, Field(pattern="^[a-z0-9_]+$")]  # it names a folder
+VariantName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,59}$")]  # so does this
 
 
 class Embeddings(Section):
@@ -47,6 +50,10 @@ class Params(Section):
     """Each model is fine-tuned once with each of these seeds."""
     pretraining_seed: Seed = 7
     """Every stage before fine-tuning runs once, with this seed."""
+    variants: dict[VariantName, dict[str, Any]] = {}
+    """Each entry names changes to these params, and gets rows of its own. A list of values makes a sweep."""
+    variant: str | None = None
+    """A notebook works on this variant instead of the base. `variants/NAME/params.yaml` in a run sets it."""
     data: Data = Data()
     backbone: Backbone = Backbone()
     code_encoder: CodeEncoder = CodeEncoder()
@@ -90,7 +97,7 @@ class Params(Section):
         """Return how many tokens a pretrained model reads."""
         if model == "code_encoder":
             return self.code_encoder.max_length
-        return (self.note_lm if model in ("notelm_4k", "notecontrast_4k") else self.contrastive_8k).max_length
+        return (self.note_lm if model in _READ_4K else self.contrastive_8k).max_length
 
     def ablation(self, name: str) -> Matching:
         return Matching.model_validate(self.matching.model_dump() | self.ablations[name])

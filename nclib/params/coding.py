@@ -4,7 +4,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nclib.params.kinds import ADDED, ExistingPath, Length, ModelName, Rate, Section, Several, System
+from nclib.params.kinds import ADDED, ExistingPath, Length, ModelName, Rate, Section, Several, Start, System
+from nclib.params.own_code import OwnParams, built_in_or_own
 from nclib.params.pretraining import Schedule
 
 TaskName = Literal["top50", "rare50", "full"]
@@ -48,9 +49,11 @@ class Finetune(Schedule):
     batch_size: PositiveInt = 64
     learning_rate: Rate = 2.5e-5
     warmup_steps: NonNegativeInt = 200
-    head: HeadName = "linear"
-    """This head turns the encoder's output into a score for each label."""
-    models: Annotated[Several[ModelName], Field(min_length=1)] = list(get_args(ModelName))
+    head: Annotated[str, built_in_or_own(*get_args(HeadName))] = "linear"
+    """The head is the paper's `linear` or `verbaliser`, or for top50 and rare50 `FILE:NAME`, your own."""
+    head_params: Annotated[OwnParams, ADDED] = {}
+    """Your own head is given these as keyword arguments."""
+    models: Annotated[Several[Start], Field(min_length=1)] = list(get_args(ModelName))
     """Each of these pretrained models is fine-tuned."""
     grid: Annotated[Grid, ADDED] = Grid()
 
@@ -60,7 +63,7 @@ class SpanFinetune(Finetune):
 
     head: PromptHeadName = "linear"
     """This prompt head is trained together with the span head."""
-    models: Several[ModelName] = []
+    models: Several[Start] = []
     window: Annotated[int, Field(ge=1, le=16)] = 3
     """A span has this many tokens."""
 
@@ -71,7 +74,7 @@ class RareFinetune(Finetune):
     steps: PositiveInt = 500
     batch_size: PositiveInt = 48
     weight_decay: Decay = 0.1
-    from_top50: Several[ModelName] = ["notecontrast_8k", "notecontrast_8k_icd"]
+    from_top50: Several[Start] = ["notecontrast_8k", "notecontrast_8k_icd"]
     """These models are also fine-tuned starting from their `top50` checkpoint."""
 
 
@@ -84,7 +87,7 @@ class Rerank(Finetune):
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 2000
     head: PromptHeadName = "linear"
-    models: Annotated[Several[ModelName], Field(min_length=1)] = ["notecontrast_8k_icd"]
+    models: Annotated[Several[Start], Field(min_length=1)] = ["notecontrast_8k_icd"]
     slots: PositiveInt = 50
     """One prompt holds this many candidates."""
     name_words: PositiveInt = 15
@@ -117,7 +120,7 @@ class MatchingRound(Schedule):
 class Matching(Section):
     """The training of the span matcher, which is the retriever's encoder."""
 
-    start: Literal["backbone"] | ModelName = "notecontrast_8k_icd"
+    start: Start = "notecontrast_8k_icd"
     """The span matcher starts from the weights of this model."""
     catalogue: Literal["whole", "near_training"] = "whole"
     """`whole` offers every code; `near_training` offers only the training codes and their siblings."""

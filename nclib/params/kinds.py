@@ -1,13 +1,16 @@
 """What a param can be, and what a section of them is."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from nclib.params import own_code
 
 TINY = "tiny"  # the backbone that is made on the spot
 T = TypeVar("T")
 ModelName = Literal["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
+Start = Literal["backbone", ModelName]  # `backbone` is the plain one, with no pretraining of ours
 System = Literal["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
 
 
@@ -61,4 +64,14 @@ class Section(BaseModel):
         unused = [
             name for name, key in fields if ADDED in key.metadata and getattr(self, name) == key.default
         ]
-        return self.model_dump(mode="json", exclude={*left_out, *unused})
+        settings = self.model_dump(mode="json", exclude={*left_out, *unused})
+        for key in (key for key in own_code.KEYS if own_code.is_own(settings.get(key))):
+            settings[key], settings[f"{key}_source"] = own_code.identify(settings[key])
+        return settings
+
+    @model_validator(mode="after")
+    def _own_params_have_their_code(self) -> Self:
+        for key in own_code.KEYS:
+            if getattr(self, f"{key}_params", None) and not own_code.is_own(getattr(self, key)):
+                raise ValueError(f"{key}_params is for your own {key}, so set {key} to FILE:NAME beside it")
+        return self

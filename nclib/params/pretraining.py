@@ -1,10 +1,12 @@
 """The backbone, and the schedule of each stage before fine-tuning."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from nclib.params import own_code
 from nclib.params.kinds import ADDED, BackboneName, Dropout, Length, Rate, Section, Share
+from nclib.params.own_code import OwnParams, built_in_or_own
 
 
 class Backbone(Section):
@@ -26,7 +28,7 @@ class Schedule(Section):
     """The keys that every section that trains a model shares."""
 
     steps: PositiveInt
-    """Training takes this many optimiser steps. The manifest gives the epochs that they came to."""
+    """Training takes this many optimiser steps. A pretraining stage with 0 steps is skipped."""
     batch_size: PositiveInt
     """One loss is computed over this many examples. In a contrastive stage it sets the softmax's size."""
     accumulate: PositiveInt = 1
@@ -46,7 +48,7 @@ class Schedule(Section):
 class CodeEncoder(Schedule):
     """The code encoder, which is trained to predict masked codes in patients' histories."""
 
-    steps: PositiveInt = 200_000
+    steps: NonNegativeInt = 200_000
     batch_size: PositiveInt = 2048
     learning_rate: Rate = 7e-4
     warmup_steps: NonNegativeInt = 4000
@@ -70,6 +72,8 @@ class CodeEncoder(Schedule):
     """A code must occur this often in training to enter the vocabulary."""
     sequences_per_patient: PositiveInt = 5
     """Each patient gives up to this many sequences, each with another encounter as the current one."""
+    time_embedding: Annotated[bool, ADDED] = True
+    """If this is false, the encoder is not told how many days each code lies from the current encounter."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -81,7 +85,7 @@ class CodeEncoder(Schedule):
 class NoteLM(Schedule):
     """NoteLM, the text encoder that is trained to predict masked tokens in notes."""
 
-    steps: PositiveInt = 7000
+    steps: NonNegativeInt = 7000
     batch_size: PositiveInt = 1024
     learning_rate: Rate = 5e-4
     warmup_steps: NonNegativeInt = 1000
@@ -95,10 +99,35 @@ class NoteLM(Schedule):
     """The dev loss is measured on a seeded sample of at most this many notes."""
 
 
-class Contrastive4k(Schedule):
+class Aligning(Schedule):
+    """The choices of a contrastive stage. One that is not set carries on from the stage before."""
+
+    loss: Annotated[Annotated[str, built_in_or_own("info_nce")] | None, ADDED] = None
+    """The loss is `info_nce` (at first) or `FILE:NAME`, your own. If null, it is the previous stage's."""
+    loss_params: Annotated[OwnParams, ADDED] = {}
+    """Your own loss is given these as keyword arguments."""
+    pooling: Annotated[Annotated[str, built_in_or_own("cls", "mean")] | None, ADDED] = None
+    """Both encoders pool by `cls` (at first), `mean` or `FILE:NAME`. If null, as in the previous stage."""
+    pooling_params: Annotated[OwnParams, ADDED] = {}
+    """Your own pooling is given these as keyword arguments."""
+    temperature: Annotated[Annotated[float, Field(ge=0.01, le=1)] | None, ADDED] = None
+    """The temperature starts at this value. If null, at 0.07 or where the previous stage left it."""
+    learn_temperature: Annotated[bool | None, ADDED] = None
+    """The temperature is learned (at first) or stays fixed. If null, as in the previous stage."""
+
+    def choices(self) -> dict[str, Any]:
+        """Return those that are set, as `DualEncoder.choose` takes them."""
+        names = {"loss", "pooling", "temperature", "learn_temperature", "masked_word_weight"}
+        choices = self.model_dump(include=names, exclude_none=True)
+        for key in (key for key in choices if own_code.is_own(choices[key])):
+            choices[key] = own_code.spec(choices[key], getattr(self, f"{key}_params"))
+        return choices
+
+
+class Contrastive4k(Aligning):
     """NoteContrast 4k, which aligns notes with their codes while it still predicts masked tokens."""
 
-    steps: PositiveInt = 10_000
+    steps: NonNegativeInt = 10_000
     batch_size: Annotated[int, Field(ge=2)] = 64
     accumulate: PositiveInt = 16
     learning_rate: Rate = 1e-4
@@ -106,6 +135,8 @@ class Contrastive4k(Schedule):
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     mask_rate: Share = 0.2
     """This share of a note's tokens is chosen for prediction."""
+    masked_word_weight: Annotated[Annotated[float, Field(ge=0)] | Literal["learned"] | None, ADDED] = None
+    """The masked-word loss has a `learned` weight (at first) or this one, where 0 turns the loss off."""
 
 
 class Contrastive8k(Contrastive4k):
@@ -118,10 +149,10 @@ class Contrastive8k(Contrastive4k):
     """The 8k models read this many tokens of a note, and no fewer than `note_lm.max_length`."""
 
 
-class Descriptions(Schedule):
+class Descriptions(Aligning):
     """NoteContrast 8k ICD, which aligns each code with its written description."""
 
-    steps: PositiveInt = 250
+    steps: NonNegativeInt = 250
     batch_size: Annotated[int, Field(ge=2)] = 1024
     learning_rate: Rate = 1e-4
     warmup_steps: NonNegativeInt = 50

@@ -1,20 +1,23 @@
 """From a profile's name or file, and `--set` values, to validated params."""
 
-import difflib
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar
 
 import yaml
-from pydantic import ValidationError
 
 from nclib.errors import UserError
-from nclib.params import Params, Section
+from nclib.params import Params, trees, variants
 from nclib.system import files
+from nclib.system.slots import VARIANTS
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries notebooks/ and params/ inside the package; a checkout has them beside it.
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").exists() else _PACKAGE.parent
+NOTEBOOKS = "NOTECONTRAST_NOTEBOOKS"  # the environment variable in which a run tells its jobs their folder
+SAVED = "params.yaml"
+_IN_EVERY_SAVE = {"pretraining_seed", "code_encoder", "note_lm", "descriptions", "embeddings", "compute"}
 UPGRADES: list[Callable[[dict], dict]] = []  # of params that old releases wrote; compat.py adds them
 
 
@@ -55,11 +58,13 @@ def outputs() -> Path:
 
 def notebooks() -> Path:
     """Return the user's notebooks if `notecontrast init` filled this folder, and else the installed ones."""
+    if NOTEBOOKS in os.environ:
+        return Path(os.environ[NOTEBOOKS])
     return (home() if (home() / "notebooks" / "00_overview.ipynb").is_file() else BUNDLE) / "notebooks"
 
 
 def copy_bundle(folder: Path) -> None:
-    sources = [*BUNDLE.glob("notebooks/*.ipynb"), *BUNDLE.glob("params/*.yaml")]
+    sources = [*BUNDLE.glob("notebooks/*.ipynb"), *BUNDLE.glob("params/*.yaml"), *BUNDLE.glob("params/*.py")]
     copies = {source: folder / source.relative_to(BUNDLE) for source in sorted(sources)}
     for source, copy in copies.items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
@@ -81,79 +86,55 @@ def _find(profile: str, beside: Path, passed_over: tuple[Path, ...] = ()) -> Pat
     raise UserError(f"{profile} is neither a file nor a profile ({names})")
 
 
-def _merged(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    merged = base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-    # That one source is open says nothing of another.
-    if "format" in changes and changes["format"] != base.get("format") and "open" not in changes:
-        merged.pop("open", None)
-    return merged
-
-
-def _read(path: Path, extending: tuple[Path, ...] = ()) -> dict:
+def _read(path: Path, folders: list[Path], extending: tuple[Path, ...] = ()) -> dict:
+    """Return a profile's values over those that it extends, and add each of their folders to `folders`."""
     if path in extending:
         raise UserError(f"{path} extends itself")
     values = _parse(path.read_bytes(), str(path)) or {}
     if not isinstance(values, dict):
         raise UserError(f"{path} does not hold keys and values")
+    folders.append(path.parent)
+    is_whole = path.name == SAVED and values.keys() >= _IN_EVERY_SAVE
+    if is_whole and ("out" not in values or (path.parent / "data").is_dir()):
+        values["out"] = path.parent  # a run's own file means its folder, wherever that has been copied
     if parent := values.pop("extends", None):
-        return _merged(_read(_find(str(parent), path.parent, (path,)), (*extending, path)), values)
+        base = _read(_find(str(parent), path.parent, (path,)), folders, (*extending, path))
+        return trees.merged(base, values)
     return values
 
 
 def _changes(settings: Sequence[str]) -> dict:
-    changes: dict = {}
+    changes = {}
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
             raise UserError(f"--set {setting}: expected KEY=VALUE")
-        *sections, name = key.strip().split(".")
-        place = changes
-        for section in sections:
-            if not isinstance(place.get(section), dict):
-                place[section] = {}
-            place = place[section]
-        place[name] = _parse(text, f"--set {key}") if text.startswith(("[", "{")) or text == "null" else text
-    return changes
-
-
-def _keys(section: type[Section], prefix: str = "") -> list[str]:
-    keys = []
-    for name, field in section.model_fields.items():
-        keys.append(prefix + name)
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Section):
-                keys += _keys(kind, f"{prefix}{name}.")
-    return keys
-
-
-def _one_line(error: ValidationError) -> str:
-    first = error.errors()[0]
-    key = ".".join(map(str, first["loc"]))
-    if first["type"] == "extra_forbidden":
-        nearest = difflib.get_close_matches(key, _keys(Params), n=1)
-        return f"{key}: no such param" + (f"; did you mean {nearest[0]}?" if nearest else "")
-    if first["type"] == "value_error":
-        return f"{key or 'params'}: {first['ctx']['error']}"
-    if first["type"] == "model_type":
-        return f"{key}: expected a section of keys and values, got {first['input']!r}"
-    return f"{key}: {first['msg']}, got {first['input']!r}"
+        is_yaml = text.startswith(("[", "{")) or text == "null"
+        changes[key.strip()] = _parse(text, f"--set {key}") if is_yaml else text
+    return trees.nested(changes)
 
 
 def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = None) -> Params:
-    path = _find(str(profile), Path.cwd())
-    values = _merged(_read(path), _changes(settings))
+    path, folders = _find(str(profile), Path.cwd()), list[Path]()
+    values = trees.merged(_read(path, folders), _changes(settings))
     folder = out or values.get("out") or outputs() / path.stem
     values |= {"out": Path(str(folder)).expanduser().resolve()}
     for upgrade in UPGRADES:
         values = upgrade(values)
-    try:
-        return Params.model_validate(values)
-    except ValidationError as error:
-        raise UserError(_one_line(error)) from None
+    folders += [home() / "params", BUNDLE / "params"]
+    params = trees.validated(values, folders)
+    return params.model_copy(update={"variants": variants.typed(params, folders)})
 
 
 def save(params: Params, path: Path) -> None:
+    """Write every param. As a run's own `params.yaml` it has no `out`, and each variant gets a file too."""
+    is_the_runs = path.resolve() == params.out / SAVED
+    _write(params.model_dump(mode="json", exclude={"out"} if is_the_runs else None), path)
+    for variant in variants.expand(params) if is_the_runs else ():
+        (folder := params.out / VARIANTS / variant.name).mkdir(parents=True, exist_ok=True)
+        _write({"extends": f"../../{SAVED}", "variant": variant.name}, folder / SAVED)
+
+
+def _write(values: dict, path: Path) -> None:
     with files.replacing(path) as draft:
-        draft.write_text(yaml.safe_dump(params.model_dump(mode="json"), sort_keys=False), encoding="utf-8")
+        draft.write_text(yaml.safe_dump(values, sort_keys=False), encoding="utf-8")

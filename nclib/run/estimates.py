@@ -72,7 +72,7 @@ def _rates(workbook: Workbook) -> dict[str, float]:
     ran = {
         _WORKLOADS[stage.training.examples]: stage.facts["tokens_per_second"]
         for stage in list(workbook.stages())[::-1]  # so that 04's rate counts, and not that of descriptions
-        if stage.training and stage.manifest and "tokens_per_second" in stage.facts
+        if stage.training and stage.manifest and stage.facts.get("tokens_per_second")
     }
     on_notes = [rate for workload, rate in ran.items() if workload != "code_encoder"]
     rates = {name: on_notes[0] for name in _WORKLOADS.values() if on_notes and name != "code_encoder"}

@@ -1,4 +1,4 @@
-"""One job is one notebook, for one seed where it takes one, executed by papermill."""
+"""One job is one notebook, for one variant and for one seed where it takes one, executed by papermill."""
 
 import errno
 import os
@@ -13,11 +13,11 @@ import psutil
 from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
 from nclib.stages import Stage
 from nclib.system import parallel, stops
+from nclib.system.slots import VARIANTS
 from nclib.workbook import Workbook
 
 OVERVIEW, DATA = "00_overview", "01_data"
 PER_SEED = "07_finetune"
-NOTEBOOKS = "NOTECONTRAST_NOTEBOOKS"  # their folder, from the runner to the Snakefile
 WATCH_STDIN = "NOTECONTRAST_WATCH_STDIN"
 
 
@@ -28,6 +28,8 @@ class Job:
     seed: int | None
     stages: tuple[Stage, ...]
     out: Path
+    variant: str = ""
+    after: tuple[Stage, ...] = ()  # what its notebook reads or would make, besides the inputs of its stages
 
     @property
     def executed(self) -> Path:
@@ -48,7 +50,8 @@ class Job:
 
 
 def _job_name(stage: Stage) -> str:
-    return f"{stage.notebook}_seed_{stage.seed}" if stage.notebook == PER_SEED else stage.notebook
+    name = f"{stage.notebook}_seed_{stage.seed}" if stage.notebook == PER_SEED else stage.notebook
+    return f"{name}@{stage.variant}" if stage.variant else name
 
 
 def plan(workbook: Workbook) -> dict[str, Job]:
@@ -57,16 +60,23 @@ def plan(workbook: Workbook) -> dict[str, Job]:
         grouped.setdefault(_job_name(stage), []).append(stage)
     jobs = {OVERVIEW: Job(OVERVIEW, OVERVIEW, None, (), workbook.params.out)}
     for name, stages in grouped.items():
-        notebook = stages[0].notebook
+        notebook, variant = stages[0].notebook, stages[0].variant
+        owner = workbook.variants.get(variant, workbook)
+        seen = [stage for stage in owner.stages() if variant or not stage.variant]
+        # The data's job has the audit, and a notebook would make any shared stage that is not done yet.
+        waits = (DATA,) if notebook == PER_SEED else (DATA, notebook)
+        after = [stage for stage in seen if stage.notebook in waits] + [owner.notelm_4k] * (
+            notebook == PER_SEED
+        )
         seed = stages[0].seed if notebook == PER_SEED else None
-        jobs[name] = Job(name, notebook, seed, tuple(stages), workbook.params.out)
+        jobs[name] = Job(name, notebook, seed, tuple(stages), workbook.params.out, variant, tuple(after))
     return jobs
 
 
 def needs(job: Job) -> list[str]:
-    """Return the names of the jobs to run first. Every stage waits for the data job, which has the audit."""
-    names = {name for stage in job.stages for name in (DATA, *map(_job_name, stage.needs))}
-    return sorted(names - {job.name})
+    """Return the names of the jobs to run first."""
+    first = [*job.after, *(need for stage in job.stages for need in stage.needs)]
+    return sorted(set(map(_job_name, first)) - {job.name})
 
 
 def _literal(path: Path) -> str:
@@ -101,6 +111,9 @@ def execute(job: Job, params_path: Path, notebooks: Path) -> None:
     running = job.out / "logs" / f"{job.name}{f'.rank_{rank}' if rank else ''}.ipynb"
     for folder in (running.parent, job.executed.parent):
         folder.mkdir(parents=True, exist_ok=True)
+    params_path = (
+        params_path.parent / VARIANTS / job.variant / params_path.name if job.variant else params_path
+    )
     parameters = {"params_path": str(params_path)} | ({} if job.seed is None else {"seed": job.seed})
     try:
         papermill.execute_notebook(
@@ -121,6 +134,7 @@ def execute(job: Job, params_path: Path, notebooks: Path) -> None:
     except OSError as error:
         raise UserError(f"{job.name}: {_cause('OSError', str(error)) or error}") from None
     for stage in job.stages:
+        stage.locate()  # as the kernel has left it
         stage.require()
     running.unlink() if rank else running.replace(job.executed)
 

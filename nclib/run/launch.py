@@ -1,11 +1,9 @@
 """How snakemake starts a job: its command, and what it asks of this machine or of Slurm."""
 
-import os
 import sys
 
-from nclib.params import Compute
-from nclib.params.profiles import BUNDLE
-from nclib.run.jobs import NOTEBOOKS, Job
+from nclib.params import Compute, profiles
+from nclib.run.jobs import Job
 
 
 def command(job: Job, compute: Compute) -> list[str]:
@@ -13,7 +11,7 @@ def command(job: Job, compute: Compute) -> list[str]:
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     torchrun += ["--nproc-per-node", str(compute.processes)]
     is_parallel = job.trains and compute.processes > 1
-    arguments = ["params.yaml", job.name, os.getenv(NOTEBOOKS, str(BUNDLE / "notebooks"))]
+    arguments = ["params.yaml", job.name, str(profiles.notebooks())]
     return [sys.executable, *(torchrun if is_parallel else []), "-m", "nclib.run.jobs", *arguments]
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,8 +15,9 @@ from nclib.errors import DISK_FULL, UserError
 from nclib.params import Params, profiles
 from nclib.run import estimates, jobs
 from nclib.run.jobs import Job
+from nclib.stages import Stage, restore
 from nclib.system import stops
-from nclib.workbook import Workbook
+from nclib.workbook import Workbook, notices
 
 
 def _up_to(plan: list[Job], until: str | None) -> list[Job]:
@@ -31,14 +33,16 @@ def _up_to(plan: list[Job], until: str | None) -> list[Job]:
 
 def _check_machine(workbook: Workbook, dry_run: bool) -> None:
     from nclib.models import backbones, devices  # torch takes seconds to import
+    from nclib.run import preflight
 
     params = workbook.params
     if params.compute.executor == "local":  # a login node need not have the GPU
         devices.pick_device(params.compute, params.compute.processes)
     elif not dry_run and not shutil.which("sbatch"):
         raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
-    if workbook.has_notes:
-        backbones.load_config(params.backbone)
+    for each in (each for each in (workbook, *workbook.variants.values()) if each.has_notes):
+        backbones.load_config(each.params.backbone)
+        preflight.own_code(each)
 
 
 def _command(params: Params, pending: list[Job]) -> list[str]:
@@ -61,7 +65,7 @@ def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
         job.error_file.unlink(missing_ok=True)
     progress_log, log_path = workbook.progress_log, out / "logs" / "snakemake.log"
     progress_log.touch()
-    environment = os.environ | {jobs.NOTEBOOKS: str(profiles.notebooks())}
+    environment = os.environ | {profiles.NOTEBOOKS: str(profiles.notebooks())}
     environment |= {jobs.WATCH_STDIN: "1"} if is_local else {}
     with log_path.open("wb") as log, progress_log.open(encoding="utf-8") as progress, stops.on_stop():
         progress.seek(0, os.SEEK_END)
@@ -90,18 +94,46 @@ def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
         raise UserError(next(filter(None, errors), f"snakemake stopped; see {log_path}"))
 
 
-def run(params: Params, until: str | None = None, dry_run: bool = False) -> None:
+def _named(workbook: Workbook, name: str) -> list[Stage]:
+    """Return the stages that `--again` means: those of that name, or else of that notebook."""
+    stages = list(workbook.stages())
+    found = [stage for stage in stages if name in (stage.name, stage.label)]
+    found = found or [stage for stage in stages if name in (stage.notebook, *stage.notebook.split("_", 1))]
+    if not found:
+        raise UserError(f"--again {name}: no such notebook or stage; --dry-run lists them")
+    return found
+
+
+def _print_plan(workbook: Workbook, plan: list[Job], restored: list[Job]) -> None:
+    width = max(22, *(len(job.name) + 2 for job in plan))
+    for job in plan:
+        left = [stage.name for stage in job.stages if not stage.done]
+        back = [stage.name for stage in job.stages if stage.folder != stage.home]
+        state = "to run" if left else "restore" if job in restored else "done" if job.done else "to run"
+        print(f"{state:<6} {job.name:<{width}}{notices.few(left or back)}".rstrip())
+    if lines := list(notices.replacements([stage for job in plan for stage in job.stages])):
+        print(
+            "\nThis replaces finished stages. Each stays until its successor is complete, and is then kept:"
+        )
+        print(*(f"  {line}" for line in lines), "", sep="\n")
+    print(*(f"{line}\n" for line in workbook.notices()), sep="", end="", flush=True)
+
+
+def run(params: Params, until: str | None = None, dry_run: bool = False, again: Sequence[str] = ()) -> None:
+    params = params.model_copy(update={"variant": None})  # a run is always of the base with all its variants
     workbook = Workbook(params)
+    redone = [stage for name in again for stage in _named(workbook, name)]
+    for stage in redone:
+        stage.is_to_redo, stage.folder = True, stage.home
     plan = _up_to(list(jobs.plan(workbook).values()), until)
-    pending = [job for job in plan if not job.done]
+    # A job with a restored stage trains nothing, but its executed notebook must show that result.
+    restored = [job for job in plan if any(stage.folder != stage.home and stage.done for stage in job.stages)]
+    pending = [job for job in plan if job in restored or not job.done]
     if pending:
         _check_machine(workbook, dry_run)
     if workbook.left_out:
         print(workbook.left_out)
-    for job in plan:
-        names = list(dict.fromkeys(stage.name for stage in job.stages if not stage.done))
-        left = ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
-        print(f"{'to run' if job in pending else 'done':<7}{job.name:<22}{left}".rstrip(), flush=True)
+    _print_plan(workbook, plan, restored)
     if dry_run:
         unfinished = [stage for job in plan for stage in job.stages if not stage.done]
         print(estimates.in_words(workbook, unfinished), end="")
@@ -112,8 +144,17 @@ def run(params: Params, until: str | None = None, dry_run: bool = False) -> None
     try:
         with FileLock(params.out / "logs" / "run.lock", timeout=0):
             profiles.save(params, params.out / "params.yaml")
+            for stage in redone:
+                stage.redo()
+            for job in restored:
+                job.executed.unlink(missing_ok=True)
+            restore(stage for job in plan for stage in job.stages)
             if pending:
                 _snakemake(workbook, pending)
+                workbook = Workbook(params)  # a new result can make an older one of a later stage right again
+                restore(
+                    stage for job in _up_to(list(jobs.plan(workbook).values()), until) for stage in job.stages
+                )
             report_path = report.write(workbook)
     except Timeout:
         raise UserError(f"another run is writing to {params.out}") from None

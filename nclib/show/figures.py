@@ -130,8 +130,8 @@ def similarities(matrices: Mapping[str, np.ndarray], title: str, x_label: str, y
 def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     """Plot training curves, with a panel for each metric and a colour for each run. Dev is dashed."""
     names = list(dict.fromkeys(name for history in histories.values() for name in history["metric"]))
-    figure, each = panels(len(names), title)
-    for name, panel in zip(names, each, strict=True):
+    figure, each = panels(max(1, len(names)), title)
+    for name, panel in zip(names, each, strict=False):
         for place, history in enumerate(histories.values()):
             for split, line in history[history["metric"] == name].groupby("split"):
                 panel.plot(line["step"], line["value"], "o--" if split == "dev" else "-", color=f"C{place}")

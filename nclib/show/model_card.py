@@ -7,6 +7,7 @@ import pandas as pd
 from nclib.coder.note_coder import NoteCoder
 from nclib.params import OPEN
 from nclib.show import schedule_tables, tables
+from nclib.show.titles import at_depth
 from nclib.workbook import Workbook
 
 _SCORES = ["map", "map_seen", "map_unseen", "r_at_300", "p_at_8", "micro_f1"]
@@ -56,7 +57,7 @@ notecontrast code THIS_FOLDER note.txt
 {tables.markdown(about)}{_CODIESP if params.data.format == "codiesp" else ""}
 ## Scores
 
-{tables.markdown(tables.Table("scores", caption, scores[["split", *_SCORES]]))}
+{tables.markdown(tables.Table("scores", caption, at_depth(scores[["split", *_SCORES]], params)))}
 ## Limits
 
 - The scores and the probabilities hold for notes like the training data's. They say nothing of other

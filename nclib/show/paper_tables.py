@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,12 @@ import pandas as pd
 from nclib.data import audit, sources
 from nclib.data.sources.lists import COUNTS, SPLITS
 from nclib.data.tasks import Task
-from nclib.evaluation import BASELINES, comparisons, metrics
+from nclib.errors import UserError
+from nclib.evaluation import BASELINES, baseline, comparisons, metrics
 from nclib.params import OPEN
-from nclib.show import published, schedule_tables, tables
+from nclib.show import published, schedule_tables, tables, variants
 from nclib.show.tables import Table
-from nclib.show.titles import title_of
+from nclib.show.titles import at_depth, heading, title_of
 from nclib.workbook import TASKS, Workbook
 
 METRICS = {
@@ -31,20 +31,6 @@ GROUPS = {"frequency": "Training notes", "chapter": "Chapter"}
 _OURS = "this run"
 
 
-def _heading(metric: str) -> str:
-    kind, _, rest = metric.partition("_")
-    if kind == "map" and rest:
-        return f"MAP, {rest}"
-    if kind in ("p", "r", "map"):
-        return metric.upper().replace("_AT_", "@")
-    return f"{kind.title()} {rest.upper()}"
-
-
-def _interval(row: Any) -> str:
-    points = [round(100 * value, 2) + 0.0 for value in (row.difference, row.low, row.high)]  # avoids -0.0
-    return "{:+.2f} ({:+.2f}, {:+.2f})".format(*points).replace("-", "−")
-
-
 @dataclass(frozen=True)
 class Results:
     """The CSV files of a run's results, from which every table of scores is rendered."""
@@ -54,8 +40,31 @@ class Results:
     folder: Path
 
     def read(self, name: str, task: str | None = None) -> pd.DataFrame:
-        rows = pd.read_csv(self.folder / f"{name}.csv")
+        """Return the rows of a CSV file, or a task's. Those of variants are left to `with_variants`."""
+        rows = self.with_variants(name)
+        rows = rows[~rows["model"].str.contains("@")]
         return rows[rows["task"] == task] if task else rows
+
+    def with_variants(self, name: str) -> pd.DataFrame:
+        stage = self.workbook.results  # while it is being replaced, its files are not in its own folder
+        return pd.read_csv((stage.folder if self.folder == stage.home else self.folder) / f"{name}.csv")
+
+    def variant_differences(self) -> pd.DataFrame:
+        rows = self.with_variants("differences")
+        return rows[rows["model"].str.contains("@")]
+
+    def _variants(self) -> list[Table]:
+        """Return the tables that set the variants beside the base, and last that of retrieval."""
+        comparison, rows = variants.Comparison(variants.entries(self.workbook)), self.with_variants("metrics")
+        found = []
+        if self.workbook.variants:
+            if not rows["model"].str.contains("@").any():
+                raise UserError(
+                    "variants: your copy of 08_results does not score them; take it from `init` again"
+                )
+            found = [comparison.params(), comparison.scores(rows, self.variant_differences())]
+            found += comparison.over_pretraining(rows)
+        return found + ([comparison.retrieval(rows)] if variants.RETRIEVAL in set(rows["task"]) else [])
 
     def tables(self) -> list[Table]:
         """Return every table of the run. Those of a task that it lacks are left out, with their numbers."""
@@ -67,6 +76,7 @@ class Results:
             self._sizes(),
             self._macro_f1s(),
             self._differences(),
+            *self._variants(),
             *(self._open_set() if OPEN in names else []),
             *(self._groups(name, by) for name in names for by in GROUPS),
             *schedule_tables.grids(self.workbook),
@@ -80,6 +90,7 @@ class Results:
             columns = _FULL_HEADLINE if name == OPEN else tables.HEADLINE
             cells = self._summary(name, columns, percent=False).reset_index()
             parts.append(tables.markdown(Table(name, self._about(name), cells)))
+        parts += [tables.markdown(table) for table in self._variants() if self.workbook.variants]
         where = "All the tables are in tables.md and tables.tex, beside metrics.csv."
         return "\n".join([*parts, f"Leakage audit: {self._verdict()} {where}\n"])
 
@@ -99,16 +110,19 @@ class Results:
         line += f"Each note has {params.retriever.candidates} candidates from {origin}"
         line += f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
         line += "; a gold code that is not among them is a miss."
+        for stage in self.workbook.tfidf(name)[:1]:
+            line += f" TF-IDF here is {stage.facts.get('method', baseline.RIDGE)}."
         if params.task.min_count > 1:
             line += f" Codes of fewer than {params.task.min_count} notes are no labels."
         return line
 
     def _summary(self, task: str, columns: Sequence[str], percent: bool = True) -> pd.DataFrame:
-        return tables.summary(self.read("metrics", task), "test", columns, percent)
+        cells = tables.summary(self.read("metrics", task), "test", columns, percent)
+        return at_depth(cells, self.workbook.params)
 
     def _scores(self, name: str) -> Table:
         ours = self._summary(name, METRICS[name])
-        cells = ours.rename(columns=_heading).reset_index(drop=True)
+        cells = ours.rename(columns=heading).reset_index(drop=True)
         cells.insert(0, "Model", [title_of(model.removesuffix("_from_top50")) for model in ours.index])
         if name == "rare50":
             starts = ["top50" if m.endswith("_from_top50") else "pretrained" for m in ours.index]
@@ -155,7 +169,7 @@ class Results:
     def _open_set(self) -> list[Table]:
         workbook, task = self.workbook, self.tasks[OPEN]
         cells = self._summary(OPEN, _OPEN_SET)
-        cells = cells.rename(index=title_of, columns=_heading).reset_index(names="Model")
+        cells = cells.rename(index=title_of, columns=heading).reset_index(names="Model")
         gold = task.positives["test"].sum(0)
         caption = (
             f"Task full: codes that training notes have, and the others, in percent ({workbook.data_name}). "
@@ -168,17 +182,17 @@ class Results:
                 f"The retriever on dev with one thing changed, in percent ({workbook.data_name}). Each row "
                 "is one run. A change to matching trains another span matcher; the others share one."
             )
-            cells = cells.rename(columns=_heading).reset_index(names="Change")
+            cells = at_depth(cells, workbook.params).rename(columns=heading).reset_index(names="Change")
             found.append(Table("ablation", caption, cells))
         return found
 
     def _differences(self) -> Table:
         pairs = comparisons.telling(self.read("differences"))
         rows = [
-            (task, title_of(model), title_of(against), *map(_interval, intervals.itertuples()))
+            (task, title_of(model), title_of(against), *map(tables.interval, intervals.itertuples()))
             for (task, model, against), intervals in pairs.groupby(["task", "model", "against"], sort=False)
         ]
-        cells = pd.DataFrame(rows, columns=["Task", "Model", "Minus", *map(_heading, comparisons.COMPARED)])
+        cells = pd.DataFrame(rows, columns=["Task", "Model", "Minus", *map(heading, comparisons.COMPARED)])
         caption = (
             f"Differences between models on test, in points ({self.workbook.data_name}), with 95% intervals "
             f"from {comparisons.RESAMPLES:,} paired resamples of the patients. Each model is its mean "

@@ -5,13 +5,13 @@ import io
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import yaml
 from matplotlib.figure import Figure
 
 from nclib.data import audit
+from nclib.params import trees
 from nclib.show import figures, method_figure
 from nclib.show.explorer import page
 from nclib.show.explorer.spaces import Spaces
@@ -32,6 +32,7 @@ pre { white-space: pre-wrap; }
 _RESULT_FIGURES = {
     "models": "Each model's scores",
     "differences": "Differences between models",
+    "variants": "Variants against the base",
     "by_frequency": "F1 by training frequency",
     "by_chapter": "F1 by chapter",
 }
@@ -118,7 +119,7 @@ def _curves(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
             title += f" on {tasks[stage.folder]}, seed {stage.seed}"
         elif stage.notebook == finetunings.NOTEBOOK:  # another seed, or a trial of a grid
             continue
-        groups.setdefault(title, {})[title_of(stage.model)] = stage.history
+        groups.setdefault(title, {})[title_of(stage.label.rpartition("/")[2])] = stage.history
     for title, histories in groups.items():
         yield _drawn(figures.curves(histories, f"{title} ({workbook.data_name})"), f"Curves of {title}")
 
@@ -127,7 +128,8 @@ def _results(workbook: Workbook) -> Iterator[str]:
     if workbook.tasks and workbook.results.done:
         folder = workbook.results.folder
         for name, about in _RESULT_FIGURES.items():
-            yield _image((folder / "figures" / f"{name}.png").read_bytes(), about)
+            if (path := folder / "figures" / f"{name}.png").exists():
+                yield _image(path.read_bytes(), about)
         yield (folder / "tables.html").read_text(encoding="utf-8")
 
 
@@ -140,15 +142,9 @@ def _embeddings(workbook: Workbook) -> Iterator[str]:
         yield page.fragment(Spaces.read(workbook.explorer.folder), workbook.data_name)
 
 
-def _without_folders(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_folders(each) for key, each in value.items()}
-    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
-
-
 def _params(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
     versions = pd.DataFrame(stage.manifest["versions"] for stage in done)
     rows = [(package, ", ".join(used.dropna().unique())) for package, used in versions.items()]
     yield _table(rows, "package", "version")
-    values = _without_folders(workbook.params.model_dump(mode="json", exclude={"out"}))
+    values = trees.without_folders(workbook.params.model_dump(mode="json", exclude={"out"}))
     yield f"<pre>{escape(yaml.safe_dump(values, sort_keys=False, default_flow_style=None, width=110))}</pre>"

@@ -39,6 +39,7 @@ def recall(curves: Mapping[str, np.ndarray], title: str) -> Figure:
 
 def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
     """Plot each model's mean as a bar and its seeds as dots."""
+    metrics = metrics[metrics["metric"].isin(names)]
     rows = metrics.assign(row=metrics["task"] + ": " + metrics["model"].map(title_of))
     tasks = rows.drop_duplicates("row").set_index("row")["task"][::-1]
     colours = [f"C{list(rows['task'].unique()).index(task)}" for task in tasks]

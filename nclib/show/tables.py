@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -49,6 +50,12 @@ def spread(values: pd.Series, percent: bool = False) -> str:
         return "undefined"
     values, digits = (100 * values, 2) if percent else (values, 3)
     return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")
+
+
+def interval(row: Any) -> str:
+    """Spell a row of `differences.csv` in points: the difference, and its interval."""
+    points = [round(100 * value, 2) + 0.0 for value in (row.difference, row.low, row.high)]  # avoids -0.0
+    return "{:+.2f} ({:+.2f}, {:+.2f})".format(*points).replace("-", "−")
 
 
 def summary(

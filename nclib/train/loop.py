@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from nclib.errors import UserError
-from nclib.models import devices
+from nclib.models import checkpoints, devices
 from nclib.params import Compute, Schedule, key_of
 from nclib.stages import Stage
 from nclib.system import parallel, stops
 from nclib.train import resume
 from nclib.train.progress import Progress
-from nclib.train.steps import Objective, Steps, optimizer_for
+from nclib.train.steps import Objective, Steps, learning_rate, optimizer_for
+from nclib.train.tracking import Tracker
 
 SECONDS_BETWEEN_SYNCS = 10  # a sync reads the losses, which makes the host wait for the device
 MOST_LINES = 500  # of progress in one run, besides a line for each evaluation
@@ -50,17 +51,21 @@ def fit(
     where it was saved. `phase` tells the fits of one stage apart.
     """
     model = objective.model
+    if hasattr(objective, "configure"):
+        objective.configure(schedule)
+    if stage and stage.trains:
+        checkpoints.require_storable(model)
     device = next(model.parameters()).device
     state = resume.State(model, optimizer_for(model, schedule, rate_factors or {}), Progress(schedule.steps))
     run = _Run(state, schedule, stage, phase)
-    parallel.broadcast(model.parameters())
+    parallel.broadcast(checkpoints.weights(model).values())
     progress = state.progress
     evaluations = schedule.evaluations
     evaluated = {math.ceil(schedule.steps * (k + 1) / evaluations) for k in range(evaluations)}
     workers = devices.workers(run.compute, device)
 
     steps = Steps(objective, state.optimizer, schedule, seed, progress.step, workers)
-    with closing(steps), stops.on_stop():
+    with closing(steps), closing(run.tracker), stops.on_stop():
         try:
             for step in range(progress.step, schedule.steps + 1):
                 if step > progress.step:  # a resumed run may owe only its last step's evaluation
@@ -87,7 +92,7 @@ def fit(
         "kept_step": kept_step,
         **{f"dev_{name}": value for name, value in dict(progress.dev)[kept_step].items()},
         "tokens": progress.tokens,
-        "tokens_per_second": round(progress.tokens / progress.seconds),
+        "tokens_per_second": round(progress.tokens / (progress.seconds or 1)),
         "device": devices.name(device),
         "processes": parallel.world_size(),
     }
@@ -113,11 +118,16 @@ class _Run:
         self.state, self.schedule, self.stage, self.phase = state, schedule, stage, phase
         self.compute = stage.compute if stage else Compute()
         if stage:
-            self._recipe = stage.recipe
+            self._recipe, state.notebook = stage.recipe, stage.notebook_digest
             state.load(stage.save_path(phase), self._recipe)
         self.progress = state.progress
         if self.progress.step:
             self._report(f"resumed at step {self.progress.step}/{schedule.steps}")
+        if stage and state.notebook and stage.notebook_digest not in (None, state.notebook):
+            advice = f"to train from the start, run with --again {stage.label}"
+            self._report(f"warning: {stage.notebook} has been edited since those steps were taken; {advice}")
+            stage.notebook_digest = state.notebook  # so that the finished stage goes on saying so
+        self.tracker = Tracker(stage, phase, self.progress.step)
         self._unsynced: list[dict[str, Tensor]] = []  # of the steps since the last sync
         self._is_whole = True
         self._reported_step, self._synced = -schedule.steps, -math.inf
@@ -147,8 +157,10 @@ class _Run:
             progress.dev.append((progress.step, metrics))
             if cost < progress.best_cost:
                 progress.best_cost, progress.best_step = cost, progress.step
-                weights = self.state.model.named_parameters()
+                weights = checkpoints.weights(self.state.model).items()
                 self.state.best_weights = {name: one.detach().to("cpu", copy=True) for name, one in weights}
+        self.tracker.add("dev", progress.step, metrics)
+        self.tracker.flush(progress)
         if metrics:
             values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
             self._report(f"step {progress.step}/{progress.steps}, dev: {values}")
@@ -186,17 +198,25 @@ class _Run:
             return
         names = list(self._unsynced[0])
         rows = torch.stack([values[name].double() for values in self._unsynced for name in names])
+        tokens_before = self.progress.tokens
         for row in rows.view(-1, len(names)).tolist():
             if not all(map(math.isfinite, row)):
                 rate = key_of(self.schedule, "learning_rate")
                 raise UserError(f"the loss is not finite at step {self.progress.step + 1}: lower {rate}")
             values = dict(zip(names, row, strict=True))
-            tokens, _ = values.pop("tokens"), values.pop("gradient_norm")
+            tokens, norm = values.pop("tokens"), values.pop("gradient_norm")
             self.progress.add_step(values, int(tokens))
+            step = self.progress.step
+            optimising = {"learning_rate": learning_rate(step, self.schedule), "gradient_norm": norm}
+            self.tracker.add("train", step, values | optimising)
         self._unsynced.clear()
         self._synced = monotonic()
-        self.progress.seconds += self._synced - self._timed
-        self._timed = self._synced
+        seconds, self._timed = self._synced - self._timed, self._synced
+        self.progress.seconds += seconds
+        self.tracker.add(
+            "train", step, {"tokens_per_second": (self.progress.tokens - tokens_before) / (seconds or 1)}
+        )
+        self.tracker.flush(self.progress)
 
     def _report(self, line: str) -> None:
         if self.stage:

@@ -25,11 +25,11 @@ class Progress:
     @property
     def stride(self) -> int:
         """Return how many steps are averaged into one point, so that a long run leaves a short curve."""
-        return math.ceil(self.steps / CURVE_POINTS)
+        return max(1, math.ceil(self.steps / CURVE_POINTS))
 
     @property
     def last_evaluated(self) -> int:
-        return self.dev[-1][0] if self.dev else 0
+        return self.dev[-1][0] if self.dev else -1
 
     def add_step(self, losses: dict[str, float], tokens: int) -> None:
         if self.step % self.stride == 0:

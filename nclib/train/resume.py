@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from nclib.errors import UserError
+from nclib.models import checkpoints
 from nclib.system import files
 from nclib.train.progress import Progress
 
@@ -25,18 +26,24 @@ class State:
     optimizer: torch.optim.Optimizer
     progress: Progress
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    notebook: str | None = None  # the hash of the code under which training began
 
     def set_weights(self, weights: dict[str, Tensor]) -> None:
-        for name, parameter in self.model.named_parameters():
+        for name, parameter in checkpoints.weights(self.model).items():
             parameter.detach().copy_(weights[name])
 
     def save(self, path: Path, recipe: dict[str, Any]) -> None:
         """Write the state to `path`. The previous save stays until this one is complete."""
-        tensors: dict[str, Tensor] = {f"model/{name}": one for name, one in self.model.named_parameters()}
+        tensors = {f"model/{name}": one.contiguous() for name, one in checkpoints.weights(self.model).items()}
         tensors |= {f"best/{name}": weight for name, weight in self.best_weights.items()}
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": moment for name, moment in moments.items()}
-        record = {"format": FORMAT, "recipe": recipe, "progress": asdict(self.progress)}
+        record = {
+            "format": FORMAT,
+            "recipe": recipe,
+            "progress": asdict(self.progress),
+            "notebook": self.notebook,
+        }
         path.parent.mkdir(exist_ok=True)
         for cut_short in path.parent.glob(".*"):
             cut_short.unlink()
@@ -64,4 +71,4 @@ class State:
         self.best_weights = parts.pop("best", {})
         moments = {int(number): part for number, part in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        self.progress = Progress(**record["progress"])
+        self.progress, self.notebook = Progress(**record["progress"]), record.get("notebook")

@@ -1,19 +1,23 @@
 """Every stage of one run, each described once: what it needs, which params it depends on, what it trains."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, get_args
 
 from nclib.data import sources
 from nclib.errors import UserError
 from nclib.evaluation import TFIDF
-from nclib.params import OPEN, Params, TaskName, profiles
+from nclib.params import OPEN, Params, TaskName, profiles, trees, variants
 from nclib.stages import Examples, Stage, Training, digest
+from nclib.system.slots import Slot
+from nclib.workbook import notices
 from nclib.workbook.finetunings import Finetuning, SeedPlan
 from nclib.workbook.retriever_stages import RetrieverStages
+from nclib.workbook.sharing import Sharing
 
 TASKS: tuple[str, ...] = get_args(TaskName)
-_RESULTS_LAYOUT = 3  # results with another layout lack some tables, and are made again
+_RESULTS_LAYOUT = 4  # results with another layout lack some tables, and are made again
 _PRETRAINING: dict[str, tuple[str, str, Examples, str]] = {  # notebook, params section, examples, inputs
     "code_encoder": ("02_code_encoder", "code_encoder", "histories", "data"),
     "notelm_4k": ("03_note_lm", "note_lm", "notes", "tokens"),
@@ -24,28 +28,52 @@ _PRETRAINING: dict[str, tuple[str, str, Examples, str]] = {  # notebook, params 
 
 
 class Workbook:
-    def __init__(self, params: Params) -> None:
+    """A run's stages or, given its `base`, a variant's, which shares every stage that it does not change."""
+
+    def __init__(self, params: Params, base: "Workbook | None" = None, variant: str = "") -> None:
         self.params, self.progress_log = params, params.out / "logs" / "progress.log"
-        self._planned: list[Stage] = []
+        self.base, self.variant = base or self, variant
+        self.variants: dict[str, Workbook] = {}
         self.pretrained: dict[str, Stage] = {}
+        self._planned: list[Stage] = []
+        self._sharing: Sharing = Sharing(base._sharing if base else None)
         self._plan_data()
         self._plan_pretraining()
         self.retriever = RetrieverStages(self, self._labels[OPEN])
         self.candidates = self.retriever.candidates
         self._planned += self.retriever.stages()
         self._plan_scorers()
+        self._sharing.offer(self._planned)
+        self._entries = {each.name: each for each in variants.expand(params)}
+        self.variants = {name: Workbook(each.params, self, name) for name, each in self._entries.items()}
         self._plan_outputs()
 
     @classmethod
-    def open(cls, params_path: str | Path) -> Self:
-        """Open a run by its profile's name or a params file, such as the `params.yaml` that a run leaves."""
-        return cls(profiles.load(params_path))
+    def open(cls, params_path: str | Path) -> "Workbook":
+        """Open a run by its profile's name or a params file, such as the `params.yaml` that a run leaves.
+
+        In a notebook, this also prints the run's `notices`.
+        """
+        workbook = cls(profiles.load(params_path))
+        if (name := workbook.params.variant) and name not in workbook.variants:
+            raise UserError(
+                f"variant: the run has no variant {name} ({', '.join(workbook.variants) or 'none'})"
+            )
+        if "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+            print(*(f"{line}\n" for line in workbook.notices()), sep="", end="")
+        return workbook.variants[name] if name else workbook
+
+    def notices(self) -> list[str]:
+        """Return a line for each thing in the run's folder that is not as a user would take it to be."""
+        return [*notices.edited(self), *notices.unlisted_seeds(self)]
 
     def _plan_data(self) -> None:
         params, data = self.params, self.params.data
         files = [*sources.files(data), *([data.gem_path] if data.gem_path else [])]
         files += sources.files(data.histories) if data.histories else []
-        self.data = self.stage("data", "01_data", data.settings(), source_digest=digest(files))
+        self.data = self.stage(
+            "data", "01_data", data.settings(), section="data", source_digest=digest(files)
+        )
         self.has_notes, self.has_codes = sources.has_notes(data), sources.has_codes(data)
         if not (self.has_notes or self.has_codes):
             raise UserError(f"data.path: {data.path} has neither a note nor a code")
@@ -70,31 +98,47 @@ class Workbook:
             self._planned += [self.pretrained[name]] * has.get(examples, bool(self.tasks))
         self.code_encoder, self.notelm_4k, *contrastive = self.pretrained.values()
         self.notecontrast_4k, self.notecontrast_8k, self.notecontrast_8k_icd = contrastive
+        settings = {"backbone": params.backbone.settings(), "max_length": params.note_lm.max_length}
+        self.backbone = self.stage("backbone", "03_note_lm", settings, seed=seed, section="note_lm")
 
     def _plan_scorers(self) -> None:
         """Plan the stages that leave dev and test scores, in the order of the tables' rows."""
         seeds = [SeedPlan(self, seed) for seed in self.params.seeds]
+        self._planned += [self.backbone] * any(each.base is self.backbone for each in seeds[0].finetunings)
         for each in (each for seed in seeds for each in seed.finetunings):
             if each.search and each.searches:
                 self._planned += [*(trial.stage for trial in each.search.trials), each.search.stage]
             self._planned.append(each.stage)
         self._planned += [stage for seed in seeds for stage in seed.blends]
         self._planned += [stage for seed in seeds for stage in seed.label_attention.values()]
-        self._planned += [stage for task in self.tasks for stage in self.tfidf(task)]
+        self._planned += [stage for task in self.tasks for stage in self.tfidf(task) if not self.variant]
 
     def _plan_outputs(self) -> None:
         params, retriever, seed = self.params, self.retriever, self.params.pretraining_seed
-        shown = {"layout": _RESULTS_LAYOUT, "data": self.data_name, "parsing": params.task.parsing}
-        scored = [stage for stage in self._planned if stage.task] + list(retriever.ablations.values())
+        shown: dict[str, Any] = {
+            "layout": _RESULTS_LAYOUT,
+            "data": self.data_name,
+            "parsing": params.task.parsing,
+        }
+        scored = [stage for name in ["", *self.variants] for stage in self.rows(name)]
+        scored = list(dict.fromkeys([*scored, *retriever.ablations.values()]))
+        if self.variants:  # the tables say what each changes
+            base, each = trees.decisive(params), self.variants.items()
+            shown |= {
+                "variants": {name: trees.differences(base, trees.decisive(one.params)) for name, one in each}
+            }
         self.results = self.stage("results", "08_results", shown, self.audit, *scored)
         self.rankings = self.stage(f"{OPEN}/rankings", "08_results", {}, *self.scorers(OPEN))
         drawn = [stage for stage in self.pretrained.values() if stage is not self.notecontrast_4k]
         settings = params.embeddings.settings()
-        self.embeddings = self.stage("embeddings", "09_embeddings", settings, *drawn, seed=seed)
+        self.embeddings = self.stage(
+            "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings"
+        )
         self.explorer = self.stage("explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k)
         self.coder = self.stage("coder", "10_code_notes", {}, retriever.matcher, self.results)
-        self._planned += [self.results, self.embeddings, self.explorer] if self.tasks else []
-        self._planned += [self.rankings] * retriever.is_planned + [self.coder] * retriever.matches_spans
+        if self.tasks and not self.variant:  # the base's results have the variants' rows
+            self._planned += [self.results, self.embeddings, self.explorer]
+            self._planned += [self.rankings] * retriever.is_planned + [self.coder] * retriever.matches_spans
 
     @property
     def data_name(self) -> str:
@@ -124,8 +168,9 @@ class Workbook:
             raise UserError(f"tasks: this notebook serves the task {task}, which is not among them")
 
     def stages(self) -> Iterator[Stage]:
-        """Yield the stages that the data allows, in an order in which they can run."""
-        return iter(sorted(self._planned, key=lambda stage: stage.notebook))
+        """Yield the stages that the data allows, then its variants', in an order in which they can run."""
+        every = dict.fromkeys(stage for each in (self, *self.variants.values()) for stage in each._planned)
+        return iter(sorted(every, key=lambda stage: stage.notebook))
 
     def scorers(self, task: str) -> list[Stage]:
         """Return the stages whose scores go into a task's tables, for all seeds. The baselines come last."""
@@ -133,9 +178,24 @@ class Workbook:
             (stage for stage in self._planned if stage.task == task), key=lambda s: s is self.candidates
         )
 
+    def rows(self, variant: str = "") -> list[Stage]:
+        """Return the stages that get a row in the results: of the base, or those that a variant changes.
+
+        The points of a sweep all get the same rows, even where one of them equals the base.
+        """
+        workbook = self.variants.get(variant, self)
+        aligned = [workbook.notecontrast_4k, workbook.notecontrast_8k, workbook.notecontrast_8k_icd]
+        stages = [stage for task in workbook.tasks for stage in workbook.scorers(task)] + aligned
+        if not variant:
+            return stages
+        entry = self._entries[variant].entry
+        sweep = [self.variants[name] for name, each in self._entries.items() if each.entry == entry]
+        changed = {stage.name for each in sweep for stage in each._planned if stage.variant}
+        return [stage for stage in stages if stage.name in changed] or stages
+
     def finetunings(self, seed: int) -> list[Finetuning]:
-        """Return one seed's fine-tunings, in an order in which they can run."""
-        return SeedPlan(self, seed).finetunings
+        """Return one seed's fine-tunings, in an order in which they can run. A variant omits shared ones."""
+        return [each for each in SeedPlan(self, seed).finetunings if each.stage.variant == self.variant]
 
     def reported(self, task: str) -> list[Finetuning]:
         """Return the fine-tunings whose scores go into a task's tables, for all seeds."""
@@ -143,25 +203,35 @@ class Workbook:
 
     def blends(self, seed: int) -> dict[Stage, Finetuning]:
         """Return the stage that adds each re-ranker's scores to the retriever's, with that re-ranker."""
-        return SeedPlan(self, seed).blends
+        return {
+            stage: each
+            for stage, each in SeedPlan(self, seed).blends.items()
+            if stage.variant == self.variant
+        }
 
     def label_attention(self, seed: int) -> dict[str, Stage]:
         """Return the label-attention baseline's stage for each task that it runs on."""
-        return SeedPlan(self, seed).label_attention
+        stages = SeedPlan(self, seed).label_attention
+        return {task: stage for task, stage in stages.items() if stage.variant == self.variant}
 
     def tfidf(self, task: str) -> list[Stage]:
         """Return the TF-IDF baseline's stage for each seed. On full it runs only beside the span matcher."""
         if task == OPEN and not self.retriever.matches_spans:
             return []
         settings = self.params.retriever.model_dump(include={"candidates", "terms"}) if task == OPEN else {}
-        return [self.scorer(task, TFIDF, "08_results", seed, settings) for seed in self.params.seeds]
+        return [
+            self.scorer(task, TFIDF, "08_results", seed, settings, section="retriever")
+            for seed in self.params.seeds
+        ]
 
     def stage(
         self, name: str, notebook: str, settings: dict, *needs: Stage, folder: str = "", **about: Any
     ) -> Stage:
-        """Describe a stage of this run, whose folder is its name unless another is given."""
-        path, compute = self.params.out / (folder or name), self.params.compute
-        return Stage(name, notebook, path, settings, needs, log=self.progress_log, compute=compute, **about)
+        """Describe a stage, by default in the folder of its name. If it has an equal, return that one."""
+        slot = Slot(self.params.out, folder or name, self.variant)
+        about |= {"log": self.progress_log, "compute": self.params.compute, "slot": slot}
+        about["notebook_digest"] = notices.notebook_digest(notebook)
+        return self._sharing.equal_of(Stage(name, notebook, slot.under(), settings, needs, **about))
 
     def scorer(
         self, on: str, model: str, notebook: str, seed: int, settings: dict, *needs: Stage, **about: Any
@@ -178,11 +248,15 @@ class Workbook:
             settings = params.task.settings("labels", "rare_labels", "rare_below")
             settings["max_length"] = min(map(params.max_length, rerank.models))
             settings |= {"heads": [rerank.head], "slots": rerank.slots, "name_words": rerank.name_words}
-            return self.stage(f"{task}/labels", "01_data", settings, self.data, self.tokens)
+            return self.stage(f"{task}/labels", "01_data", settings, self.data, self.tokens, section="task")
         length = {"max_length": params.note_lm.max_length}
         if task == "rare50":
-            settings = params.task.settings("min_count") | length | {"heads": [params.rare_finetune.head]}
-            return self.stage("rare50/labels", "01_data", settings, self.data, self.tokens)
+            settings = (
+                params.task.settings("min_count")
+                | length
+                | {"heads": [params.rare_finetune.settings()["head"]]}
+            )
+            return self.stage("rare50/labels", "01_data", settings, self.data, self.tokens, section="task")
         settings = params.task.settings("min_count", "rare_labels", "rare_below") | length
-        settings["heads"] = [params.finetune.head, params.span_finetune.head]
-        return self.stage("labels", "01_data", settings, self.tokens)
+        settings["heads"] = [params.finetune.settings()["head"], params.span_finetune.head]
+        return self.stage("labels", "01_data", settings, self.data, self.tokens, section="task")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from nclib.errors import UserError
 from nclib.evaluation import LABEL_ATTENTION
-from nclib.params import OPEN, Finetune
+from nclib.params import OPEN, Finetune, key_of
 from nclib.stages import Stage, Training
 
 if TYPE_CHECKING:
@@ -113,9 +113,14 @@ class SeedPlan:
     ) -> Finetuning:
         workbook, window = self._workbook, getattr(schedule, "window", None)
         reported = task in workbook.tasks and (task != "top50" or model in schedule.models)
-        name = model + f"_{schedule.head}" * (schedule.head != "linear") + "_span" * bool(window)
+        # A variant's head does not change the name, so that its row is set against the base's.
+        head = getattr(workbook.base.params, key_of(schedule, "").rstrip(".")).head.rpartition(":")[2].lower()
+        name = model + f"_{head}" * (head != "linear") + "_span" * bool(window)
         name += "_untrained" * (not trained) + "_from_top50" * from_top50
-        needs = [workbook.pretrained[model], *[workbook.candidates] * (task == OPEN)]  # its start comes first
+        needs = [
+            workbook.pretrained.get(model, workbook.backbone),
+            *[workbook.candidates] * (task == OPEN),
+        ]  # its start comes first
         needs = [self._one("top50", model, self._params.finetune).stage] if from_top50 else needs
         settings, search = _settings(schedule) if trained else {"window": window}, None
         training = Training(schedule, "prompts", self._params.max_length(model)) if trained else None

@@ -52,13 +52,13 @@ class RetrieverStages:
 
     def _candidates(self, ranking: dict, path: Path | None) -> Stage:
         if self.matches_spans:
-            return self._stage(RETRIEVER, ranking, self.matcher, task=OPEN)
+            return self._stage(RETRIEVER, ranking, self.matcher, task=OPEN, section="retriever")
         settings = self._params.retriever.model_dump(include={"candidates"})
         if path:  # it is read in 01_data, so that what is wrong with it shows before any training
             source = digest(set(map(archive.holder, candidates.find(path))))
             return self._stage(RETRIEVER, settings, job="01_data", task=OPEN, source_digest=source)
         settings |= self._params.retriever.model_dump(include={"terms", "folds"})
-        return self._stage(RETRIEVER, settings, task=OPEN)
+        return self._stage(RETRIEVER, settings, task=OPEN, section="retriever")
 
     def _matcher(self, name: str, matching: Matching, **more: Any) -> Stage:
         settings, training = matching.settings() | more, Training(matching, "spans")

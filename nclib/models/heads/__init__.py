@@ -1,6 +1,7 @@
 """Heads: each puts a layer on the note encoder, and gives a note one logit for each label.
 
 To add one, write `NAME.py` here with a subclass of `Head`, and add NAME to `HeadName` in params/coding.py.
+Or keep the file beside your profile, and set `finetune.head: FILE:CLASS`.
 """
 
 import inspect
@@ -11,8 +12,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from nclib.errors import UserError
+from nclib.models import own_code
 from nclib.models.encoders import NoteEncoder
 from nclib.models.packing import Pack, chunks, pack
+from nclib.params.own_code import is_own, spec
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Head(nn.Module):
 
     A checkpoint rebuilds it from its constructor's arguments, so each is kept as an attribute of that name.
     """
+
+    own_code: dict[str, Any] | None = None  # set for a head that a profile names as FILE:NAME
 
     def __init__(self, encoder: NoteEncoder, descriptions: Sequence[str] = ()) -> None:
         super().__init__()
@@ -62,10 +68,23 @@ def find(kind: str) -> type[Head]:
     return [each for each in classes if each.__module__ == module.__name__][-1]
 
 
-def build(name: str, encoder: NoteEncoder, descriptions: Sequence[str], window: int | None = None) -> Any:
+def build_own(spec: dict[str, Any], encoder: NoteEncoder, descriptions: list[str]) -> Head:
+    """Return a head of the user's, which remembers the code and the labels that it was made from."""
+    head = own_code.build(spec, encoder, descriptions)
+    if not isinstance(head, Head):
+        raise UserError(f"{spec['code']} must be a subclass of nclib.models.heads.Head")
+    head.own_code, head.descriptions = spec, descriptions
+    return head
+
+
+def build(
+    name: str, encoder: NoteEncoder, descriptions: Sequence[str], window: int | None = None, /, **params: Any
+) -> Any:
     """Return an untrained head for these labels, by the name that `finetune.head` gives it."""
     from nclib.models.heads.prompt import PROMPT_HEADS, PromptHead
 
+    if is_own(name):
+        return build_own(spec(name, params), encoder, list(descriptions))
     if name in PROMPT_HEADS:
         return PromptHead(encoder, descriptions, name, window)
     return find(name)(encoder, list(descriptions))

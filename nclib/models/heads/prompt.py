@@ -68,6 +68,8 @@ class SlotReader(Head):
 
     def __init__(self, encoder: NoteEncoder, head: str) -> None:
         super().__init__(encoder)
+        if head not in PROMPT_HEADS:
+            raise UserError(f"head: a prompt has no head {head}; 07_finetune must make it with heads.build")
         self.head = head
         if head == "linear":
             self.linear = nn.Linear(encoder.width, 1)

@@ -35,7 +35,9 @@ def model_at(workbook: Workbook, stage: str) -> DualEncoder:
         return devices.place(load(stage), workbook.params.compute)
     encoders = load("notelm_4k"), load("code_encoder")
     torch.manual_seed(workbook.params.pretraining_seed)
-    return devices.place(DualEncoder(*encoders).eval(), workbook.params.compute)
+    model = DualEncoder(*encoders)
+    model.choose(workbook.params.contrastive_4k.choices())
+    return devices.place(model.eval(), workbook.params.compute)
 
 
 class Live:

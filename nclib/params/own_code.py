@@ -1,0 +1,71 @@
+"""The user's own loss, pooling or head, which a param names as FILE:NAME. Nothing here runs it."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator, JsonValue, ValidationInfo
+
+_REFERENCE = re.compile(r"(.+?)(?:\.py)?:([A-Za-z_]\w*)")
+KEYS = ("loss", "pooling", "head")  # each has a companion, KEY_params
+
+
+class Source(NamedTuple):
+    path: Path
+    text: bytes
+
+
+# By name and hash, all the code that a profile of this process has named. Nothing else is ever imported.
+NAMED: dict[tuple[str, str], Source] = {}
+
+
+def is_own(value: object) -> bool:
+    return isinstance(value, str) and ":" in value
+
+
+def built_in_or_own(*names: str) -> AfterValidator:
+    """Accept one of `names`, or FILE:NAME, whose file is found beside the profile and given its full path."""
+
+    def check(value: str, info: ValidationInfo) -> str:
+        if value in names:
+            return value
+        if not (match := _REFERENCE.fullmatch(value)):
+            raise ValueError(f"expected {', '.join(names)} or FILE:NAME for code of your own, got {value!r}")
+        file, folders = Path(f"{match[1]}.py").expanduser(), (info.context or {}).get("folders", [Path.cwd()])
+        if not (found := [folder / file for folder in folders if (folder / file).is_file()]):
+            raise ValueError(f"{folders[0] / file} does not exist")
+        return f"{str(found[0].resolve()).removesuffix('.py')}:{match[2]}"
+
+    return AfterValidator(check)
+
+
+def identify(reference: str) -> tuple[str, str]:
+    """Allow some code, and return the name and hash by which manifests and checkpoints know it."""
+    file, _, name = reference.rpartition(":")
+    source = Source(path := Path(f"{file}.py"), path.read_bytes())
+    identity = f"{path.stem}:{name}", hashlib.sha256(source.text).hexdigest()[:16]
+    NAMED[identity] = source
+    return identity
+
+
+def spec(reference: str, params: dict[str, Any]) -> dict[str, Any]:
+    """Return what a checkpoint records of some code, from which `models.own_code.build` makes it again."""
+    name, source = identify(reference)
+    return {"code": name, "source": source, "params": params}
+
+
+def _typed(value: Any) -> Any:
+    """Read numbers and truth values, which a profile's loader leaves as text for want of a schema."""
+    if isinstance(value, dict):
+        return {key: _typed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    if isinstance(value, str) and re.fullmatch(r"[-+]?(0|[1-9]\d*)", value):
+        return int(value)
+    if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", value):
+        return float(value)
+    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+
+OwnParams = Annotated[dict[str, JsonValue], BeforeValidator(_typed)]

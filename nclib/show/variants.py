@@ -1,0 +1,187 @@
+"""Variants beside their base, or runs beside the first: their scores, paired intervals, and what differs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import pandas as pd
+
+from nclib.data import shards, tasks
+from nclib.evaluation import comparisons, results
+from nclib.params import trees
+from nclib.show import tables
+from nclib.show.tables import Table
+from nclib.show.titles import heading, title_of
+from nclib.stages import Stage
+from nclib.workbook import TASKS, Workbook
+
+RETRIEVAL = "retrieval"  # in metrics.csv, the task in which a note looks for its own set of codes
+_RECALLS = ("recall_at_1", "recall_at_10")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A run or a variant, with the stages that get a row. Its models are called `model@name`."""
+
+    name: str
+    workbook: Workbook
+    stages: list[Stage]
+
+    def row(self, model: str) -> str:
+        return f"{model}@{self.name}" if self.name else model
+
+
+def entries(workbook: Workbook, run: str = "") -> list[Entry]:
+    """Return a run and then its variants. Among several runs, each is given a name."""
+    names = {"": run} | {name: f"{run}/{name}".strip("/") for name in workbook.variants}
+    return [Entry(names[name], workbook.variants.get(name, workbook), workbook.rows(name)) for name in names]
+
+
+@dataclass
+class Comparison:
+    """Every entry against the first."""
+
+    entries: Sequence[Entry]
+
+    def metrics(self, first: int = 0) -> pd.DataFrame:
+        """Return rows of `metrics.csv`: the coding tasks from entry `first` on, and everyone's retrieval."""
+        parts = []
+        for entry in self.entries[first:]:
+            for task, stages in _by_task(entry):
+                rows = results.collect(_task(entry.workbook, task), stages)
+                parts.append(rows.assign(model=rows["model"].map(entry.row)))
+        recalls = [
+            (RETRIEVAL, entry.row(stage.model), stage.seed, split, metric, stage.facts[f"{split}_{metric}"])
+            for entry in self.entries
+            for stage, split, metric in product(entry.stages, results.HELD_OUT, _RECALLS)
+            if f"{split}_{metric}" in stage.facts
+        ]
+        return pd.concat([*parts, pd.DataFrame(recalls, columns=results.COLUMNS)], ignore_index=True)
+
+    def differences(self) -> pd.DataFrame:
+        """Return each model minus the first entry's of that name, or else its first, with an interval."""
+        base, *others = self.entries
+        rows, seed = [], base.workbook.params.pretraining_seed
+        for name, stages in _by_task(base) if others else ():
+            task = _task(base.workbook, name)
+            theirs = comparisons.resampled_means(task, comparisons.outcomes(task, stages), seed)
+            for entry in others:
+                if not (scorers := dict(_by_task(entry)).get(name)):
+                    continue
+                if not comparisons.share_a_test_set(task, other := _task(entry.workbook, name)):
+                    continue
+                for model, ours in comparisons.resampled_means(
+                    other, comparisons.outcomes(other, scorers), seed
+                ).items():
+                    against = model if model in theirs else stages[0].model
+                    gaps = comparisons.intervals(ours - theirs[against])
+                    rows += [(name, entry.row(model), base.row(against), *gap) for gap in gaps]
+        return pd.DataFrame(rows, columns=comparisons.DIFFERENCES)
+
+    def scores(self, metrics: pd.DataFrame, differences: pd.DataFrame) -> Table:
+        """Return the one table: each model that some entry changes, with its scores and their intervals."""
+        gaps = {(row.task, row.model, row.metric): tables.interval(row) for row in differences.itertuples()}
+        against, rows = differences.groupby(["task", "model"])["against"].first().to_dict(), []
+        unpaired = []
+        for task, model, entry in self._rows():
+            name = entry.row(model)
+            if entry is not self.entries[0] and (task, name) not in against:
+                unpaired.append(f"{entry.name} has a different test set on {task}, so no paired interval.")
+            means = tables.summary(metrics[metrics["task"] == task], "test", comparisons.COMPARED, True).loc[
+                name
+            ]
+            other = against.get((task, name), model).partition("@")[0]
+            row = [
+                task,
+                title_of(model) + f", minus {title_of(other)}" * (other != model),
+                entry.name or "base",
+            ]
+            rows.append(
+                row + [cell for m in means.index for cell in (means[m], gaps.get((task, name, m), "-"))]
+            )
+        headings = [
+            each
+            for metric in comparisons.COMPARED
+            for each in (heading(metric), f"{heading(metric)}, difference")
+        ]
+        first = self.entries[0].name or "the base"
+        caption = (
+            f"Test scores in percent, mean ± sd over the seeds ({self.data_name}). A difference is from "
+            f"{first}, in points, with its 95% interval from {comparisons.RESAMPLES:,} paired resamples "
+            "of the test patients. The intervals cover the choice of patients, not of seeds or pretraining."
+        )
+        cells = pd.DataFrame(rows, columns=["Task", "Model", "Under", *headings])
+        return Table(
+            "variants", " ".join([caption, *dict.fromkeys(unpaired)]), cells, text_columns=3, rule_at="Model"
+        )
+
+    def retrieval(self, metrics: pd.DataFrame) -> Table:
+        rows = metrics[metrics["task"] == RETRIEVAL]
+        each = {split: tables.summary(rows, split, _RECALLS, True) for split in rows["split"].unique()}
+        cells = pd.concat(each, axis=1).fillna("-").rename(index=title_of)
+        cells.columns = [f"R@{metric.rpartition('_')[2]}, {split}" for split, metric in cells.columns]
+        caption = (
+            f"Retrieval, in percent ({self.data_name}): how often a note's own set of codes is the nearest, "
+            "or among the ten nearest, of all the distinct sets in its split."
+        )
+        return Table(RETRIEVAL, caption, cells.reset_index(names="Model"))
+
+    def params(self) -> Table:
+        first, *others = (trees.decisive(entry.workbook.params) for entry in self.entries)
+        changes = ["; ".join(trees.differences(first, each)) or "nothing" for each in others]
+        cells = pd.DataFrame(
+            {"Name": [entry.name for entry in self.entries[1:]], "Params that differ": changes}
+        )
+        return Table(
+            "params", f"What differs from {self.entries[0].name or 'the base'}.", cells, text_columns=2
+        )
+
+    def over_pretraining(self, metrics: pd.DataFrame) -> Iterator[Table]:
+        """Yield a table of the spread among entries that differ only in `pretraining_seed`, if any do."""
+        groups: dict[str, dict[int, Entry]] = {}
+        for entry in self.entries:
+            values = trees.decisive(entry.workbook.params)
+            seed = values.pop("pretraining_seed")
+            groups.setdefault(repr(sorted(values.items())), {}).setdefault(seed, entry)
+        on_test, rows = metrics[metrics["split"] == "test"], []
+        means = on_test.groupby(["task", "model", "metric"], sort=False)["value"].mean().unstack()
+        for group in (group for group in groups.values() if len(group) > 1):
+            first, seeds = next(iter(group.values())), ", ".join(map(str, group))
+            for task, model in dict.fromkeys((task, model) for task, model, _ in self._rows()):
+                names = [(task, entry.row(model)) for entry in group.values()]
+                if len(found := means[means.index.isin(names)]) > 1:
+                    cells = [tables.spread(found[metric], True) for metric in comparisons.COMPARED]
+                    rows.append((task, title_of(model), first.name or "base", seeds, *cells))
+        columns = ["Task", "Model", "Params as in", "Pretraining seeds", *map(heading, comparisons.COMPARED)]
+        caption = (
+            f"Test scores in percent, mean ± sd over runs of pretraining ({self.data_name}). Each run "
+            "counts as the mean of its fine-tuning seeds."
+        )
+        if rows:
+            yield Table("over_pretraining", caption, pd.DataFrame(rows, columns=columns), text_columns=4)
+
+    @property
+    def data_name(self) -> str:
+        return "; ".join(dict.fromkeys(entry.workbook.data_name for entry in self.entries))
+
+    def _rows(self) -> list[tuple[str, str, Entry]]:
+        """Return the task, model and entry of each row. A model that only the first entry has gets none."""
+        having: dict[tuple[str, str], dict[str, Entry]] = {}
+        for entry in self.entries:
+            for stage in (stage for stage in entry.stages if stage.task):
+                having.setdefault((str(stage.task), stage.model), {})[entry.name] = entry
+        keys = sorted(
+            (key for key in having if list(having[key]) != [self.entries[0].name]),
+            key=lambda key: TASKS.index(key[0]),
+        )
+        return [(*key, entry) for key in keys for entry in having[key].values()]
+
+
+def _by_task(entry: Entry) -> list[tuple[str, list[Stage]]]:
+    each = ((task, [stage for stage in entry.stages if stage.task == task]) for task in entry.workbook.tasks)
+    return [(task, stages) for task, stages in each if stages]
+
+
+def _task(workbook: Workbook, name: str) -> tasks.Task:
+    index = shards.Shards.open(workbook.tokens.require()).index
+    return tasks.read(workbook.data.require(), index, workbook.params, [name])[name]

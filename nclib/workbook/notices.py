@@ -1,0 +1,103 @@
+"""What a user should know of the results that a run's folder already holds, each in a line."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nclib.params import Params, key_of, profiles, trees
+from nclib.stages import Stage
+
+if TYPE_CHECKING:
+    from nclib.workbook import Workbook
+
+
+def notebook_digest(notebook: str) -> str | None:
+    """Hash a notebook's code as it is saved. Prose, outputs and the parameters cell do not count."""
+    for folder in (Path.cwd(), profiles.notebooks()):
+        if (path := folder / f"{notebook}.ipynb").is_file():
+            return _code_digest(path, path.stat().st_mtime_ns)
+    return None
+
+
+@cache
+def _code_digest(path: Path, modified: int) -> str | None:
+    try:
+        cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
+    except (ValueError, KeyError):  # JupyterLab may be saving it just now
+        return None
+    code = [
+        "".join(cell["source"]).strip()
+        for cell in cells
+        if "parameters" not in cell["metadata"].get("tags", [])
+    ]
+    return hashlib.sha256(json.dumps(list(filter(None, code))).encode()).hexdigest()[:16]
+
+
+def edited(workbook: "Workbook") -> Iterator[str]:
+    """Yield a line for each notebook whose code has changed since it finished a stage."""
+    stale: dict[str, list[Stage]] = {}
+    for stage in workbook.stages():
+        if stage.is_notebook_edited and stage.done:
+            stale.setdefault(stage.notebook, []).append(stage)
+    for notebook, stages in stale.items():
+        yield (
+            f"{notebook} has been edited since it made {few([stage.label for stage in stages])}, which "
+            f"stays as it was made. To make it again: notecontrast run {workbook.params.out / 'params.yaml'} "
+            f"--again {notebook}, or call .redo() on the stage and run the notebook."
+        )
+
+
+def unlisted_seeds(workbook: "Workbook") -> Iterator[str]:
+    """Yield a line if the folder holds fine-tunings of seeds that the results leave out."""
+    models = {
+        stage.home.parent for task in workbook.tasks for stage in workbook.scorers(task) if stage.trains
+    }
+    names = {path.parent.name for model in models for path in model.glob("seed_*/manifest.json")}
+    found = {int(name[5:]) for name in names if name[5:].isdigit()}
+    if others := sorted(found - set(workbook.params.seeds)):
+        seeds = ",".join(map(str, [*workbook.params.seeds, *others]))
+        yield (
+            f"Seed {', '.join(map(str, others))} was trained in this folder but is not in `seeds`, so "
+            f"the results leave it out. To count it, run with --set seeds={seeds}."
+        )
+
+
+def replacements(stages: list[Stage]) -> Iterator[str]:
+    """Yield a line for each reason for which finished stages are about to be replaced, with those stages."""
+    reasons: dict[str, list[str]] = {}
+    for stage in stages:
+        if not stage.done and stage.manifest:
+            reasons.setdefault(_reason(stage), []).append(stage.label)
+    for reason, labels in reasons.items():
+        yield f"{few(labels, 8)} ({reason})"
+
+
+def few(names: list[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names if len(names) <= most else names[: most - 1]) + (
+        f" and {len(names) - most + 1} more" if len(names) > most else ""
+    )
+
+
+def _reason(stage: Stage) -> str:
+    old = stage.manifest
+    section = (
+        key_of(stage.training.schedule, "") if stage.training else f"{stage.section}." * bool(stage.section)
+    )
+    defaults = trees.flattened(Params(out=Path()).model_dump(mode="json"))
+
+    def keyed(settings: dict) -> dict:
+        """Give each setting its key. A manifest leaves out a key at its default."""
+        flat = trees.flattened(trees.without_folders(settings))
+        return {key if key in defaults else section + key: value for key, value in flat.items()}
+
+    was, now = keyed(old["params"]), keyed(stage.settings)
+    unset = {key: defaults.get(key) for key in was | now}
+    reasons = trees.differences(unset | was, unset | now)
+    reasons += trees.differences({"seed": old["seed"]}, {"seed": stage.seed})
+    if old["inputs"].get("source") != stage.source_digest:
+        reasons.append("the source files have changed")
+    return "; ".join(reasons) or ("asked for again" if stage.is_to_redo else "an input changes")
