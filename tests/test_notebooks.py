@@ -75,7 +75,7 @@ def test_a_notebook_takes_a_params_file_and_little_else(path):
 def test_every_notebook_ran_and_drew_something_without_warnings(smoke):
     out, _ = smoke
     plan = jobs.plan(Workbook.open(out / "params.yaml")).values()
-    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS} - {"11_speed"}
+    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS} - {"11_speed", "12_your_idea"}
     for job in plan:
         outputs = [
             output for cell in nbformat.read(job.executed, 4).cells for output in cell.get("outputs", [])
@@ -99,8 +99,9 @@ def test_metrics_have_one_row_for_each_combination(smoke):
         "top50": [*MODELS, *span, "tfidf"],
         "rare50": [MODELS[-1], f"{MODELS[-1]}_from_top50", "label_attention", "tfidf"],
         "full": [MODELS[-1], f"{MODELS[-1]}_mixed", "label_attention", "tfidf", "first_stage"],
+        "retrieval": MODELS[1:],
     }
-    assert len(metrics) == (7 + 4) * 2 * 2 * 12 + (4 * 2 + 1) * 2 * 15
+    assert len(metrics) == (7 + 4) * 2 * 2 * 12 + (4 * 2 + 1) * 2 * 15 + 3 * 2 * 2
     assert not metrics.duplicated(list(metrics.columns[:5])).any()
     assert metrics["value"].between(0, 1).all()
     by_seed = metrics.query("model == 'notelm_4k' and metric == 'micro_auc' and split == 'dev'")

@@ -8,6 +8,14 @@ from nclib.params import own_code
 from nclib.params.kinds import ADDED, BackboneName, Dropout, Length, Rate, Section, Share
 from nclib.params.own_code import OwnParams, built_in_or_own
 
+_PAPERS_CHOICES = {
+    "loss": "info_nce",
+    "pooling": "cls",
+    "temperature": 0.07,
+    "learn_temperature": True,
+    "masked_word_weight": "learned",
+}
+
 
 class Backbone(Section):
     """The pretrained text encoder that every text model starts from."""
@@ -117,8 +125,7 @@ class Aligning(Schedule):
 
     def choices(self) -> dict[str, Any]:
         """Return those that are set, as `DualEncoder.choose` takes them."""
-        names = {"loss", "pooling", "temperature", "learn_temperature", "masked_word_weight"}
-        choices = self.model_dump(include=names, exclude_none=True)
+        choices = self.model_dump(include=set(_PAPERS_CHOICES), exclude_none=True)
         for key in (key for key in choices if own_code.is_own(choices[key])):
             choices[key] = own_code.spec(choices[key], getattr(self, f"{key}_params"))
         return choices
@@ -137,6 +144,11 @@ class Contrastive4k(Aligning):
     """This share of a note's tokens is chosen for prediction."""
     masked_word_weight: Annotated[Annotated[float, Field(ge=0)] | Literal["learned"] | None, ADDED] = None
     """The masked-word loss has a `learned` weight (at first) or this one, where 0 turns the loss off."""
+
+    def settings(self, *left_out: str) -> dict[str, Any]:
+        """Leave out the paper's choices in the first stage, where naming one is the same as null."""
+        papers = _PAPERS_CHOICES if type(self) is Contrastive4k else {}
+        return super().settings(*left_out, *(key for key in papers if getattr(self, key) == papers[key]))
 
 
 class Contrastive8k(Contrastive4k):

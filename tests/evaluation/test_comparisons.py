@@ -1,9 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from ranked import task_of
+from scipy.sparse import csr_array
 from sklearn.metrics import f1_score
 
+from nclib.data.tasks import Task
 from nclib.evaluation import comparisons, metrics
+from nclib.evaluation.rankings import Ranking
+from nclib.stages import Stage
 
 RNG = np.random.default_rng(0)
 GOLD = RNG.random((120, 12)) < np.geomspace(0.5, 0.01, 12)
@@ -59,3 +64,17 @@ def test_f1_within_a_band_equals_scikit_learns():
         f1_score(GOLD, POOR >= 1.5, labels=rare, average="micro")
     )
     assert set(rows.groupby("by")["gold"].sum()) == {GOLD.sum()}
+
+
+def test_a_group_counts_wrong_calls_of_codes_that_no_note_has(tmp_path):
+    names = pd.Index(["icd10cm:I10", "icd10cm:I50.9", "icd10cm:I21.9", "icd10cm:J18.9"])
+    notes = pd.DataFrame({"note_id": ["a", "b"], "patient_id": ["a", "b"]})
+    labels = pd.DataFrame({"training_notes": [5, 0]}, names[:2])
+    task = Task("full", labels, {"test": notes}, {"test": csr_array(np.eye(2, dtype=bool))})
+    stage = Stage("model", "a", tmp_path, {})
+    scores = np.array([[9, 8, -1], [9, 8, 7]], np.float32)
+    Ranking(names, np.array([[0, 2, 3], [1, 2, 3]]), scores).write(stage.start(), task, "test")
+    stage.finish(threshold=0.0)
+    f1s = comparisons.by_group(task, comparisons.outcomes(task, [stage])).set_index("group")["micro_f1"]
+    # Unseen: one hit among four calls. Circulatory: two hits among four calls.
+    assert f1s.to_dict() == pytest.approx({"unseen": 2 / (1 + 4), "1 to 9": 1, "Circulatory": 4 / (2 + 4)})

@@ -116,7 +116,7 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     (out.parents[1] / "params" / "pooled.py").write_text(HEAD)
     ideas = """variants={siglip: {contrastive_4k: {loss: 'siglip:SigLIP'}},
                          head: {finetune: {head: 'pooled:Pooled', head_params: {hidden: 3}}},
-                         sweep: {contrastive_4k: {pooling: [null, mean]}, finetune: {steps: [2, 3]}}}"""
+                         sweep: {contrastive_4k: {pooling: [cls, mean]}, finetune: {steps: [2, 3]}}}"""
     assert run(ideas, "seeds=7,11") == 0
     titles, printed = started(), capsys.readouterr().out
     assert len(set(titles)) == len(titles) and not [
@@ -140,7 +140,7 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     np.testing.assert_allclose(
         gaps["difference"], means[gaps.index] - means[gaps["against"]].to_numpy(), atol=1e-6
     )
-    assert gaps.loc["notelm_4k@sweep+pooling=null+steps=2", ["low", "high"]].tolist() == [0, 0]
+    assert gaps.loc["notelm_4k@sweep+pooling=cls+steps=2", ["low", "high"]].tolist() == [0, 0]
     assert gaps.loc["notelm_4k@head", "low"] < gaps.loc["notelm_4k@head", "high"]
     assert (
         all(name in printed for name in workbook.variants)
