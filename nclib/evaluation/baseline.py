@@ -1,6 +1,6 @@
 """TF-IDF with logistic regression: the baseline that a neural model has to beat."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -21,12 +21,28 @@ LOGISTIC_UP_TO = 5_000_000  # training notes times labels
 _THREADS = 4  # each holds a copy of the training notes' terms
 
 
-def _one_label(terms: Mapping[str, Any], inverse_penalty: float, gold: np.ndarray) -> list[np.ndarray]:
+def _one_label(terms: Mapping[str, Any], options: dict[str, Any], gold: np.ndarray) -> list[np.ndarray]:
     if gold.all() or not gold.any():
         return [np.full(terms[split].shape[0], float(gold[0])) for split in ("dev", "test")]
-    model = LogisticRegression(C=inverse_penalty, class_weight="balanced", solver="liblinear", random_state=0)
+    model = LogisticRegression(class_weight="balanced", solver="liblinear", random_state=0, **options)
     model.fit(terms["train"], gold)
     return [model.predict_proba(terms[split])[:, 1] for split in ("dev", "test")]
+
+
+def _fits(
+    texts: Mapping[str, Sequence[str]], gold: np.ndarray, longest_term: int, **options: Any
+) -> Iterator[dict]:
+    """Yield dev's and test's probabilities, [notes, labels], under each penalty."""
+    vectorizer = TfidfVectorizer(ngram_range=(1, longest_term), sublinear_tf=True, max_features=200_000)
+    terms = {"train": vectorizer.fit_transform(texts["train"])}
+    terms |= {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
+    terms["train"].sort_indices()  # now, and not in place by several threads
+    # liblinear's dual solver draws from one random stream for all threads, so it gets only one.
+    threads = 1 if options.get("dual") else min(_THREADS, parallel.cores())
+    for inverse_penalty in INVERSE_PENALTIES:
+        with ThreadPoolExecutor(threads) as pool:
+            columns = list(pool.map(partial(_one_label, terms, options | {"C": inverse_penalty}), gold.T))
+        yield dict(zip(("dev", "test"), map(np.column_stack, zip(*columns, strict=True)), strict=True))
 
 
 def tfidf_scores(
@@ -34,39 +50,29 @@ def tfidf_scores(
 ) -> dict[str, np.ndarray]:
     """Return probabilities [notes, labels] for dev and test. The terms and the penalty are chosen on dev.
 
-    The solver draws nothing at random, so one fit serves every seed.
+    No seed changes the result, so one fit serves them all.
     """
-    best_f1, best = -1.0, {}
-    for longest_term in (1, 2):
-        vectorizer = TfidfVectorizer(ngram_range=(1, longest_term), sublinear_tf=True, max_features=200_000)
-        terms = {"train": vectorizer.fit_transform(texts["train"])}
-        terms |= {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
-        terms["train"].sort_indices()  # now, and not in place by several threads
-        for inverse_penalty in INVERSE_PENALTIES:
-            with ThreadPoolExecutor(min(_THREADS, parallel.cores())) as pool:
-                columns = list(pool.map(partial(_one_label, terms, inverse_penalty), train_gold.T))
-            dev, test = map(np.column_stack, zip(*columns, strict=True))
-            f1 = metrics.micro_f1(dev_gold, dev >= metrics.best_threshold(dev_gold, dev))
-            if f1 > best_f1:
-                best_f1, best = f1, {"dev": dev, "test": test}
-    return best
+
+    def dev_f1(scores: dict[str, np.ndarray]) -> float:
+        return metrics.micro_f1(dev_gold, scores["dev"] >= metrics.best_threshold(dev_gold, scores["dev"]))
+
+    return max((fit for longest_term in (1, 2) for fit in _fits(texts, train_gold, longest_term)), key=dev_f1)
 
 
 def open_set_scores(
     task: Task, texts: Callable[[str], Sequence[str]], token_ids: Mapping[str, Any], settings: Retriever
 ) -> tuple[dict[str, Ranking], str]:
-    """Return dev's and test's best training codes, and the name of the method that had dev's better MAP.
+    """Return dev's and test's best training codes, and the name of the method that had dev's best MAP.
 
-    One ridge regression serves any number of labels. A logistic regression for each is tried too if it is
-    affordable.
+    One ridge regression serves any number of labels. A logistic regression for each is tried too, if it is
+    affordable: on single words, by the dual solver, which is the fast one where words outnumber notes.
     """
     depth, gold = settings.candidates, task.positives
-    found = {RIDGE: ridge.held_out(ridge.features(token_ids, settings.terms), task, depth)[0]}
+    found = [(ridge.held_out(ridge.features(token_ids, settings.terms), task, depth)[0], RIDGE)]
     if (seen := len(task.learnable)) * len(task.notes["train"]) <= LOGISTIC_UP_TO:
-        train, dev = (gold[split][:, :seen].toarray() for split in ("train", "dev"))
-        scores = tfidf_scores({split: texts(split) for split in task.notes}, train, dev)
-        found[LOGISTIC] = {
-            split: Ranking.of_best(task.labels.index, scores[split], depth) for split in scores
-        }
-    best = max(found, key=lambda method: found[method]["dev"].average_precisions(gold["dev"]).mean())
-    return found[best], best
+        words, train = {split: texts(split) for split in task.notes}, gold["train"][:, :seen].toarray()
+        for fit in _fits(words, train, 1, dual=True, max_iter=20_000):
+            found.append(
+                ({split: Ranking.of_best(task.labels.index, fit[split], depth) for split in fit}, LOGISTIC)
+            )
+    return max(found, key=lambda each: each[0]["dev"].average_precisions(gold["dev"]).mean())
