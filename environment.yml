@@ -24,6 +24,7 @@ dependencies:
   - scikit-learn
   - scipy
   - tabulate
+  - tensorboard
   - transformers>=5.17
   - umap-learn
   - pip:  # this project, and with it what conda-forge lacks: DuckDB 2, snakemake and the ICD catalogues

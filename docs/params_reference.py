@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import yaml
+from pydantic import JsonValue
 from pydantic.fields import FieldInfo
 
 from nclib.params import Params, Section
@@ -20,6 +21,7 @@ NOUNS = {
     bool: "`true` or `false`",
     Path: "path",
     Any: "any value",
+    JsonValue: "any JSON value",
     NoneType: "`null`",
 }
 BOUNDS = {
