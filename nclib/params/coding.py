@@ -52,7 +52,7 @@ class Finetune(Schedule):
     head: Annotated[str, built_in_or_own(*get_args(HeadName))] = "linear"
     """The head is the paper's `linear` or `verbaliser`, or for top50 and rare50 `FILE:NAME`, your own."""
     head_params: Annotated[OwnParams, ADDED] = {}
-    """Your own head is given these as keyword arguments."""
+    """Where `head` can be and is your own, it is given these as keyword arguments."""
     models: Annotated[Several[Start], Field(min_length=1)] = list(get_args(ModelName))
     """Each of these pretrained models is fine-tuned."""
     grid: Annotated[Grid, ADDED] = Grid()

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import Ridge
 
 from nclib import params
-from nclib.evaluation import ridge
+from nclib.evaluation import baseline, ridge
 
 
 def test_ridge_weights_equal_scikit_learns_also_with_a_fold_subtracted(monkeypatch):
@@ -31,3 +31,23 @@ def test_training_candidates_are_out_of_fold_and_no_unseen_code_is_ranked():
     for split, ranking in rankings.items():
         recalls = ranking.recalls(task.positives[split])
         assert recalls[0] == pytest.approx(0.5) == recalls[-1], split
+
+
+@pytest.mark.parametrize(
+    ("telling", "limit", "method"), [("words", 999, "logistic"), ("words", 9, "ridge"), ("ids", 999, "ridge")]
+)
+def test_the_open_set_baseline_is_the_affordable_one_that_dev_prefers(monkeypatch, telling, limit, method):
+    """Only the words, or only the token ids, name a note's label."""
+    monkeypatch.setattr(baseline, "LOGISTIC_UP_TO", limit)
+    rng, splits = np.random.default_rng(0), ("train", "dev", "test")
+    named, noise = ({split: rng.integers(0, 4, 30) for split in splits} for _ in range(2))
+    task = task_of({s: np.eye(4, dtype=bool)[named[s]] for s in splits}, {s: np.arange(30) for s in splits})
+    words, ids = (named, noise) if telling == "words" else (noise, named)
+    rankings, chosen = baseline.open_set_scores(
+        task,
+        lambda s: [f"word{n}" for n in words[s]],
+        {s: ids[s][:, None] for s in splits},
+        params.Retriever(),
+    )
+    is_perfect = rankings["test"].average_precisions(task.positives["test"]).mean() == 1
+    assert chosen.startswith(method) and is_perfect == (limit == 999)
