@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from nclib.errors import UserError
@@ -51,6 +51,28 @@ def _code(arguments: argparse.Namespace) -> None:
     from nclib.coder import note_files
 
     note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json)
+
+
+def _embed(arguments: argparse.Namespace) -> None:
+    table, out = getattr(arguments, "table", None), arguments.out
+    if out.suffix.lower() != ".parquet" or (table and table.resolve() == out.resolve()):
+        raise UserError(f"--out {out}: give a name that ends in .parquet, and is not the input's")
+    if table and not table.is_file():  # before torch has taken its seconds
+        raise UserError(f"{table} is not a file")
+    from nclib import embedding
+
+    if arguments.profile:
+        from nclib.workbook import Workbook
+
+        Workbook.open(arguments.profile)  # which allows the code that the profile names
+    model = embedding.NoteContrast.load(arguments.model)
+    if arguments.what == "notes":
+        parts: Iterable = model.note_batches(arguments.table)
+    elif arguments.what == "codes":
+        parts = [model.embed_codes(" ".join(arguments.codes) or None)]
+    else:
+        parts = [model.embed_patients(arguments.table, arguments.as_of, arguments.system)]
+    print(f"Wrote {embedding.write(parts, out):,} vectors to {out}")
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -113,6 +135,23 @@ def _parser() -> argparse.ArgumentParser:
     add("notes", type=Path, nargs="+", metavar="NOTE_FILE", help="UTF-8 text, a note a file")
     add("--top", type=int, metavar="K", help="the best K codes, whatever the threshold")
     add("--json", action="store_true", help="print JSON Lines, a note a line")
+
+    embed = commands.add_parser("embed", help="turn notes, codes or patients into vectors")
+    kinds = embed.add_subparsers(dest="what", required=True)
+    adders = {what: kinds.add_parser(what).add_argument for what in ("notes", "codes", "patients")}
+    embed.set_defaults(command=_embed)
+    for add in adders.values():
+        add(
+            "model", type=Path, metavar="MODEL", help="a stage's folder, such as outputs/demo/notecontrast_8k"
+        )
+        add("--out", type=Path, required=True, metavar="F.parquet", help="gets the columns id and vector")
+        add("--profile", metavar="PROFILE", help="names your own pooling, if the model has one")
+    adders["notes"]("table", type=Path, metavar="TABLE", help="has text, and note_id, id or encounter_id")
+    adders["codes"]("codes", nargs="*", metavar="CODE", help="ICD-10-CM; default: the whole vocabulary")
+    add = adders["patients"]
+    add("table", type=Path, metavar="CODES_TABLE", help="has patient_id, encounter_id, code and date")
+    add("--as-of", metavar="DATE", help="use nothing after this day, such as 2019-04-23")
+    add("--system", choices=["icd10cm", "icd9cm"], help="of the codes whose row does not say")
 
     add = command("export", _export, "write a note encoder for stock (sentence-)transformers")
     add("checkpoint", type=Path, metavar="STAGE_DIR", help="such as outputs/demo/notecontrast_8k")

@@ -122,6 +122,15 @@ def titles(system: str) -> dict[str, str]:
     return {dotted(bare, system): known[bare] for bare in sorted(known)}
 
 
+def block(code: str) -> str:
+    """Return the range of categories that an ICD-10-CM code is listed under, such as I20-I25."""
+    import simple_icd_10_cm
+
+    category = code[:3]
+    parent = simple_icd_10_cm.get_parent(category) if simple_icd_10_cm.is_valid_item(category) else category
+    return parent if "-" in parent else f"{category}-{category}"
+
+
 def inclusion_terms(code: str) -> list[str]:
     """Return the other terms that the ICD-10-CM tabular list gives for a code."""
     import simple_icd_10_cm

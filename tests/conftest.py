@@ -71,7 +71,7 @@ def gradients(objective, batch):
 def run_cells(notebook, folder=NOTEBOOKS, **parameters):
     """A notebook's code in this process, which spares the seconds that a kernel takes to start."""
     names = {}
-    for cell in nbformat.read(folder / f"{notebook}.ipynb", 4).cells:
+    for cell in nbformat.read(profiles.notebook_file(notebook, folder), 4).cells:
         if cell.cell_type == "code":
             exec(cell.source.replace("%matplotlib inline", ""), names)
             names |= parameters if "parameters" in cell.metadata.get("tags", []) else {}

@@ -9,8 +9,8 @@ import pytest
 
 import nclib
 
-LAYERS = """__init__ cli compat run speed show workbook coder evaluation objectives train models data stages
-            icd params system errors""".split()  # noqa: SIM905
+LAYERS = """__init__ cli compat run speed show workbook embedding coder evaluation objectives train models
+            data stages icd params system errors""".split()  # noqa: SIM905
 ROOT = Path(nclib.__file__).parent
 
 

@@ -191,7 +191,7 @@ def test_the_run_ends_with_a_report_that_has_no_path_and_works_offline(smoke, so
     with browser.opened((out / "report.html").as_uri()) as page:
         browser.settled(page)
         assert page.locator("h2").count() == 7 and "simulated" in page.inner_text("h1")
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 14
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 15
         assert all(
             words in page.inner_text("body") for words in ("Table 3.", "No leak", "notecontrast-workbook")
         )

@@ -95,7 +95,12 @@ def test_renamed_arguments_and_fields_answer_to_their_old_names():
 def test_all_that_0_3_trained_or_scored_is_done_and_its_coder_gives_its_stored_ranking(tmp_path):
     shutil.unpack_archive(RELEASED / "0.3.zip", tmp_path)
     workbook = Workbook.open(tmp_path / "params.yaml")  # which names another folder as `out`
-    assert [stage.name for stage in workbook.stages() if not stage.done] == ["results", "explorer", "coder"]
+    assert [stage.name for stage in workbook.stages() if not stage.done] == [
+        "results",
+        "explorer",
+        "coder",
+        "probes",
+    ]
     # Its results miscounted wrong calls by group, and are made again from its scores, as is the coder's card.
     stored = pd.read_parquet(workbook.first_stage.folder / "ranking_test.parquet")
     coder = NoteCoder.load(workbook.coder.folder)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from nclib import icd
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
 from nclib.params import CodeEncoder
@@ -35,12 +36,23 @@ class Vocabulary:
 
     def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
         """Tokenize one encounter alone, as the contrastive stages see it, leaving out unknown codes."""
-        ids = np.array(sorted({self.ids[code] for code in codes if code in self.ids})[: max_length - 2], int)
+        dotted = (
+            icd.dotted(c, "icd10cm") if c not in self.ids and icd.is_shaped(c, "icd10cm") else c
+            for c in codes
+        )
+        ids = np.array(sorted({self.ids[code] for code in dotted if code in self.ids})[: max_length - 2], int)
         return framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
 
 
 def framed(ids: np.ndarray, days: np.ndarray, current: np.ndarray) -> Tokens:
     return Tokens(np.r_[CLS, ids, SEP], np.pad(days, 1), np.pad(current.astype(int), 1))
+
+
+def around(ids: np.ndarray, days: np.ndarray, current: np.ndarray, room: int) -> Tokens:
+    """Frame a patient's codes with days counted from the current encounter, keeping the `room` nearest."""
+    days = days - days[current][0]
+    nearest = np.sort(np.lexsort((~current, np.abs(days)))[:room])
+    return framed(ids[nearest], days[nearest], current[nearest])
 
 
 def frequent_patients(histories: pd.DataFrame, min_encounters: int) -> pd.DataFrame:
@@ -77,6 +89,4 @@ class Histories(Sequence[Tokens]):
     def __getitem__(self, index: int) -> Tokens:  # type: ignore[override]
         start, end, encounter = self.views[index]
         current = self.encounters[start:end] == encounter
-        days = self.days[start:end] - self.days[start:end][current][0]
-        nearest = np.sort(np.lexsort((~current, np.abs(days)))[: self.room])
-        return framed(self.ids[start:end][nearest], days[nearest], current[nearest])
+        return around(self.ids[start:end], self.days[start:end], current, self.room)

@@ -1,6 +1,6 @@
 """TF-IDF with logistic regression: the baseline that a neural model has to beat."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -29,14 +29,15 @@ def _one_label(terms: Mapping[str, Any], options: dict[str, Any], gold: np.ndarr
     return [model.predict_proba(terms[split])[:, 1] for split in ("dev", "test")]
 
 
-def _fits(
-    texts: Mapping[str, Sequence[str]], gold: np.ndarray, longest_term: int, **options: Any
-) -> Iterator[dict]:
-    """Yield dev's and test's probabilities, [notes, labels], under each penalty."""
+def _terms(texts: Mapping[str, Sequence[str]], longest_term: int) -> dict[str, Any]:
     vectorizer = TfidfVectorizer(ngram_range=(1, longest_term), sublinear_tf=True, max_features=200_000)
     terms = {"train": vectorizer.fit_transform(texts["train"])}
-    terms |= {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
     terms["train"].sort_indices()  # now, and not in place by several threads
+    return terms | {split: vectorizer.transform(texts[split]) for split in ("dev", "test")}
+
+
+def logistic_fits(terms: Mapping[str, Any], gold: np.ndarray, **options: Any) -> Iterator[dict]:
+    """Yield dev's and test's probabilities, [notes, labels], under each penalty."""
     # liblinear's dual solver draws from one random stream for all threads, so it gets only one.
     threads = 1 if options.get("dual") else min(_THREADS, parallel.cores())
     for inverse_penalty in INVERSE_PENALTIES:
@@ -52,11 +53,15 @@ def tfidf_scores(
 
     No seed changes the result, so one fit serves them all.
     """
+    fits = (fit for longest in (1, 2) for fit in logistic_fits(_terms(texts, longest), train_gold))
+    return best_on_dev(fits, dev_gold)
 
-    def dev_f1(scores: dict[str, np.ndarray]) -> float:
-        return metrics.micro_f1(dev_gold, scores["dev"] >= metrics.best_threshold(dev_gold, scores["dev"]))
 
-    return max((fit for longest_term in (1, 2) for fit in _fits(texts, train_gold, longest_term)), key=dev_f1)
+def best_on_dev(fits: Iterable[dict], gold: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the fit with the best micro-F1 on dev."""
+    return max(
+        fits, key=lambda fit: metrics.micro_f1(gold, fit["dev"] >= metrics.best_threshold(gold, fit["dev"]))
+    )
 
 
 def open_set_scores(
@@ -71,7 +76,7 @@ def open_set_scores(
     found = [(ridge.held_out(ridge.features(token_ids, settings.terms), task, depth)[0], RIDGE)]
     if (seen := len(task.learnable)) * len(task.notes["train"]) <= LOGISTIC_UP_TO:
         words, train = {split: texts(split) for split in task.notes}, gold["train"][:, :seen].toarray()
-        for fit in _fits(words, train, 1, dual=True, max_iter=20_000):
+        for fit in logistic_fits(_terms(words, 1), train, dual=True, max_iter=20_000):
             found.append(
                 ({split: Ranking.of_best(task.labels.index, fit[split], depth) for split in fit}, LOGISTIC)
             )

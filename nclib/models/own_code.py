@@ -26,7 +26,7 @@ def is_named(spec: dict[str, Any]) -> bool:
 def refusal(spec: dict[str, Any]) -> UserError:
     return UserError(
         f"this model has your own code in it, {spec['code']}. Open the profile that names it first, with "
-        "Workbook.open, and with that file as it was when the model was trained"
+        "Workbook.open or --profile, and with that file as it was when the model was trained"
     )
 
 

@@ -41,6 +41,13 @@ class Embeddings(Section):
     """UMAP looks at this many neighbours of each code (its `n_neighbors`)."""
 
 
+class Probes(Section):
+    """The measures of frozen vectors in 13_use_embeddings."""
+
+    notes: Annotated[int, Field(ge=10)] = 2000
+    """The linear probe takes a seeded sample of at most this many notes from each split."""
+
+
 class Params(Section):
     """The keys of the run as a whole. Every other key belongs to a section."""
 
@@ -74,6 +81,7 @@ class Params(Section):
     rerank: Rerank = Rerank()
     label_attention: LabelAttention = LabelAttention()
     embeddings: Embeddings = Embeddings()
+    probes: Probes = Probes()
     compute: Compute = Compute()
     speed: Speed = Speed()
 

@@ -63,6 +63,11 @@ def notebooks() -> Path:
     return (home() if (home() / "notebooks" / "00_overview.ipynb").is_file() else BUNDLE) / "notebooks"
 
 
+def notebook_file(name: str, folder: Path) -> Path:
+    """Return a notebook of that folder, or the installed one if the folder was copied before it existed."""
+    return path if (path := folder / f"{name}.ipynb").is_file() else BUNDLE / "notebooks" / path.name
+
+
 def copy_bundle(folder: Path) -> None:
     sources = [*BUNDLE.glob("notebooks/*.ipynb"), *BUNDLE.glob("params/*.yaml"), *BUNDLE.glob("params/*.py")]
     copies = {source: folder / source.relative_to(BUNDLE) for source in sorted(sources)}

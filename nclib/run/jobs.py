@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
+from nclib.params import profiles
 from nclib.stages import Stage
 from nclib.system import parallel, stops
 from nclib.system.slots import VARIANTS
@@ -117,7 +118,7 @@ def execute(job: Job, params_path: Path, notebooks: Path) -> None:
     parameters = {"params_path": str(params_path)} | ({} if job.seed is None else {"seed": job.seed})
     try:
         papermill.execute_notebook(
-            _literal(notebooks / f"{job.notebook}.ipynb"),
+            _literal(profiles.notebook_file(job.notebook, notebooks)),
             _literal(running),
             parameters,
             kernel_name="python3",

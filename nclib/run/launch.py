@@ -25,12 +25,13 @@ def resources(job: Job, compute: Compute) -> dict[str, int | str]:
         return {}
     slurm = compute.slurm
     gpus = slurm.gpus if slurm.gpus is not None else 0 if compute.device == "cpu" else compute.processes
+    wants_gpu = job.trains or any(stage.reads_notes for stage in job.stages)
     asked = {
         "nodes": 1,
         "mem_mb": slurm.memory_gb * 1024,
         "runtime": slurm.minutes,
         "slurm_partition": slurm.partition,
         "slurm_account": slurm.account,
-        "gres": ":".join(filter(None, ["gpu", slurm.gpu_model, str(gpus)])) if gpus and job.trains else None,
+        "gres": ":".join(filter(None, ["gpu", slurm.gpu_model, str(gpus)])) if gpus and wants_gpu else None,
     }
     return {name: value for name, value in asked.items() if value is not None}

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from nclib.data import audit
 from nclib.params import trees
-from nclib.show import figures, method_figure
+from nclib.show import figures, method_figure, result_figures
 from nclib.show.explorer import page
 from nclib.show.explorer.spaces import Spaces
 from nclib.show.titles import title_of
@@ -134,6 +134,13 @@ def _results(workbook: Workbook) -> Iterator[str]:
 
 
 def _embeddings(workbook: Workbook) -> Iterator[str]:
+    if workbook.tasks and workbook.probes.done:
+        rows = pd.read_csv(workbook.probes.folder / "metrics.csv")
+        yield _drawn(
+            result_figures.probes(rows, f"Frozen vectors ({workbook.data_name})"), "Probes of the vectors"
+        )
+        cells = rows.pivot_table("value", ["task", "model"], "metric", sort=False).round(3).reset_index()
+        yield cells.rename_axis(columns=None).to_html(index=False, border=0, na_rep="")
     if workbook.tasks and workbook.explorer.done:
         folder = workbook.embeddings.folder
         yield _drawn(figures.figure_2(folder, workbook.data_name), "Figure 2: codes and their descriptions")

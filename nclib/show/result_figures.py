@@ -93,3 +93,20 @@ def by_group(rows: pd.DataFrame, y_label: str, title: str) -> Figure:
     handles = [Line2D([], [], label=title_of(model), **style) for model, style in styles.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=2, fontsize=8, frameon=False)
     return figure
+
+
+def probes(rows: pd.DataFrame, title: str) -> Figure:
+    """Draw a panel of bars for each measure of the frozen vectors. What they have to beat is grey."""
+    shown = {
+        "micro_f1": "linear probe,\nmicro-F1 on test",
+        "same_chapter": "nearest codes in\nthe same chapter",
+    }
+    shown["same_block"] = "nearest codes in\nthe same block"
+    names = [name for name in shown if name in set(rows["metric"])]
+    figure, each = _for_print(title, 2.3, ncols=len(names))
+    for name, panel in zip(names, each, strict=True):
+        bars = rows[rows["metric"] == name][::-1]
+        colours = np.where(bars["model"].isin(["tfidf", "backbone", "chance"]), "0.6", "C0").tolist()
+        panel.barh(bars["model"].map(title_of), bars["value"], color=colours)
+        panel.set(xlabel=shown[name], xlim=(0, 1))
+    return figure

@@ -16,6 +16,7 @@ _TITLES = {  # each part of a model's name and its spelling, replaced in this or
     "_from_top50": ", from top50",
     "_mixed": ", blended with the retriever",
     "label_attention": "Label attention",
+    "chance": "Chance",
     "tfidf": "TF-IDF",
     "first_stage": "Retriever",
 }

@@ -135,9 +135,12 @@ class Workbook:
             "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings"
         )
         self.explorer = self.stage("explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k)
+        read = [*self.pretrained.values(), *(self._labels[task] for task in self.tasks if task != OPEN)]
+        about: dict = {"seed": seed, "section": "probes", "reads_notes": True}
+        self.probes = self.stage("probes", "13_use_embeddings", params.probes.settings(), *read, **about)
         self.coder = self.stage("coder", "10_code_notes", {}, retriever.matcher, self.results)
         if self.tasks and not self.variant:  # the base's results have the variants' rows
-            self._planned += [self.results, self.embeddings, self.explorer]
+            self._planned += [self.results, self.embeddings, self.explorer, self.probes]
             self._planned += [self.rankings] * retriever.is_planned + [self.coder] * retriever.matches_spans
 
     @property

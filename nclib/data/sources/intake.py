@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,7 @@ class Intake:
     report: Report = silent
     warnings: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    as_of: date | None = None  # only codes of this day or an earlier one are taken
 
     def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:
         """Read files into one table, and return how many rows they have, less the empty ones."""

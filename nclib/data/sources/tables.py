@@ -48,6 +48,8 @@ def _is_named(name: str, table: str) -> bool:
 
 def find(source: params.Source) -> dict[str, list[Member]]:
     assert source.path
+    if source.path.is_file() and scans.stem(source.path.name) and not isinstance(source, params.Data):
+        return {"codes": [source.path], "splits": []}  # code histories can be one file
     members = archive.members(source.path)
     wanted = ["notes", "codes"] if isinstance(source, params.Data) else ["codes"]
     found = {t: locate(source.path, members, t, getattr(source.files, t)) for t in [*wanted, "splits"]}
@@ -126,6 +128,12 @@ def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
 def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
     """Fill `encounters` and `billed` from `code_rows`: the two ids, code, system label, date, file, row."""
     dates.add_date(intake, "code_rows", "date", source.date_order)
+    if intake.as_of:
+        cause = "the code has no date, so it may be a later one, and is left out"
+        intake.remark("dropped_code_rows_without_date", "code_rows", "day IS NULL", cause)
+        intake.db.execute("DELETE FROM code_rows WHERE day IS NULL OR day > ?", [intake.as_of])
+        if not intake.count("code_rows"):
+            raise UserError(f"{source.path}: no code is dated on or before {intake.as_of}")
     _tidy_ids(intake, "code_rows", by_day)
     intake.counts["code_rows_read"] += intake.count("code_rows")
     intake.remark("dropped_code_rows_without_code", "code_rows", "code IS NULL", "the row has no code")

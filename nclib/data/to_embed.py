@@ -1,0 +1,108 @@
+"""The user's tables of notes or of billed codes, read for embedding. They need no splits and no labels."""
+
+import datetime
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+
+from nclib import icd, params
+from nclib.data import preparation
+from nclib.data.preparation import codes
+from nclib.data.sources import reader, scans, tables
+from nclib.data.sources.intake import CLEAN, TABLES
+from nclib.errors import UserError
+from nclib.system.reporting import Report
+
+_ID = reader.Column("id", ["note_id", "id", "encounter_id"], sql=tables.ID)
+_TEXT = reader.Column("text", sql=CLEAN)
+_ROWS_AT_ONCE = 2048
+
+
+def notes(given: Path | pd.DataFrame | Iterable[str]) -> Iterator[pd.DataFrame]:
+    """Yield `id` and cleaned `text`, some rows at a time and in order. Bare texts get their place as id."""
+    where, batches = (given, _file_batches(given)) if isinstance(given, Path) else ("notes", _batches(given))
+    values = ", ".join(
+        f"{each.sql.replace('{}', f'{each.name}::TEXT')} AS {each.name}" for each in (_ID, _TEXT)
+    )
+    with duckdb.connect() as db:
+        for batch in batches:
+            rows = (
+                db.register("batch", batch).sql(f"SELECT {values}, row FROM batch").df().fillna({"text": ""})
+            )
+            for row in rows.loc[rows["id"].isna() & (rows["text"] != ""), "row"][:1]:
+                raise UserError(f"{where}, row {row}: the note has no id")
+            yield rows.dropna(subset="id")[["id", "text"]]
+
+
+def _file_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    scan = reader.describe(_existing(path), [_ID, _TEXT])
+    for batch in scan.batches([column.among(scan.names)[0] for column in (_ID, _TEXT)]):
+        scans.refuse_long_values(path, batch)
+        yield batch.rename_columns(["id", "text", "row"])
+
+
+def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[pa.RecordBatch]:
+    if not isinstance(given, pd.DataFrame):
+        given = pd.DataFrame({"text": list(given)}).reset_index(names="id")
+    places = [column.among(list(map(str, given.columns))) for column in (_ID, _TEXT)]
+    if not all(places):
+        raise UserError("a table of notes needs the column text, and note_id, id or encounter_id")
+    columns = [pa.array(given.iloc[:, found[0]].astype("string")) for found in places]
+    table = pa.table([*columns, pa.array(range(1, len(given) + 1), pa.int64())], ["id", "text", "row"])
+    yield from table.to_batches(_ROWS_AT_ONCE)
+
+
+def histories(given: Path | pd.DataFrame, as_of: Any, system: str | None, report: Report) -> pd.DataFrame:
+    """Return a dated row for each patient, encounter and ICD-10-CM code. ICD-9 is mapped as in a run.
+
+    Patients come in the table's order. Under `as_of`, a row with a later date or with none is left out.
+    """
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        preparation.workspace(Path(scratch), _warnings(report)) as intake,
+    ):
+        if isinstance(given, pd.DataFrame):
+            given.astype("string").to_parquet(Path(scratch, "codes.parquet"))
+            given = Path(scratch, "codes.parquet")
+        if system not in (None, *icd.SYSTEMS):
+            raise UserError(f"system: expected one of {', '.join(icd.SYSTEMS)}, got {system!r}")
+        source = params.Source.model_validate(
+            {"format": "tables", "path": _existing(given), "system": system}
+        )
+        intake.as_of = None if as_of is None else _day(as_of)
+        intake.db.execute(TABLES)
+        tables.load_codes(intake, source)
+        codes.parse(intake, source.seed, None)
+        return intake.db.sql("""
+            SELECT patient_id, encounter_id, date, unnest(if(icd10 = [], [NULL], icd10)) AS code
+            FROM codes JOIN (SELECT patient_id, min(row) AS first FROM billed GROUP BY ALL) USING (patient_id)
+            ORDER BY first, date, encounter_id, code""").df()
+
+
+def _warnings(report: Report) -> Report:
+    return lambda line: report(line) if line.startswith("warning") else None
+
+
+def _day(value: Any) -> datetime.date:
+    try:
+        return datetime.datetime.fromisoformat(str(value).strip()).date()
+    except ValueError:
+        raise UserError(f"as-of: {value!r} is not a date; write it as 2019-04-23") from None
+
+
+def names_a_table(text: str) -> bool:
+    """Tell a table's path from a note, by its ending."""
+    return "\n" not in text and scans.stem(text) is not None
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise UserError(f"{path} is not a file")
+    if scans.stem(path.name) is None:
+        raise UserError(f"{path} is not a CSV, TSV, Parquet or JSON Lines table")
+    return path
