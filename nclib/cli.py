@@ -22,7 +22,11 @@ def _run(arguments: argparse.Namespace) -> None:
 def _compare(arguments: argparse.Namespace) -> None:
     from nclib.run import compare
 
-    print(compare.write(arguments.runs, arguments.out), f"Tables and plots: {arguments.out}", sep="\n")
+    print(
+        compare.write(arguments.runs, arguments.out),
+        f"This is {arguments.out / 'comparison.md'}, with the plots beside it.",
+        sep="\n",
+    )
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from nclib.errors import UserError
 from nclib.params import Compute
 from nclib.system import files, parallel
-from nclib.system.slots import UNFINISHED, Slot
+from nclib.system.slots import TENSORBOARD, UNFINISHED, Slot
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
 LOCK, SAVES, REDO = ".lock", ".resume", ".again"  # in a stage's folder; nothing hidden is part of its result
@@ -276,6 +276,7 @@ def restore(stages: Iterable[Stage]) -> None:
     for stage, slot in away:
         slot.commit()
         stage.folder = stage.home
+        shutil.rmtree(slot.under(TENSORBOARD), ignore_errors=True)  # the curves are the other result's
 
 
 def _delete(folder: Path, *patterns: str) -> None:

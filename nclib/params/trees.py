@@ -21,6 +21,8 @@ def merged(base: Any, changes: Any) -> Any:
         other for key, other in _GOES_WITH.items() if changes.get(key, base.get(key)) != base.get(key)
     }
     base = {key: value for key, value in base.items() if key not in outdated}
+    if changes.get("variants", True) in ({}, None):  # none at all, and not "no change to them"
+        base, changes = base | {"variants": {}}, changes | {"variants": {}}
     return base | {key: merged(base.get(key), value) for key, value in changes.items()}
 
 

@@ -17,6 +17,7 @@ from nclib.run import estimates, jobs
 from nclib.run.jobs import Job
 from nclib.stages import Stage, restore
 from nclib.system import stops
+from nclib.system.slots import REPLACED
 from nclib.workbook import Workbook, notices
 
 
@@ -109,14 +110,25 @@ def _print_plan(workbook: Workbook, plan: list[Job], restored: list[Job]) -> Non
     for job in plan:
         left = [stage.name for stage in job.stages if not stage.done]
         back = [stage.name for stage in job.stages if stage.folder != stage.home]
+        idle = "" if job.done or not job.stages else "(its stages are done; only the notebook is run)"
         state = "to run" if left else "restore" if job in restored else "done" if job.done else "to run"
-        print(f"{state:<6} {job.name:<{width}}{notices.few(left or back)}".rstrip())
+        print(f"{state:<6} {job.name:<{width}}{notices.few(left or back) or idle}".rstrip())
     if lines := list(notices.replacements([stage for job in plan for stage in job.stages])):
         print(
             "\nThis replaces finished stages. Each stays until its successor is complete, and is then kept:"
         )
         print(*(f"  {line}" for line in lines), "", sep="\n")
     print(*(f"{line}\n" for line in workbook.notices()), sep="", end="", flush=True)
+
+
+def _save_params(params: Params) -> None:
+    """Write the run's params, and keep those that they replace, so that a user can go back to them."""
+    path = params.out / profiles.SAVED
+    previous = path.read_bytes() if path.exists() else None
+    profiles.save(params, path)
+    if previous and previous != path.read_bytes():
+        (params.out / REPLACED).mkdir(exist_ok=True)
+        (params.out / REPLACED / "previous.yaml").write_bytes(previous)
 
 
 def run(params: Params, until: str | None = None, dry_run: bool = False, again: Sequence[str] = ()) -> None:
@@ -143,7 +155,7 @@ def run(params: Params, until: str | None = None, dry_run: bool = False, again: 
     (params.out / "logs").mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(params.out / "logs" / "run.lock", timeout=0):
-            profiles.save(params, params.out / "params.yaml")
+            _save_params(params)
             for stage in redone:
                 stage.redo()
             for job in restored:
@@ -161,6 +173,8 @@ def run(params: Params, until: str | None = None, dry_run: bool = False, again: 
     if workbook.results.done:
         print("\n" + (workbook.results.folder / "table.md").read_text(encoding="utf-8"))
         print(f"Results: {workbook.results.folder / 'metrics.csv'}")
+        if workbook.variants:
+            print(f"The variants' plot: {workbook.results.folder / 'figures' / 'variants.png'}")
     if workbook.coder.done:
         print(f"Coder: {workbook.coder.folder}")
     elif workbook.retriever.is_planned and not workbook.retriever.matches_spans:

@@ -90,7 +90,7 @@ class Results:
             columns = _FULL_HEADLINE if name == OPEN else tables.HEADLINE
             cells = self._summary(name, columns, percent=False).reset_index()
             parts.append(tables.markdown(Table(name, self._about(name), cells)))
-        parts += [tables.markdown(table) for table in self._variants() if self.workbook.variants]
+        parts += [tables.markdown(table) for table in self._variants() if table.name == "variants"]
         where = "All the tables are in tables.md and tables.tex, beside metrics.csv."
         return "\n".join([*parts, f"Leakage audit: {self._verdict()} {where}\n"])
 

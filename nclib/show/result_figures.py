@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from nclib.show.figures import panels
 from nclib.show.titles import title_of
@@ -40,33 +41,47 @@ def recall(curves: Mapping[str, np.ndarray], title: str) -> Figure:
 def comparison(metrics: pd.DataFrame, names: list[str], title: str) -> Figure:
     """Plot each model's mean as a bar and its seeds as dots."""
     metrics = metrics[metrics["metric"].isin(names)]
+    models = metrics["task"] + metrics["model"].str.partition("@")[0]  # a model's variants follow it
+    metrics = metrics.iloc[np.argsort(pd.factorize(models)[0], kind="stable")]
     rows = metrics.assign(row=metrics["task"] + ": " + metrics["model"].map(title_of))
     tasks = rows.drop_duplicates("row").set_index("row")["task"][::-1]
     colours = [f"C{list(rows['task'].unique()).index(task)}" for task in tasks]
-    figure, each = _for_print(title, 0.9 + 0.2 * len(tasks), ncols=len(names))
+    figure, each = _for_print(title, 1.1 + 0.2 * len(tasks), ncols=len(names))
     for name, panel in zip(names, each, strict=True):
         scores = rows[rows["metric"] == name]
         panel.barh(tasks.index, scores.groupby("row")["value"].mean()[tasks.index], color=colours, alpha=0.45)
         panel.plot(scores["value"], tasks.index.get_indexer(scores["row"]), "k.", clip_on=False)
         panel.set(xlim=(0, 1), xlabel=name)
         panel.tick_params(axis="y", labelleft=panel is each[0])
+    figure.supxlabel("A bar is the mean over the seeds, and a dot is one seed.", fontsize=8)
     return figure
 
 
 def differences(rows: pd.DataFrame, title: str) -> Figure:
     """Plot the differences between models, with the intervals that exclude zero in colour."""
-    names = list(rows["metric"].unique())
-    figure, each = _for_print(title, 1 + 0.3 * len(rows) / len(names), ncols=len(names))
+    names, shown = list(rows["metric"].unique()), ["difference", "low", "high"]
+    figure, each = _for_print(title, 1.3 + 0.3 * len(rows) / len(names), ncols=len(names))
     for name, panel in zip(names, each, strict=True):
         gaps = rows[rows["metric"] == name][::-1]
-        pairs = gaps["task"] + ": " + gaps["model"].map(title_of) + "\n− " + gaps["against"].map(title_of)
-        colours = np.where(gaps["low"] > 0, "C0", np.where(gaps["high"] < 0, "C3", "grey")).tolist()
+        difference, low, high = (100 * gaps[column] for column in shown)
+        colours = np.where(low > 0, "C0", np.where(high < 0, "C3", "grey")).tolist()
         panel.axvline(0, color="black", linewidth=0.6)
-        panel.hlines(range(len(gaps)), gaps["low"], gaps["high"], colors=colours)
-        panel.scatter(gaps["difference"], range(len(gaps)), s=14, color=colours)
-        panel.set_yticks(range(len(gaps)), pairs if panel is each[0] else [""] * len(gaps), fontsize=7)
-        panel.set(xlabel=f"difference in\n{name}", ylim=(-0.7, len(gaps) - 0.3))
+        panel.hlines(range(len(gaps)), low, high, colors=colours)
+        panel.scatter(difference, range(len(gaps)), s=14, color=colours)
+        pairs = [_pair(row) if panel is each[0] else "" for row in gaps.itertuples()]
+        panel.set_yticks(range(len(gaps)), pairs, fontsize=7)
+        panel.set(xlabel=f"{name}, points", ylim=(-0.7, len(gaps) - 0.3))
+        panel.xaxis.set_major_locator(MaxNLocator(nbins=3))
+    figure.supxlabel("Blue is better and red is worse; a grey interval includes zero.", fontsize=8)
     return figure
+
+
+def _pair(row: Any) -> str:
+    """Label a difference in two lines. Against the same model, only the variant or run is named."""
+    model, _, variant = row.model.partition("@")
+    if variant and row.against.partition("@")[0] == model:
+        return f"{row.task}: {title_of(model)}\n@{variant}"
+    return f"{row.task}: {title_of(row.model)}\n− {title_of(row.against)}"
 
 
 def by_group(rows: pd.DataFrame, y_label: str, title: str) -> Figure:

@@ -24,6 +24,7 @@ _LATEX = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
+    "→": r"$\rightarrow$",
     "−": "$-$",
 }
 _PRINTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")  # what pdflatex prints with no font package

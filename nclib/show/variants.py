@@ -128,7 +128,12 @@ class Comparison:
 
     def params(self) -> Table:
         first, *others = (trees.decisive(entry.workbook.params) for entry in self.entries)
-        changes = ["; ".join(trees.differences(first, each)) or "nothing" for each in others]
+        changes = []
+        for other in others:  # a file's hash is of interest only where the same code is named
+            lines = trees.differences(first, other)
+            named = {line.partition(":")[0] + "_source" for line in lines}
+            lines = [line.replace(" -> ", " → ") for line in lines if line.partition(":")[0] not in named]
+            changes.append("; ".join(lines) or "nothing")
         cells = pd.DataFrame(
             {"Name": [entry.name for entry in self.entries[1:]], "Params that differ": changes}
         )

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from nclib.system import stops
 
-VARIANTS, REPLACED, UNFINISHED = "variants", ".replaced", ".unfinished"  # folders of a run
+# Folders of a run. Below each, a stage has the path that it has in the run.
+VARIANTS, REPLACED, UNFINISHED, TENSORBOARD = "variants", ".replaced", ".unfinished", "tensorboard"
 
 
 @dataclass(frozen=True)

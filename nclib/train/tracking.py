@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from nclib.stages import Stage
 from nclib.system import files, parallel
+from nclib.system.slots import TENSORBOARD
 from nclib.train.progress import Progress
-
-FOLDER = "tensorboard"  # of a run. Below it, each stage has the path that it has in the run.
 
 
 class Tracker:
@@ -17,7 +16,7 @@ class Tracker:
         if stage and stage.slot and parallel.rank() == 0:
             from torch.utils.tensorboard import SummaryWriter
 
-            self._history, folder = stage.folder / "history.csv", stage.slot.under(FOLDER) / phase
+            self._history, folder = stage.folder / "history.csv", stage.slot.under(TENSORBOARD) / phase
             for earlier in [] if resumed_at else folder.glob("events.out.tfevents.*"):
                 earlier.unlink()
             self._writer = SummaryWriter(folder, purge_step=resumed_at + 1 if resumed_at else None)

@@ -193,8 +193,8 @@ class Workbook:
             return stages
         entry = self._entries[variant].entry
         sweep = [self.variants[name] for name, each in self._entries.items() if each.entry == entry]
-        changed = {stage.name for each in sweep for stage in each._planned if stage.variant}
-        return [stage for stage in stages if stage.name in changed] or stages
+        changed = {(one.notebook, one.name) for each in sweep for one in each._planned if one.variant}
+        return [stage for stage in stages if (stage.notebook, stage.name) in changed] or stages
 
     def finetunings(self, seed: int) -> list[Finetuning]:
         """Return one seed's fine-tunings, in an order in which they can run. A variant omits shared ones."""

@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nclib.params import Params, key_of, profiles, trees
+from nclib.params import Params, key_of, own_code, profiles, trees
 from nclib.stages import Stage
 
 if TYPE_CHECKING:
     from nclib.workbook import Workbook
+
+_OWN = tuple(f"{key}_" for key in own_code.KEYS)  # the params and the hash of the user's own code
 
 
 def notebook_digest(notebook: str) -> str | None:
@@ -92,7 +94,9 @@ def _reason(stage: Stage) -> str:
     def keyed(settings: dict) -> dict:
         """Give each setting its key. A manifest leaves out a key at its default."""
         flat = trees.flattened(trees.without_folders(settings))
-        return {key if key in defaults else section + key: value for key, value in flat.items()}
+        flat = {key: value for key, value in flat.items() if not key.startswith("variants.")}
+        is_of_section = {key: section + key in defaults or key.startswith(_OWN) for key in flat}
+        return {section * is_of_section[key] + key: value for key, value in flat.items()}
 
     was, now = keyed(old["params"]), keyed(stage.settings)
     unset = {key: defaults.get(key) for key in was | now}

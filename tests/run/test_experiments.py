@@ -144,7 +144,7 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     assert gaps.loc["notelm_4k@head", "low"] < gaps.loc["notelm_4k@head", "high"]
     assert (
         all(name in printed for name in workbook.variants)
-        and "contrastive_4k.pooling: null -\\> mean" in printed
+        and "contrastive_4k.pooling: null → mean" in printed
     )
 
     siglip = workbook.variants["siglip"]
@@ -219,6 +219,8 @@ def test_a_replaced_stage_stays_until_the_new_one_is_complete_and_going_back_tra
     assert run(options=["--dry-run"]) == 0 and files(out / "notecontrast_8k") == after
     assert "to run" not in (plan := capsys.readouterr().out) and "restore 04_contrastive" in plan
     assert run() == 0 and not started() and files(out / "notecontrast_8k") == before
+    assert not (out / "tensorboard" / "notecontrast_8k").exists()
+    assert profiles.load(out / ".replaced" / "previous.yaml", out=out) == profiles.load("mine", [change])
     assert run(change, until="05") == 0 and not started() and files(out / "notecontrast_8k") == after
 
 
@@ -321,7 +323,7 @@ def test_compare_pairs_runs_on_one_test_set_and_no_others(out, capsys):
         == 0
     )
     printed, folder = capsys.readouterr().out, out.parents[1] / "compared"
-    assert "finetune.steps: 2 -\\> 3" in printed and "other has a different test set on top50" in printed
+    assert "finetune.steps: 2 → 3" in printed and "other has a different test set on top50" in printed
     gaps = pd.read_csv(folder / "differences.csv").query("metric == 'map'").set_index("model")
     assert list(gaps.index) == ["tfidf@longer", "notelm_4k@longer", "notecontrast_4k@longer"]
     maps = [

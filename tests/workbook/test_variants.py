@@ -149,3 +149,14 @@ def test_only_ridges_own_key_turns_the_retriever_into_ridge(tmp_path):
         for key in ("terms", "folds")
     ]
     assert methods == ["spans", "ridge"]
+
+
+def test_a_change_to_fine_tuning_gives_no_rows_of_retrieval(tmp_path):
+    rows = planned(tmp_path, "{v: {finetune: {steps: 3}}}").rows("v")
+    assert len(rows) == 4 * 2 and {stage.task for stage in rows} == {"top50"}
+
+
+@pytest.mark.parametrize("nothing", ["{}", "null"])
+def test_a_profiles_variants_can_be_switched_off(tmp_path, nothing):
+    (tmp_path / "mine.yaml").write_text("extends: smoke\nvariants: {v: {finetune: {steps: 3}}}")
+    assert not profiles.load(tmp_path / "mine.yaml", [f"variants={nothing}"]).variants
