@@ -13,15 +13,16 @@ from nclib.stages import Stage
 if TYPE_CHECKING:
     from nclib.workbook import Workbook
 
+_PARAMETERS = {"parameters", "injected-parameters"}  # the tags of the cells that only say what to run
 _OWN = tuple(f"{key}_" for key in own_code.KEYS)  # the params and the hash of the user's own code
 
 
 def notebook_digest(notebook: str) -> str | None:
     """Hash a notebook's code as it is saved. Prose, outputs and the parameters cell do not count."""
-    for folder in (Path.cwd(), profiles.notebooks()):
-        if (path := folder / f"{notebook}.ipynb").is_file():
-            return _code_digest(path, path.stat().st_mtime_ns)
-    return None
+    path = profiles.notebook_file(notebook, profiles.notebooks())
+    if path.is_relative_to(profiles.BUNDLE) and (here := Path(path.name)).is_file():
+        path = here.resolve()  # a kernel starts in its notebook's folder, whatever that is called
+    return _code_digest(path, path.stat().st_mtime_ns)
 
 
 @cache
@@ -30,11 +31,8 @@ def _code_digest(path: Path, modified: int) -> str | None:
         cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
     except (ValueError, KeyError):  # JupyterLab may be saving it just now
         return None
-    code = [
-        "".join(cell["source"]).strip()
-        for cell in cells
-        if "parameters" not in cell["metadata"].get("tags", [])
-    ]
+    cells = [cell for cell in cells if _PARAMETERS.isdisjoint(cell["metadata"].get("tags", []))]
+    code = ["".join(cell["source"]).strip() for cell in cells]
     return hashlib.sha256(json.dumps(list(filter(None, code))).encode()).hexdigest()[:16]
 
 
