@@ -280,7 +280,8 @@ def test_neither_other_test_labels_nor_0_3s_notebooks_change_a_weight(smoke, sou
     for name in ["code_encoder", *MODELS, "full/matcher"]:
         assert ours[name]["digest"] == theirs[name]["digest"], name
     scorers = [name for name in theirs if "/seed_" in name or name == "full/first_stage"]
-    assert len(scorers) == 7 + 4 + 5
+    scorers.remove("full/tfidf/seed_7")  # 0.3's notebook tries only ridge regression
+    assert len(scorers) == 7 + 4 + 4
     for name in scorers:
         for fact in ("threshold", "kept_step", "mix"):
             assert ours[name]["facts"].get(fact) == theirs[name]["facts"].get(fact), name

@@ -135,7 +135,7 @@ class Workbook:
             "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings"
         )
         self.explorer = self.stage("explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k)
-        read = [*self.pretrained.values(), *(self._labels[task] for task in self.tasks if task != OPEN)]
+        read = [*self.pretrained.values(), *[self._labels[task] for task in self.tasks if task != OPEN][:1]]
         about: dict = {"seed": seed, "section": "probes", "reads_notes": True}
         self.probes = self.stage("probes", "13_use_embeddings", params.probes.settings(), *read, **about)
         self.coder = self.stage("coder", "10_code_notes", {}, retriever.matcher, self.results)

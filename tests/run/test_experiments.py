@@ -142,10 +142,8 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     )
     assert gaps.loc["notelm_4k@sweep+pooling=cls+steps=2", ["low", "high"]].tolist() == [0, 0]
     assert gaps.loc["notelm_4k@head", "low"] < gaps.loc["notelm_4k@head", "high"]
-    assert (
-        all(name in printed for name in workbook.variants)
-        and "contrastive_4k.pooling: null → mean" in printed
-    )
+    assert all(name in printed for name in workbook.variants) and "variants.png" in printed
+    assert "contrastive_4k.pooling: null → mean" in (out / "results/tables/params.md").read_text()
 
     siglip = workbook.variants["siglip"]
     recalls = rows.query("task == 'retrieval' and metric == 'recall_at_10'").set_index(["model", "split"])

@@ -48,7 +48,7 @@ def for_seed(names, seed=7):
         (
             "descriptions.steps=9",
             for_seed(["notecontrast_8k_icd", SPAN, SPAN + "_untrained"])
-            | {"notecontrast_8k_icd", "results", "embeddings", "explorer"},
+            | {"notecontrast_8k_icd", "results", "embeddings", "explorer", "probes"},
         ),
     ],
 )
