@@ -252,7 +252,9 @@ def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source,
     before = manifests(out)
     changes = ["--set", "span_finetune.steps=3", "--set", "seeds=[7]", "--set", "tasks=top50"]
     assert main(["run", "smoke", "--out", str(out), *options(source), *changes]) == 0
-    changed = {name for name, manifest in manifests(out).items() if manifest != before[name]}
+    after = manifests(out)
+    changed = {name for name in before if after[name] != before[name]}
+    assert {name: after[f".replaced/{name}"] for name in changed}.items() <= before.items()
     assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
 
 
