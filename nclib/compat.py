@@ -267,12 +267,23 @@ def _prompt_coding() -> type:
     return PromptCoding
 
 
+class _FlatChunks:
+    """An objective whose prepared chunk is (pack, slots, targets, count), as two of 0.3's were."""
+
+    def prepare(self, batch: Any) -> Any:
+        return [(each.pack, each.slots, *rest) for each, *rest in super().prepare(batch)]  # type: ignore[misc]
+
+    def losses(self, prepared: Any) -> Any:
+        chunks = [(SimpleNamespace(pack=pack, slots=slots), *rest) for pack, slots, *rest in prepared]
+        return super().losses(chunks)  # type: ignore[misc]
+
+
 @cache
 def _label_attending() -> type:
     from nclib.evaluation.metrics import dev_metrics
     from nclib.objectives.multilabel import MultiLabel
 
-    class LabelAttending(MultiLabel):
+    class LabelAttending(_FlatChunks, MultiLabel):
         def __init__(self, model: Any, notes: Any, positives: Any, token_budget: int) -> None:
             super().__init__(model, notes, positives[:, : model.labels], token_budget, sums_labels=True)
             self.positives = positives
@@ -288,7 +299,7 @@ def _reranking() -> type:
     from nclib.evaluation.metrics import dev_metrics
     from nclib.objectives import multilabel
 
-    class Reranking(multilabel.Reranking):
+    class Reranking(_FlatChunks, multilabel.Reranking):
         def __init__(
             self,
             model: Any,
