@@ -41,9 +41,8 @@ def build(spec: dict[str, Any], *arguments: Any, **offered: Any) -> nn.Module:
     found: Any = getattr(_module(source.path.stem, spec["source"], str(source.path), source.text), name, None)
     if not (issubclass(found, nn.Module) if inspect.isclass(found) else inspect.isroutine(found)):
         raise UserError(f"{source.path} defines no function or nn.Module class named {name}")
-    params = {key: offered[key] for key in offered if key in inspect.signature(found).parameters} | spec[
-        "params"
-    ]
+    wanted = {key: offered[key] for key in offered if key in inspect.signature(found).parameters}
+    params = wanted | spec["params"]
     return _Function(partial(found, **params)) if inspect.isroutine(found) else found(*arguments, **params)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nclib.errors import UserError
 from nclib.evaluation.comparisons import COMPARED
+from nclib.params.profiles import SAVED
 from nclib.show import figures, result_figures, tables, variants
 from nclib.workbook import Workbook
 
@@ -15,7 +16,7 @@ def write(runs: Sequence[Path], out: Path) -> str:
     """Write the tables, the plots and their numbers in `out`, and return the tables as Markdown."""
     if out.exists() and any(out.iterdir()) and not (out / _SUMMARY).exists():
         raise UserError(f"{out} has other files in it; give --out a new folder")
-    folders = [(run.parent if run.name == "params.yaml" else run).expanduser().resolve() for run in runs]
+    folders = [(run.parent if run.name == SAVED else run).expanduser().resolve() for run in runs]
     entries = [each for folder in folders for each in variants.entries(_open(folder), _name(folder, folders))]
     if len(entries) < 2 or len(set(folders)) < len(folders):
         raise UserError("give two or more different runs, or one that has variants")
@@ -44,9 +45,9 @@ def write(runs: Sequence[Path], out: Path) -> str:
 
 
 def _open(folder: Path) -> Workbook:
-    if not (folder / "params.yaml").is_file():
+    if not (folder / SAVED).is_file():
         raise UserError(f"{folder} is no run's folder: it has no params.yaml")
-    workbook = Workbook.open(folder / "params.yaml")
+    workbook = Workbook.open(folder / SAVED)
     if workbook.variant:
         raise UserError(f"{folder} is a variant; give its run, {workbook.params.out}, to compare them all")
     if not workbook.tasks:

@@ -21,12 +21,17 @@ from nclib.system.slots import REPLACED
 from nclib.workbook import Workbook, notices
 
 
+def _names_of(notebook: str) -> tuple[str, ...]:
+    """Return what a user may call a notebook: its name, its number, or its name without the number."""
+    return notebook, *notebook.split("_", 1)
+
+
 def _up_to(plan: list[Job], until: str | None) -> list[Job]:
-    """Return the jobs up to `until`: a notebook's name, its number, or its name without the number."""
+    """Return the jobs up to the notebook `until`."""
     if until is None:
         return plan
     for job in plan:
-        if until in (job.notebook, *job.notebook.split("_", 1)):
+        if until in _names_of(job.notebook):
             return [earlier for earlier in plan if earlier.notebook <= job.notebook]
     names = ", ".join(dict.fromkeys(job.notebook for job in plan))
     raise UserError(f"--until {until}: no such stage ({names})")
@@ -99,7 +104,7 @@ def _named(workbook: Workbook, name: str) -> list[Stage]:
     """Return the stages that `--again` means: those of that name, or else of that notebook."""
     stages = list(workbook.stages())
     found = [stage for stage in stages if name in (stage.name, stage.label)]
-    found = found or [stage for stage in stages if name in (stage.notebook, *stage.notebook.split("_", 1))]
+    found = found or [stage for stage in stages if name in _names_of(stage.notebook)]
     if not found:
         raise UserError(f"--again {name}: no such notebook or stage; --dry-run lists them")
     return found

@@ -64,15 +64,13 @@ class Comparison:
         rows, seed = [], base.workbook.params.pretraining_seed
         for name, stages in _by_task(base) if others else ():
             task = _task(base.workbook, name)
-            theirs = comparisons.resampled_means(task, comparisons.outcomes(task, stages), seed)
+            theirs = _resampled(task, stages, seed)
             for entry in others:
                 if not (scorers := dict(_by_task(entry)).get(name)):
                     continue
                 if not comparisons.share_a_test_set(task, other := _task(entry.workbook, name)):
                     continue
-                for model, ours in comparisons.resampled_means(
-                    other, comparisons.outcomes(other, scorers), seed
-                ).items():
+                for model, ours in _resampled(other, scorers, seed).items():
                     against = model if model in theirs else stages[0].model
                     gaps = comparisons.intervals(ours - theirs[against])
                     rows += [(name, entry.row(model), base.row(against), *gap) for gap in gaps]
@@ -180,6 +178,10 @@ class Comparison:
             key=lambda key: TASKS.index(key[0]),
         )
         return [(*key, entry) for key in keys for entry in having[key].values()]
+
+
+def _resampled(task: tasks.Task, scorers: list[Stage], seed: int) -> dict:
+    return comparisons.resampled_means(task, comparisons.outcomes(task, scorers), seed)
 
 
 def _by_task(entry: Entry) -> list[tuple[str, list[Stage]]]:

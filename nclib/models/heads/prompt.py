@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 import numpy as np
 import torch
@@ -13,8 +14,9 @@ from nclib.models.encoders import NoteEncoder
 from nclib.models.heads import Head, Inputs
 from nclib.models.packing import Pack, chunks, pack
 from nclib.models.spans import PASSAGE, Phrases
+from nclib.params.coding import PromptHeadName
 
-PROMPT_HEADS = ("linear", "verbaliser")
+PROMPT_HEADS = get_args(PromptHeadName)
 LEAST_NOTE_TOKENS = 16
 SPAN_SCALE = 20.0  # logits per unit of cosine
 SPAN_EVEN_ODDS = 0.6  # the cosine that adds nothing to a logit
