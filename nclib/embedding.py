@@ -23,6 +23,7 @@ from nclib.models.dual_encoder import DualEncoder, MeanPooling, cls_states
 from nclib.models.encoders import AS_PLAIN_TEXT, CodeEncoder, NoteEncoder
 from nclib.params import CodeEncoder as CodeEncoderParams
 from nclib.params import Compute
+from nclib.stages import silver_notice
 from nclib.system import files
 from nclib.system.reporting import Report, throttled
 
@@ -55,7 +56,10 @@ class NoteContrast:
             raise UserError(
                 f"{folder} is a whole run; give one stage of it, such as {folder / 'notecontrast_8k'}"
             )
-        return cls(checkpoints.load(folder, checkpoints.read_record(folder, None)["stage"]), compute, report)
+        stage = checkpoints.read_record(folder, None)["stage"]
+        if notice := silver_notice(folder):
+            report(f"{stage}: {notice}")
+        return cls(checkpoints.load(folder, stage), compute, report)
 
     def embed_notes(self, notes: str | Path | pd.DataFrame | Iterable[str]) -> pd.DataFrame:
         """Embed some texts, or a table with `text` and an id: a DataFrame, or the path of a file."""

@@ -29,7 +29,12 @@ LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
 UPGRADES: list[Callable[["Stage", dict], dict]] = []  # of old releases' manifests; compat.py adds them
 
-Examples = Literal["histories", "notes", "pairs", "descriptions", "spans", "prompts", "segments"]
+Examples = Literal["histories", "notes", "pairs", "descriptions", "spans", "prompts", "segments", "clozes"]
+SILVER = "silver/pairs"  # the stage whose labels come from a model
+MODEL_LABELLED = (
+    "It trained on silver pairs, which are model-labelled and not in the paper. "
+    "Their teacher was calibrated on dev."
+)
 
 
 @cache
@@ -102,6 +107,11 @@ class Stage:
     @property
     def trains(self) -> bool:
         return self.training is not None
+
+    @property
+    def is_model_labelled(self) -> bool:
+        """Return whether silver pairs went into it, directly or through an earlier stage."""
+        return self.name == SILVER or any(stage.is_model_labelled for stage in self.needs)
 
     @property
     def model(self) -> str:
@@ -261,9 +271,19 @@ class Stage:
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(seconds, 1),
             "facts": facts,
+            **({"model_labelled": True} if self.is_model_labelled else {}),
         }
         with files.replacing(self.folder / "manifest.json") as draft:
             draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def silver_notice(folder: Path) -> str:
+    """Return a sentence for the user of a stage's folder if silver pairs went into it, and else ""."""
+    with suppress(OSError, ValueError):  # a checkpoint is of use without its manifest
+        return MODEL_LABELLED * json.loads((folder / "manifest.json").read_bytes()).get(
+            "model_labelled", False
+        )
+    return ""
 
 
 def restore(stages: Iterable[Stage]) -> None:

@@ -29,6 +29,7 @@ from nclib.run import jobs
 from nclib.workbook import Workbook
 
 NOTEBOOKS = sorted((profiles.BUNDLE / "notebooks").glob("*.ipynb"))
+OPTIONAL = ["14_silver_pairs", "15_cloze", "16_aligned_space"]  # test_silver.py runs them for real
 BIN = Path(sys.executable).parent
 MODELS = ["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 
@@ -75,13 +76,24 @@ def test_a_notebook_takes_a_params_file_and_little_else(path):
 def test_every_notebook_ran_and_drew_something_without_warnings(smoke):
     out, _ = smoke
     plan = jobs.plan(Workbook.open(out / "params.yaml")).values()
-    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS} - {"11_speed", "12_your_idea"}
+    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS} - {
+        "11_speed",
+        "12_your_idea",
+        *OPTIONAL,
+    }
     for job in plan:
         outputs = [
             output for cell in nbformat.read(job.executed, 4).cells for output in cell.get("outputs", [])
         ]
         assert job.done and any("image/png" in output.get("data", {}) for output in outputs), job.name
         assert not [output.text for output in outputs if output.get("name") == "stderr"], job.name
+
+
+@pytest.mark.parametrize("notebook", OPTIONAL)
+def test_an_optional_notebook_shows_its_example_and_makes_nothing_in_a_run_without_it(smoke, notebook):
+    before = manifests(smoke[0])
+    run_cells(notebook, params_path=smoke[0] / "params.yaml")
+    assert manifests(smoke[0]) == before
 
 
 def test_progress_shows_while_the_run_goes_on(smoke):

@@ -16,7 +16,9 @@ from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.models.packing import chunks, take
 from nclib.models.spans import Packed, Phrases
 from nclib.params import Matching
+from nclib.stages import Stage
 from nclib.system import parallel
+from nclib.train import loop
 from nclib.train.steps import Batch, Loss
 
 RATE_FACTORS = {"odds": 50.0}  # these few parameters must move far, so they get a higher learning rate
@@ -122,6 +124,27 @@ class SpanMatching:
         # This term is zero in value. `odds` is in it so that a rank with no note still has every gradient.
         carried = (names * held.grad).sum() + 0 * sum(each.sum() for each in model.odds.parameters())
         yield Loss(carried - carried.detach(), packed.tokens if parallel.rank() == 0 else 0)
+
+
+def train(
+    model: SpanMatcher, catalogue: Catalogue, texts: Sequence[str], gold: csr_array, stage: Stage
+) -> tuple[Index, loop.Fit]:
+    """Train a stage's span matcher in rounds that each begin by mining, and index the catalogue with it."""
+    assert stage.training and stage.seed is not None
+    settings, fits = stage.training.schedule, []
+    for number, schedule in enumerate(settings.schedules(), 1):
+        phase = f"round_{number}"
+        stage.report(f"{phase}, mining hard negatives")
+        pool = catalogue.mining_pool(np.random.default_rng([stage.seed, number]))
+        mined = mine(Index.build(model, pool), texts, gold)
+        examples = SpanMatching(model, pool, texts, mined, settings, stage.compute.token_budget)
+        fits.append(
+            loop.fit(
+                examples, schedule, stage.seed + number, rate_factors=RATE_FACTORS, stage=stage, phase=phase
+            )
+        )
+    stage.report(f"embedding {len(catalogue.names):,} names of {len(catalogue):,} codes")
+    return Index.build(model, catalogue), loop.in_a_row(fits)
 
 
 def matching_loss(logits: Tensor, is_gold: Tensor, is_wrong: Tensor) -> Tensor:

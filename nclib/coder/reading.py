@@ -6,7 +6,7 @@ In one long sequence each word's vector is blurred by all the others, so a passa
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -70,6 +70,11 @@ def cleaned(text: str) -> tuple[str, np.ndarray]:
     return "".join(" " if is_space[place] else text[place] for place in places.tolist()), places
 
 
+def sentences(text: str) -> list[str]:
+    starts = [0, *(end.end() for end in _SENTENCE_END.finditer(text))]
+    return [text[start:end] for start, end in pairwise([*starts, len(text)])]
+
+
 def meaningful(text: str) -> list[re.Match]:
     """Return the words that carry meaning. A digit does, as in "type 2"; longer numbers are measurements."""
     words = _WORD.finditer(text)
@@ -86,7 +91,7 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
     end_token = np.minimum(offsets[:, 0].searchsorted(extents[:, 1]), first_token + OVERLAP)
 
     is_negated = np.zeros(len(text), bool)
-    sentence_starts = [0, *(end.end() for end in _SENTENCE_END.finditer(text))]
+    sentence_starts = [0, *accumulate(map(len, sentences(text)[:-1]))]
     for start, end in pairwise([*sentence_starts, len(text)]):
         for low, high in negation.negated(text[start:end]):
             is_negated[start + low : start + high] = True

@@ -4,7 +4,7 @@ Every later stage picks its rows by these tables' splits: the code encoder and i
 `histories`, the language model and the pairs from `notes`, and the tasks' labels and priors from `lists`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from nclib import params
@@ -17,6 +17,8 @@ _LEAKS = {  # preparation makes none of these, so any is a reason not to train
     "test_patients_in_histories": "test patients are in the code histories, and so in the vocabulary",
     "dev_patients_in_training_histories": "dev patients are in the training histories",
     "listed_admissions_in_another_split": "listed admissions belong to a patient of another split",
+    "silver_notes_of_held_out_patients": "notes with silver codes belong to dev or test patients",
+    "teacher_notes_of_test_patients": "notes that the teacher learned from belong to test patients",
 }
 _COPIES = [("train", "test"), ("train", "dev"), ("dev", "test")]  # tables from release 0.1 can share texts
 
@@ -53,6 +55,18 @@ def run(data: params.Data, tables: Path) -> dict[str, int]:
                 FROM lists JOIN notes USING (encounter_id) JOIN splits USING (patient_id)
                 WHERE lists.split != splits.split""")
     return dict(intake.counts)
+
+
+def of_silver(tables: Path, labelled: Iterable[str], taught: Iterable[str]) -> dict[str, int]:
+    """Count the leaks among the notes that got silver codes, and those that their teacher learned from."""
+    notes = cohort.read(tables, "notes", ["note_id", "patient_id"]).merge(cohort.read(tables, "splits"))
+    silver, teacher = (notes.loc[notes["note_id"].isin(list(ids)), "split"] for ids in (labelled, taught))
+    return {
+        "silver_notes_checked": len(silver),
+        "silver_notes_of_held_out_patients": int((silver != "train").sum()),
+        "teacher_notes_checked": len(teacher),
+        "teacher_notes_of_test_patients": int((teacher == "test").sum()),
+    }
 
 
 def require_no_leak(counts: Mapping[str, int]) -> None:

@@ -38,6 +38,12 @@ def targets(code: str, path: Path | None = None) -> list[tuple[str, ...]]:
     return sorted(alternatives)
 
 
+def alternatives(label: str, path: Path | None = None) -> list[tuple[str, ...]]:
+    """List the ways to write a label, `system:code`, in ICD-10-CM. A procedure has none."""
+    system, _, code = label.partition(":")
+    return targets(code, path) if system == "icd9cm" else [(code,)] * (system == "icd10cm")
+
+
 @cache
 def _table(path: Path | None) -> dict[str, list[tuple[str, str]]]:
     """Read the mappings as ICD-9 code -> [(ICD-10-CM code, flags)], all dotted."""

@@ -13,6 +13,7 @@ from nclib.params import CodeEncoder
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")  # RoBERTa's five
 CLS, PAD, SEP, UNK, MASK = range(len(SPECIALS))
+_LONGEST_CODE = 7  # characters, without the dot
 
 
 class Vocabulary:
@@ -33,6 +34,16 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    def prefixes(self) -> np.ndarray:
+        """Return [tokens, 7]: a number for each of E, E1, E11 and E119 in the row of E11.9, and else 0."""
+        numbers: dict[str, int] = {}
+        table = np.zeros((len(self), _LONGEST_CODE), int)
+        for code, token in self.ids.items():
+            bare = code.replace(".", "")
+            for last in range(len(bare)):
+                table[token, last] = numbers.setdefault(bare[: last + 1], len(numbers) + 1)
+        return table
 
     def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
         """Tokenize one encounter alone, as the contrastive stages see it, leaving out unknown codes."""

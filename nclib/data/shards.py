@@ -128,14 +128,14 @@ class TokenIds(Sequence[np.ndarray]):
         return self.shards.token_ids(self.rows[index])
 
 
-class _Encoder(Protocol):
+class Framing(Protocol):
     def frame(self, token_ids: np.ndarray) -> Tokens: ...
 
 
 class Notes(Sequence[Tokens]):
     """Some rows of the shards, cut to what an encoder reads, fetched on demand."""
 
-    def __init__(self, shards: Shards, rows: Sequence[int] | np.ndarray, encoder: _Encoder) -> None:
+    def __init__(self, shards: Shards, rows: Sequence[int] | np.ndarray, encoder: Framing) -> None:
         self.shards, self.rows, self.encoder = shards, rows, encoder
 
     def __len__(self) -> int:

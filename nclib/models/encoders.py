@@ -93,6 +93,11 @@ class CodeEncoder(Encoder):
         self.mask_id = sequences.MASK
         self.ordinary_ids = np.arange(len(sequences.SPECIALS), len(vocabulary))
         self.lm.base_model.embeddings.position_embeddings.weight.requires_grad_(False).zero_()
+        if getattr(config, "ancestors", False):
+            prefixes = vocabulary.prefixes()
+            self.register_buffer("prefixes", torch.from_numpy(prefixes), persistent=False)
+            self.lm.prefix_embeddings = nn.Embedding(prefixes.max() + 1, self.width, padding_idx=0)
+            nn.init.normal_(self.lm.prefix_embeddings.weight[1:], std=config.initializer_range / 2)
 
     @classmethod
     def fresh(cls, vocabulary: sequences.Vocabulary, size: params.CodeEncoder) -> Self:
@@ -109,6 +114,8 @@ class CodeEncoder(Encoder):
         )
         if not size.time_embedding:
             config.time_embedding = False
+        if size.ancestors:
+            config.ancestors = True
         return cls(config, vocabulary)
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
@@ -117,6 +124,8 @@ class CodeEncoder(Encoder):
         time = day_sinusoids(self._upload(batch.days), self.width) * self.lm.config.initializer_range
         time = time * getattr(self.lm.config, "time_embedding", True)
         codes, types = self.lm.get_input_embeddings()(ids), self._upload(batch.current)
+        if hasattr(self, "prefixes"):
+            codes = codes + self.lm.prefix_embeddings(self.get_buffer("prefixes")[ids]).sum(1)
         return {"inputs_embeds": codes + time, "token_type_ids": types, "position_ids": torch.zeros_like(ids)}
 
 

@@ -13,6 +13,7 @@ from nclib.models import checkpoints
 from nclib.models.attention import FULL_ATTENTION_UP_TO
 from nclib.models.dual_encoder import DualEncoder, Projection
 from nclib.models.encoders import NoteEncoder
+from nclib.stages import silver_notice
 
 _STOCK = """\
 from transformers import AutoModel, AutoTokenizer
@@ -57,7 +58,7 @@ def write(checkpoint: Path, folder: Path) -> str:
     tokenizer.init_kwargs["split_special_tokens"] = True  # "[MASK]" in a note is text
     tokenizer.save_pretrained(folder)
     _write_modules(folder, encoder, projection, pooling)
-    agreement = _agreement(encoder)
+    agreement = f"{_agreement(encoder)} {silver_notice(checkpoint)}".strip()
     (folder / "README.md").write_text(
         _readme(stage, agreement, projection is not None, pooling), encoding="utf-8"
     )

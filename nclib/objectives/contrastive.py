@@ -66,6 +66,12 @@ def recalls(ranks: Tensor) -> dict[str, float]:
     return {f"recall_at_{k}": (ranks <= k).float().mean().item() for k in (1, 10)}
 
 
+def set_recalls(text_vectors: Tensor, code_vectors: Tensor, code_sets: np.ndarray) -> dict[str, float]:
+    """Return how often a text finds its own code set among the distinct ones, given each set's hash."""
+    _, distinct, matching = np.unique(code_sets, return_index=True, return_inverse=True)
+    return recalls(retrieval_ranks(text_vectors, code_vectors[distinct.tolist()], torch.as_tensor(matching)))
+
+
 @dataclass(frozen=True)
 class Chunk:
     """One forward pass of one encoder."""
@@ -101,9 +107,11 @@ class Contrastive:
     batch_size: int
     token_budget: int
     mask_rate: float | None = None  # None: no masked-word loss
+    sentences: int = 0  # the last so many pairs are silver sentences, which join the batches of notes
+    sentences_per_batch: int = 0
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.texts) - self.sentences
 
     def configure(self, schedule: Schedule) -> None:
         """Give the model the loss, pooling and other choices of the stage that is about to train it."""
@@ -124,6 +132,7 @@ class Contrastive:
         return loss(text_vectors, code_vectors, model.scale, ignored.to(text_vectors.device))
 
     def prepare(self, batch: Batch) -> Pairs:
+        batch = batch.with_more(range(len(self), len(self.texts)), self.sentences_per_batch)
         texts, code_sets = ([side[i] for i in batch.share] for side in (self.texts, self.code_sets))
 
         def packed(sequences: list[Tokens], group: list[int]) -> MaskedPack:
@@ -212,9 +221,8 @@ class Contrastive:
                 break
             rows, ignored = batch.indices, false_negatives(*numbers[batch.indices].T)
             losses.append(self._loss(text_vectors[rows], code_vectors[rows], ignored))
-        _, distinct, matching = np.unique(numbers[:, 1].numpy(), return_index=True, return_inverse=True)
-        places = retrieval_ranks(text_vectors, code_vectors[distinct.tolist()], torch.as_tensor(matching))
-        return {"contrastive_loss": torch.stack(losses).mean().item(), **recalls(places)}
+        found = set_recalls(text_vectors, code_vectors, numbers[:, 1].numpy())
+        return {"contrastive_loss": torch.stack(losses).mean().item(), **found}
 
     @torch.no_grad()
     def centre_projections(self, seed: int) -> None:
@@ -223,7 +231,7 @@ class Contrastive:
         Otherwise every cosine is the same at first, and a short run never leaves that plateau.
         """
         model = self.model.eval()
-        sample = next(batches(len(self), CENTRING_PAIRS, seed)).indices
+        sample = next(batches(len(self.texts), CENTRING_PAIRS, seed)).indices
         for encoder, pooling, projection, sequences in (
             (model.notes, model.note_pooling, model.note_projection, self.texts),
             (model.codes, model.code_pooling, model.code_projection, self.code_sets),

@@ -10,7 +10,6 @@ from nclib.params.coding import (
     Finetune,
     LabelAttention,
     Matching,
-    MatchingRound,
     RareFinetune,
     Rerank,
     Retriever,
@@ -18,14 +17,18 @@ from nclib.params.coding import (
     Task,
     TaskName,
 )
+from nclib.params.coding import MatchingRound as MatchingRound
 from nclib.params.compute import Compute, Speed
 from nclib.params.data import Data
 from nclib.params.data import Source as Source
+from nclib.params.kinds import CLOZE as CLOZE
 from nclib.params.kinds import TINY as TINY
 from nclib.params.kinds import Section, Seed, Several
 from nclib.params.pretraining import Aligning as Aligning
 from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contrastive8k, Descriptions, NoteLM
 from nclib.params.pretraining import Schedule as Schedule
+from nclib.params.silver import AlignedSpace, Silver, Teacher
+from nclib.params.silver import Cloze as Cloze
 
 _READ_4K = ("backbone", "notelm_4k", "notecontrast_4k")
 AblationName = Annotated[str, Field(pattern="^[a-z0-9_]+$")]  # it names a folder
@@ -80,6 +83,10 @@ class Params(Section):
     """Each entry names changes to `matching`, and trains one more span matcher, scored on dev alone."""
     rerank: Rerank = Rerank()
     label_attention: LabelAttention = LabelAttention()
+    silver: Silver = Silver()
+    teacher: Teacher = Teacher()
+    cloze: Cloze = Cloze()
+    aligned_space: AlignedSpace = AlignedSpace()
     embeddings: Embeddings = Embeddings()
     probes: Probes = Probes()
     compute: Compute = Compute()
@@ -101,11 +108,19 @@ class Params(Section):
                 raise ValueError(f"ablations.{name}.{first['loc'][0]}: {first['msg']}") from None
         return self
 
+    @model_validator(mode="after")
+    def _cloze_has_silver_pairs(self) -> Self:
+        for key, section in ((key, each) for key, each in self if isinstance(each, Finetune)):
+            for model in [*section.models, *getattr(section, "from_top50", [])]:
+                if model.endswith(CLOZE) and not self.silver.enabled:
+                    raise ValueError(f"{key}: {model} trains on silver pairs, so it needs silver.enabled")
+        return self
+
     def max_length(self, model: str) -> int:
         """Return how many tokens a pretrained model reads."""
         if model == "code_encoder":
             return self.code_encoder.max_length
-        return (self.note_lm if model in _READ_4K else self.contrastive_8k).max_length
+        return (self.note_lm if model.removesuffix(CLOZE) in _READ_4K else self.contrastive_8k).max_length
 
     def ablation(self, name: str) -> Matching:
         return Matching.model_validate(self.matching.model_dump() | self.ablations[name])
@@ -113,6 +128,6 @@ class Params(Section):
 
 def key_of(section: Section, name: str) -> str:
     """Return a key's name as `--set` takes it, for messages."""
-    kind = Matching if isinstance(section, MatchingRound) else type(section)
+    kind = {each.round_kind: each for each in (Matching, Teacher)}.get(type(section), type(section))  # type: ignore[arg-type]
     owners = [key for key, field in Params.model_fields.items() if field.annotation is kind]
     return ".".join([*owners[:1], name])

@@ -1,10 +1,21 @@
 """The coding tasks, and fine-tuning on them."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nclib.params.kinds import ADDED, ExistingPath, Length, ModelName, Rate, Section, Several, Start, System
+from nclib.params.kinds import (
+    ADDED,
+    ExistingPath,
+    Length,
+    ModelName,
+    Rate,
+    Section,
+    Several,
+    Start,
+    System,
+    Tunable,
+)
 from nclib.params.own_code import OwnParams, built_in_or_own
 from nclib.params.pretraining import Schedule
 
@@ -53,8 +64,8 @@ class Finetune(Schedule):
     """The head is the paper's `linear` or `verbaliser`, or for top50 and rare50 `FILE:NAME`, your own."""
     head_params: Annotated[OwnParams, ADDED] = {}
     """Where `head` can be and is your own, it is given these as keyword arguments."""
-    models: Annotated[Several[Start], Field(min_length=1)] = list(get_args(ModelName))
-    """Each of these pretrained models is fine-tuned."""
+    models: Annotated[Several[Tunable], Field(min_length=1)] = list(get_args(ModelName))
+    """Each of these models is fine-tuned. A name that ends in `_cloze` is first trained as `cloze` says."""
     grid: Annotated[Grid, ADDED] = Grid()
 
 
@@ -63,7 +74,7 @@ class SpanFinetune(Finetune):
 
     head: PromptHeadName = "linear"
     """This prompt head is trained together with the span head."""
-    models: Several[Start] = []
+    models: Several[Tunable] = []
     window: Annotated[int, Field(ge=1, le=16)] = 3
     """A span has this many tokens."""
 
@@ -74,7 +85,7 @@ class RareFinetune(Finetune):
     steps: PositiveInt = 500
     batch_size: PositiveInt = 48
     weight_decay: Decay = 0.1
-    from_top50: Several[Start] = ["notecontrast_8k", "notecontrast_8k_icd"]
+    from_top50: Several[Tunable] = ["notecontrast_8k", "notecontrast_8k_icd"]
     """These models are also fine-tuned starting from their `top50` checkpoint."""
 
 
@@ -87,7 +98,7 @@ class Rerank(Finetune):
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 2000
     head: PromptHeadName = "linear"
-    models: Annotated[Several[Start], Field(min_length=1)] = ["notecontrast_8k_icd"]
+    models: Annotated[Several[Tunable], Field(min_length=1)] = ["notecontrast_8k_icd"]
     slots: PositiveInt = 50
     """One prompt holds this many candidates."""
     name_words: PositiveInt = 15
@@ -120,6 +131,7 @@ class MatchingRound(Schedule):
 class Matching(Section):
     """The training of the span matcher, which is the retriever's encoder."""
 
+    round_kind: ClassVar[type[MatchingRound]] = MatchingRound
     start: Start = "notecontrast_8k_icd"
     """The span matcher starts from the weights of this model."""
     catalogue: Literal["whole", "near_training"] = "whole"
@@ -149,7 +161,7 @@ class Matching(Section):
         """Return the schedule of each round that has a step."""
         shared = self.model_dump(include={"batch_size", "learning_rate", "warmup_steps", "weight_decay"})
         shares = (len(range(first, self.steps, self.rounds)) for first in range(self.rounds))
-        return [MatchingRound(steps=steps, evaluations=1, **shared) for steps in shares if steps]
+        return [self.round_kind(steps=steps, evaluations=1, **shared) for steps in shares if steps]
 
 
 class LabelAttention(Schedule):

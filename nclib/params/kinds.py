@@ -11,6 +11,15 @@ TINY = "tiny"  # the backbone that is made on the spot
 T = TypeVar("T")
 ModelName = Literal["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 Start = Literal["backbone", ModelName]  # `backbone` is the plain one, with no pretraining of ours
+ClozeName = Literal[
+    "backbone_cloze",
+    "notelm_4k_cloze",
+    "notecontrast_4k_cloze",
+    "notecontrast_8k_cloze",
+    "notecontrast_8k_icd_cloze",
+]
+CLOZE = "_cloze"  # ends the name of a model whose prompt head has been trained on silver pairs
+Tunable = Literal[Start, ClozeName]
 System = Literal["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
 
 

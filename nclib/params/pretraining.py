@@ -52,6 +52,10 @@ class Schedule(Section):
     patience: Annotated[PositiveInt | None, ADDED] = None
     """If it is set, training stops after this many evaluations without a better score."""
 
+    def rate_factors(self) -> dict[str, float]:
+        """Return what the learning rate is multiplied by, for the parts of the model that have their own."""
+        return {}
+
 
 class CodeEncoder(Schedule):
     """The code encoder, which is trained to predict masked codes in patients' histories."""
@@ -82,6 +86,8 @@ class CodeEncoder(Schedule):
     """Each patient gives up to this many sequences, each with another encounter as the current one."""
     time_embedding: Annotated[bool, ADDED] = True
     """If this is false, the encoder is not told how many days each code lies from the current encounter."""
+    ancestors: Annotated[bool, ADDED] = False
+    """If true, a code's embedding adds one for each of its prefixes, so a rare code is like its relatives."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -144,6 +150,16 @@ class Contrastive4k(Aligning):
     """This share of a note's tokens is chosen for prediction."""
     masked_word_weight: Annotated[Annotated[float, Field(ge=0)] | Literal["learned"] | None, ADDED] = None
     """The masked-word loss has a `learned` weight (at first) or this one, where 0 turns the loss off."""
+    sentences: Annotated[NonNegativeInt, ADDED] = 128
+    """With `silver.enabled`, each batch also has this many silver sentences."""
+    code_rate_factor: Annotated[Rate, ADDED] = 1.0
+    """The learning rate of the code side and of the temperature is the text side's times this factor."""
+    projection_rate_factor: Annotated[Rate, ADDED] = 1.0
+    """The learning rate of the notes' projection is the note encoder's times this factor."""
+
+    def rate_factors(self) -> dict[str, float]:
+        code_side = dict.fromkeys(["codes", "code_projection", "log_scale"], self.code_rate_factor)
+        return code_side | {"note_projection": self.projection_rate_factor}
 
     def settings(self, *left_out: str) -> dict[str, Any]:
         """Leave out the paper's choices in the first stage, where naming one is the same as null."""

@@ -10,8 +10,9 @@ _WORKLOADS = {  # the benchmark's workload that is most like training on each ki
     "histories": "code_encoder",
     "notes": "note_lm_4k",
     **dict.fromkeys(["pairs", "descriptions"], "contrastive_8k"),
-    **dict.fromkeys(["spans", "prompts", "segments"], "finetune_8k"),
+    **dict.fromkeys(["spans", "prompts", "segments", "clozes"], "finetune_8k"),
 }
+_SENTENCE_TOKENS = 35  # as in CodiEsp
 
 
 def _lengths(workbook: Workbook) -> dict[str, np.ndarray]:
@@ -57,7 +58,18 @@ def _tokens_each(workbook: Workbook, training: Training, lengths: dict[str, np.n
         case "prompts":
             slots = getattr(training.schedule, "slots", workbook.params.task.labels)
             each = (summaries + slots * workloads.LABEL_TOKENS).clip(max=limit)
+        case "clozes":
+            each = (summaries + training.schedule.slots * workloads.LABEL_TOKENS).clip(max=limit)
     return float(each.mean()) if len(each) else 0.0
+
+
+def _sentence_tokens(workbook: Workbook, training: Training) -> int:
+    """Return the tokens of the silver sentences that join one batch."""
+    from nclib.speed import workloads
+
+    count = getattr(training.schedule, "sentences", 0) * workbook.params.silver.enabled
+    slots = training.schedule.sentence_negatives + 2 if training.examples == "clozes" else 0
+    return count * (_SENTENCE_TOKENS + slots * workloads.LABEL_TOKENS)
 
 
 def _rates(workbook: Workbook) -> dict[str, float]:
@@ -94,13 +106,14 @@ def _rates(workbook: Workbook) -> dict[str, float]:
 
 
 def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
-    """Return arow for each of `stages` that trains. Evaluations are left out."""
+    """Return a row for each of `stages` that trains. Evaluations are left out."""
     lengths, rates, rows = _lengths(workbook), _rates(workbook), []
     for stage in stages:
         if training := stage.training:
             schedule, rate = training.schedule, rates.get(_WORKLOADS[training.examples], np.nan)
-            examples = schedule.steps * getattr(schedule, "accumulate", 1) * schedule.batch_size
-            tokens = examples * _tokens_each(workbook, training, lengths)
+            notes = schedule.batch_size * _tokens_each(workbook, training, lengths)
+            batches = schedule.steps * getattr(schedule, "accumulate", 1)
+            tokens = batches * (notes + _sentence_tokens(workbook, training))
             rows.append((stage.title, schedule.steps, tokens, tokens / rate / 3600))
     return pd.DataFrame(rows, columns=["stage", "steps", "tokens", "hours"]).set_index("stage")
 

@@ -60,9 +60,10 @@ class Finetuner:
     def train_reranker(self, finetuning: Finetuning) -> tuple[Head, Fit]:
         """Fine-tune a re-ranker on the retriever's candidates."""
         schedule, task, rerank = finetuning.chosen_schedule, self.tasks[finetuning.task], self.params.rerank
-        encoder = checkpoints.note_encoder(checkpoints.load(finetuning.base.folder, finetuning.base.model))
+        start = checkpoints.load(finetuning.base.folder, finetuning.base.model)
         torch.manual_seed(self.seed)
-        model = place(Reranker(encoder, rerank.head, rerank.slots, rerank.name_words), self.params.compute)
+        model = Reranker(checkpoints.note_encoder(start), rerank.head, rerank.slots, rerank.name_words)
+        place(model, self.params.compute).take_head(start)
         train, dev, asked = *(self._objective(model, task, s) for s in ("train", "dev")), self._asked("dev")
 
         def evaluate() -> dict[str, float]:

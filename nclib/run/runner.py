@@ -30,9 +30,8 @@ def _up_to(plan: list[Job], until: str | None) -> list[Job]:
     """Return the jobs up to the notebook `until`."""
     if until is None:
         return plan
-    for job in plan:
-        if until in _names_of(job.notebook):
-            return [earlier for earlier in plan if earlier.notebook <= job.notebook]
+    if places := [place for place, job in enumerate(plan) if until in _names_of(job.notebook)]:
+        return plan[: places[-1] + 1]
     names = ", ".join(dict.fromkeys(job.notebook for job in plan))
     raise UserError(f"--until {until}: no such stage ({names})")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -144,13 +144,18 @@ def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     return figure
 
 
-def figure_2(folder: Path, data_name: str) -> Figure:
+def figure_2(folder: Path, data_name: str, caveat: str = "") -> Figure:
     """Draw the paper's Figure 2 at a page's width: a column a model, codes above and descriptions below."""
     coordinates = pd.read_parquet(folder / "coordinates.parquet")
     numbers, count = pd.read_csv(folder / "alignment.csv", index_col="model"), coordinates["code"].nunique()
     figure = Figure(figsize=(7.2, 6.6), layout="constrained")
     figure.suptitle(f"{count:,} ICD-10 codes and their descriptions ({data_name})", fontsize=10)
-    grid = figure.subplots(2, len(numbers), sharex="col", sharey="col", squeeze=False)
+    maps: FigureBase = figure
+    if caveat:
+        figure.set_figheight(7.1)
+        maps, foot = figure.subfigures(2, height_ratios=[13, 1])
+        foot.text(0.5, 0.5, caveat, fontsize=7.5, ha="center", va="center")
+    grid = maps.subplots(2, len(numbers), sharex="col", sharey="col", squeeze=False)
     size = np.clip(90 / np.sqrt(count), 1.5, 4.5)
     for column, (model, row) in zip(grid.T, numbers.iterrows(), strict=True):
         measures = f"disparity {row.disparity_map:.2f}, recall@10 {row.recall_at_10:.2f}"
@@ -170,5 +175,5 @@ def figure_2(folder: Path, data_name: str) -> Figure:
         if chapter in present
     ]
     legend = {"ncols": 4, "fontsize": 7.5, "frameon": False, "columnspacing": 0.8, "handletextpad": 0.2}
-    figure.legend(handles=handles, loc="outside lower center", **legend)
+    maps.legend(handles=handles, loc="outside lower center", **legend)
     return figure

@@ -5,9 +5,11 @@ from importlib.metadata import version
 import pandas as pd
 
 from nclib.coder.note_coder import NoteCoder
+from nclib.data import sources
 from nclib.params import OPEN
 from nclib.show import schedule_tables, tables
 from nclib.show.titles import at_depth
+from nclib.stages import MODEL_LABELLED
 from nclib.workbook import Workbook
 
 _SCORES = ["map", "map_seen", "map_unseen", "r_at_300", "p_at_8", "micro_f1"]
@@ -24,16 +26,22 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
     rows = rows[(rows["task"] == OPEN) & (rows["model"] == model)]
     rows = rows[rows["seed"] == rows["seed"].iloc[0]]
     scores = pd.concat(tables.summary(rows, split, _SCORES).assign(split=split) for split in ("dev", "test"))
-    caption = f"Model {model} on {workbook.data_name}, over all gold codes. Dev chose the threshold."
+    data_name = sources.title(params.data)
+    caption = f"Model {model} on {data_name}, over all gold codes. Dev chose the threshold."
     notes = workbook.labels[OPEN].facts
     systems = sorted({label.partition(":")[0] for label in codes.index})
     seen = (codes["training_notes"] > 0).sum()
+    used = [
+        workbook.retriever.matcher,
+        *(each for each in workbook.scorers(OPEN) if each.model == settings.reranker),
+    ]
     facts = {
-        "Data": workbook.data_name + ("" if params.data.open else ", which is not marked open"),
+        "Data": data_name + ("" if params.data.open else ", which is not marked open"),
         "Notes": ", ".join(f"{notes[f'{split}_notes']:,} {split}" for split in ("train", "dev", "test")),
         "Codes": f"{len(codes):,} in {', '.join(systems)}; training notes have {seen:,}",
         "Backbone": schedule_tables.backbone(workbook),
         "Started from": params.matching.start,
+        **({"Silver pairs": MODEL_LABELLED} if any(stage.is_model_labelled for stage in used) else {}),
         "Re-ranker": settings.reranker or "none: no re-ranker improved MAP on the dev split",
         "Negated findings": "ranked low" if settings.demotes_denied else "scored as the data has them",
         "Threshold": f"{settings.threshold:.3f}",

@@ -13,7 +13,7 @@ from nclib.data.tasks import Task
 from nclib.errors import UserError
 from nclib.evaluation import BASELINES, baseline, comparisons, metrics
 from nclib.params import OPEN
-from nclib.show import published, schedule_tables, tables, variants
+from nclib.show import caveats, published, schedule_tables, tables, variants
 from nclib.show.tables import Table
 from nclib.show.titles import at_depth, heading, title_of
 from nclib.workbook import TASKS, Workbook
@@ -89,7 +89,7 @@ class Results:
         for name in self.workbook.tasks:
             columns = _FULL_HEADLINE if name == OPEN else tables.HEADLINE
             cells = self._summary(name, columns, percent=False).reset_index()
-            parts.append(tables.markdown(Table(name, self._about(name), cells)))
+            parts.append(tables.markdown(Table(name, self._about(name) + self._caveat(name), cells)))
         parts += [tables.markdown(table) for table in self._variants() if table.name == "variants"]
         where = "All the tables are in tables.md and tables.tex, beside metrics.csv."
         return "\n".join([*parts, f"Leakage audit: {self._verdict()} {where}\n"])
@@ -116,6 +116,9 @@ class Results:
             line += f" Codes of fewer than {params.task.min_count} notes are no labels."
         return line
 
+    def _caveat(self, task: str) -> str:
+        return caveats.silver((stage.model, stage) for stage in self.workbook.scorers(task))
+
     def _summary(self, task: str, columns: Sequence[str], percent: bool = True) -> pd.DataFrame:
         cells = tables.summary(self.read("metrics", task), "test", columns, percent)
         return at_depth(cells, self.workbook.params)
@@ -128,7 +131,7 @@ class Results:
             starts = ["top50" if m.endswith("_from_top50") else "pretrained" for m in ours.index]
             cells.insert(1, "Initialization", np.where(ours.index.isin(BASELINES), "-", starts))
         caption = f"{self._about(name)} In percent, mean ± sd over the seeds."
-        caption += f" Backbone: {schedule_tables.backbone(self.workbook)}."
+        caption += f" Backbone: {schedule_tables.backbone(self.workbook)}.{self._caveat(name)}"
         if published.applies(self.workbook, name):
             theirs = [row + ["-"] * (cells.shape[1] - len(row)) for row in published.rows(name)]
             cells = pd.concat([pd.DataFrame(theirs, columns=cells.columns), cells], ignore_index=True)
@@ -211,11 +214,11 @@ class Results:
         return Table(f"{name}_by_{by}", caption, cells.reset_index(names=GROUPS[by]))
 
     def _verdict(self) -> str:
-        warnings = audit.warnings(self.workbook.params.data, self.workbook.audit.facts)
+        warnings = audit.warnings(self.workbook.params.data, self.workbook.audit_counts)
         return ("; ".join(warnings) or "no leak found") + "."
 
     def _audit(self) -> Table:
-        rows = [(key.replace("_", " "), f"{count:,}") for key, count in self.workbook.audit.facts.items()]
+        rows = [(key.replace("_", " "), f"{count:,}") for key, count in self.workbook.audit_counts.items()]
         caption = (
             f"Leakage audit of the tables that every stage, vocabulary and prior is drawn from "
             f"({self.workbook.data_name}): {self._verdict()} It cannot see what the backbone was trained on."

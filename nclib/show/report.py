@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from nclib.data import audit
 from nclib.params import trees
-from nclib.show import figures, method_figure, result_figures
+from nclib.show import caveats, figures, method_figure, result_figures
 from nclib.show.explorer import page
 from nclib.show.explorer.spaces import Spaces
 from nclib.show.titles import title_of
@@ -69,8 +69,8 @@ def _table(rows: list, *columns: str) -> str:
     return pd.DataFrame(rows, columns=list(columns)).to_html(index=False, border=0)
 
 
-def _counts(stage: Stage, heading: str) -> str:
-    counts = {key: value for key, value in stage.facts.items() if type(value) is int}
+def _counts(facts: dict, heading: str) -> str:
+    counts = {key: value for key, value in facts.items() if type(value) is int}
     return _table([(key.replace("_", " "), f"{value:,}") for key, value in counts.items()], heading, "count")
 
 
@@ -89,8 +89,10 @@ def _what_ran(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
     left = len(list(workbook.stages())) - len(done)
     warning = "This is a research tool, not for billing or care."
     yield _line(f"Data: {workbook.data_name}. {workbook.left_out} {warning}")
+    if caveat := caveats.silver((stage.label.rpartition("/")[2], stage) for stage in done if stage.trains):
+        yield _line(caveat.strip())
     if workbook.data.done:
-        yield _counts(workbook.data, "in the data")
+        yield _counts(workbook.data.facts, "in the data")
     rows = []
     for stage in done:
         finished, minutes = stage.manifest["finished"].replace("T", " ")[:16], stage.manifest["seconds"] / 60
@@ -102,9 +104,9 @@ def _what_ran(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
 
 def _audit(workbook: Workbook) -> Iterator[str]:
     if workbook.audit.done:
-        warnings = audit.warnings(workbook.params.data, workbook.audit.facts)
+        warnings = audit.warnings(workbook.params.data, workbook.audit_counts)
         yield _line("; ".join(warnings) or "No leak was found.")
-        yield _counts(workbook.audit, "check")
+        yield _counts(workbook.audit_counts, "check")
 
 
 def _curves(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
@@ -143,7 +145,8 @@ def _embeddings(workbook: Workbook) -> Iterator[str]:
         yield cells.rename_axis(columns=None).to_html(index=False, border=0, na_rep="")
     if workbook.tasks and workbook.explorer.done:
         folder = workbook.embeddings.folder
-        yield _drawn(figures.figure_2(folder, workbook.data_name), "Figure 2: codes and their descriptions")
+        figure = figures.figure_2(folder, workbook.data_name, caveats.figure_2(workbook))
+        yield _drawn(figure, "Figure 2: codes and their descriptions")
         yield pd.read_csv(folder / "alignment.csv").round(3).to_html(index=False, border=0)
         yield "<h3>The explorer</h3>"
         yield page.fragment(Spaces.read(workbook.explorer.folder), workbook.data_name)

@@ -90,6 +90,9 @@ def pretraining(workbook: Workbook) -> Table:
     histories = params.data.histories
     source = sources.title(histories) if histories else "this data's own training patients"
     caption = f"Pretraining ({workbook.data_name}). A contrastive stage's softmax is over one batch."
+    if workbook.silver.is_planned:
+        counts = f"{params.contrastive_4k.sentences} and {params.contrastive_8k.sentences}"
+        caption += f" The batches of NoteContrast 4k and 8k also have {counts} silver sentences."
     caption += f" The code histories, which in the paper are private, are from {source}."
     caption += " The published NoteLM starts from BioLM." if published.applies(workbook) else ""
     return _table(workbook, 4, caption, columns, list(workbook.pretrained.values()))

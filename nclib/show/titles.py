@@ -10,6 +10,8 @@ _TITLES = {  # each part of a model's name and its spelling, replaced in this or
     "notelm_": "NoteLM ",
     "notecontrast_": "NoteContrast ",
     "_icd": " ICD",
+    "_cloze": ", cloze",
+    "_no_head": ", no head",
     "_verbaliser": ", verbaliser",
     "_span": ", span",
     "_untrained": ", untrained",

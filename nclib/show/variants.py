@@ -9,11 +9,11 @@ import pandas as pd
 from nclib.data import shards, tasks
 from nclib.evaluation import comparisons, results
 from nclib.params import trees
-from nclib.show import tables
+from nclib.show import caveats, tables
 from nclib.show.tables import Table
 from nclib.show.titles import heading, title_of
 from nclib.stages import Stage
-from nclib.workbook import TASKS, Workbook
+from nclib.workbook import TASKS, WITH_SILVER, Workbook
 
 RETRIEVAL = "retrieval"  # in metrics.csv, the task in which a note looks for its own set of codes
 _RECALLS = ("recall_at_1", "recall_at_10")
@@ -108,6 +108,7 @@ class Comparison:
             f"{first}, in points, with its 95% interval from {comparisons.RESAMPLES:,} paired resamples "
             "of the test patients. The intervals cover the choice of patients, not of seeds or pretraining."
         )
+        caption += self._caveat(is_coding=True)
         cells = pd.DataFrame(rows, columns=["Task", "Model", "Under", *headings])
         return Table(
             "variants", " ".join([caption, *dict.fromkeys(unpaired)]), cells, text_columns=3, rule_at="Model"
@@ -122,7 +123,11 @@ class Comparison:
             f"Retrieval, in percent ({self.data_name}): how often a note's own set of codes is the nearest, "
             "or among the ten nearest, of all the distinct sets in its split."
         )
-        return Table(RETRIEVAL, caption, cells.reset_index(names="Model"))
+        if any(entry.workbook.aligned_space.baseline for entry in self.entries):
+            caption += (
+                " The plain backbone sets a note's mean vector against those of the codes' descriptions."
+            )
+        return Table(RETRIEVAL, caption + self._caveat(is_coding=False), cells.reset_index(names="Model"))
 
     def params(self) -> Table:
         first, *others = (trees.decisive(entry.workbook.params) for entry in self.entries)
@@ -165,7 +170,12 @@ class Comparison:
 
     @property
     def data_name(self) -> str:
-        return "; ".join(dict.fromkeys(entry.workbook.data_name for entry in self.entries))
+        names = dict.fromkeys(entry.workbook.data_name for entry in self.entries)
+        return "; ".join(name for name in names if name + WITH_SILVER not in names)
+
+    def _caveat(self, is_coding: bool) -> str:
+        rows = ((entry.row(stage.model), stage) for entry in self.entries for stage in entry.stages)
+        return caveats.silver((name, stage) for name, stage in rows if bool(stage.task) == is_coding)
 
     def _rows(self) -> list[tuple[str, str, Entry]]:
         """Return the task, model and entry of each row. A model that only the first entry has gets none."""

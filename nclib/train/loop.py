@@ -45,7 +45,7 @@ def fit(
 ) -> Fit:
     """Train in place. The model ends as it was at the evaluation with the `lowest` or `highest` value of
     the named dev metric; if none is named, as it is after the last step. `rate_factors` multiply the
-    learning rate of the model's parts, by attribute name.
+    learning rate of the model's parts, by attribute name; by default they are the schedule's.
 
     With a `stage`, progress is reported to it and saved in it, and a run that was cut short is taken up
     where it was saved. `phase` tells the fits of one stage apart.
@@ -56,7 +56,8 @@ def fit(
     if stage and stage.trains:
         checkpoints.require_storable(model)
     device = next(model.parameters()).device
-    state = resume.State(model, optimizer_for(model, schedule, rate_factors or {}), Progress(schedule.steps))
+    optimizer = optimizer_for(model, schedule, rate_factors or schedule.rate_factors())
+    state = resume.State(model, optimizer, Progress(schedule.steps))
     run = _Run(state, schedule, stage, phase)
     parallel.broadcast(checkpoints.weights(model).values())
     progress = state.progress

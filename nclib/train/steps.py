@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import Any, Protocol
 
@@ -21,6 +21,7 @@ class Batch:
     indices: list[int]
     seed: int
     epoch: int = 0
+    number: int = 0  # of the batches before it, over all epochs
 
     @property
     def share(self) -> list[int]:
@@ -30,6 +31,13 @@ class Batch:
     def rng(self, index: int) -> np.random.Generator:
         """Return an example's random stream, which does not depend on what else is in the batch."""
         return np.random.default_rng([self.seed, self.epoch, index])
+
+    def with_more(self, pool: range, count: int) -> "Batch":
+        """Add `count` examples from a second pool, which goes through epochs of its own."""
+        if not (pool and count):
+            return self
+        more = next(batches(len(pool), count, self.seed, skipped=self.number)).indices
+        return replace(self, indices=[*self.indices, *(pool[place] for place in more)])
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,9 @@ def batches(examples: int, batch_size: int, seed: int, skipped: int = 0) -> Iter
     for epoch in count(first_epoch):
         order = np.random.default_rng([seed, epoch]).permutation(examples)
         for start in range(first * size, examples - size + 1, size):
-            yield Batch(order[start : start + size].tolist(), seed, epoch)
+            yield Batch(
+                order[start : start + size].tolist(), seed, epoch, epoch * (examples // size) + start // size
+            )
         first = 0
 
 

@@ -8,15 +8,18 @@ from typing import Any, get_args
 from nclib.data import sources
 from nclib.errors import UserError
 from nclib.evaluation import TFIDF
-from nclib.params import OPEN, Params, TaskName, profiles, trees, variants
+from nclib.params import CLOZE, OPEN, Params, TaskName, profiles, trees, variants
 from nclib.stages import Examples, Stage, Training, digest
 from nclib.system.slots import Slot
 from nclib.workbook import notices
+from nclib.workbook.aligned_space_stages import AlignedSpaceStages
 from nclib.workbook.finetunings import Finetuning, SeedPlan
 from nclib.workbook.retriever_stages import RetrieverStages
 from nclib.workbook.sharing import Sharing
+from nclib.workbook.silver_stages import SilverStages
 
 TASKS: tuple[str, ...] = get_args(TaskName)
+WITH_SILVER = ", with model-labelled pairs"  # follows the data's name
 _RESULTS_LAYOUT = 4  # results with another layout lack some tables, and are made again
 _PRETRAINING: dict[str, tuple[str, str, Examples, str]] = {  # notebook, params section, examples, inputs
     "code_encoder": ("02_code_encoder", "code_encoder", "histories", "data"),
@@ -25,6 +28,8 @@ _PRETRAINING: dict[str, tuple[str, str, Examples, str]] = {  # notebook, params 
     "notecontrast_8k": ("04_contrastive", "contrastive_8k", "pairs", "data notecontrast_4k"),
     "notecontrast_8k_icd": ("05_descriptions", "descriptions", "descriptions", "notecontrast_8k"),
 }
+# These notebooks run before some with lower numbers: each sorts as if it had this name.
+_RUN_AS = {"14_silver_pairs": "01_then", "15_cloze": "06_then", "16_aligned_space": "07_then"}
 
 
 class Workbook:
@@ -38,6 +43,8 @@ class Workbook:
         self._planned: list[Stage] = []
         self._sharing: Sharing = Sharing(base._sharing if base else None)
         self._plan_data()
+        self.silver = SilverStages(self)
+        self._planned += self.silver.stages()
         self._plan_pretraining()
         self.retriever = RetrieverStages(self, self._labels[OPEN])
         self.candidates = self.retriever.candidates
@@ -94,6 +101,11 @@ class Workbook:
             settings, training = schedule.settings(), Training(schedule, examples, params.max_length(name))
             settings |= {"backbone": params.backbone.settings()} if examples == "notes" else {}
             needs = [self.pretrained.get(each) or getattr(self, each) for each in inputs.split()]
+            if self.silver.is_planned and examples in ("histories", "pairs"):
+                notices.require_reads_silver(notebook)
+                needs.append(self.silver.pairs)
+            else:
+                settings.pop("sentences", None)
             self.pretrained[name] = self.stage(name, notebook, settings, *needs, seed=seed, training=training)
             self._planned += [self.pretrained[name]] * has.get(examples, bool(self.tasks))
         self.code_encoder, self.notelm_4k, *contrastive = self.pretrained.values()
@@ -104,12 +116,17 @@ class Workbook:
     def _plan_scorers(self) -> None:
         """Plan the stages that leave dev and test scores, in the order of the tables' rows."""
         seeds = [SeedPlan(self, seed) for seed in self.params.seeds]
-        self._planned += [self.backbone] * any(each.base is self.backbone for each in seeds[0].finetunings)
+        starts = dict.fromkeys(self.start(each.pretrained) for each in seeds[0].finetunings)
+        self.clozes = [stage for stage in starts if stage.name.endswith(CLOZE)]
+        self.aligned_space = AlignedSpaceStages(self)
+        read = [*starts, *(stage.needs[0] for stage in self.clozes), *self.aligned_space.starts]
+        self._planned += [self.backbone] * (self.backbone in read) + self.clozes
         for each in (each for seed in seeds for each in seed.finetunings):
             if each.search and each.searches:
                 self._planned += [*(trial.stage for trial in each.search.trials), each.search.stage]
             self._planned.append(each.stage)
         self._planned += [stage for seed in seeds for stage in seed.blends]
+        self._planned += self.aligned_space.stages()
         self._planned += [stage for seed in seeds for stage in seed.label_attention.values()]
         self._planned += [stage for task in self.tasks for stage in self.tfidf(task) if not self.variant]
 
@@ -130,6 +147,7 @@ class Workbook:
         self.results = self.stage("results", "08_results", shown, self.audit, *scored)
         self.rankings = self.stage(f"{OPEN}/rankings", "08_results", {}, *self.scorers(OPEN))
         drawn = [stage for stage in self.pretrained.values() if stage is not self.notecontrast_4k]
+        drawn += self.aligned_space.baseline * self.silver.is_planned  # it is quoted under the figure
         settings = params.embeddings.settings()
         self.embeddings = self.stage(
             "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings"
@@ -145,8 +163,14 @@ class Workbook:
 
     @property
     def data_name(self) -> str:
-        """Return the data's name for titles, in which simulated data is called so."""
-        return sources.title(self.params.data)
+        """Return the data's name for titles, in which simulated data and silver pairs are called so."""
+        return sources.title(self.params.data) + WITH_SILVER * self.silver.is_planned
+
+    @property
+    def audit_counts(self) -> dict[str, int]:
+        """Return the counts of the leakage audit, with those of the silver pairs once they are made."""
+        pairs = self.silver.pairs
+        return self.audit.facts | (pairs.facts["audit"] if self.silver.is_planned and pairs.done else {})
 
     @property
     def labels(self) -> dict[str, Stage]:
@@ -173,7 +197,13 @@ class Workbook:
     def stages(self) -> Iterator[Stage]:
         """Yield the stages that the data allows, then its variants', in an order in which they can run."""
         every = dict.fromkeys(stage for each in (self, *self.variants.values()) for stage in each._planned)
-        return iter(sorted(every, key=lambda stage: stage.notebook))
+        return iter(sorted(every, key=lambda stage: _RUN_AS.get(stage.notebook, stage.notebook)))
+
+    def start(self, model: str) -> Stage:
+        """Return the stage whose checkpoint a fine-tuning of that model starts from."""
+        if model.endswith(CLOZE):
+            return self.silver.cloze(self.start(model.removesuffix(CLOZE)))
+        return self.pretrained.get(model, self.backbone)
 
     def scorers(self, task: str) -> list[Stage]:
         """Return the stages whose scores go into a task's tables, for all seeds. The baselines come last."""
@@ -188,6 +218,7 @@ class Workbook:
         """
         workbook = self.variants.get(variant, self)
         aligned = [workbook.notecontrast_4k, workbook.notecontrast_8k, workbook.notecontrast_8k_icd]
+        aligned += workbook.aligned_space.baseline
         stages = [stage for task in workbook.tasks for stage in workbook.scorers(task)] + aligned
         if not variant:
             return stages

@@ -117,10 +117,7 @@ class SeedPlan:
         head = getattr(workbook.base.params, key_of(schedule, "").rstrip(".")).head.rpartition(":")[2].lower()
         name = model + f"_{head}" * (head != "linear") + "_span" * bool(window)
         name += "_untrained" * (not trained) + "_from_top50" * from_top50
-        needs = [
-            workbook.pretrained.get(model, workbook.backbone),
-            *[workbook.candidates] * (task == OPEN),
-        ]  # its start comes first
+        needs = [workbook.start(model), *[workbook.candidates] * (task == OPEN)]  # its start comes first
         needs = [self._one("top50", model, self._params.finetune).stage] if from_top50 else needs
         settings, search = _settings(schedule) if trained else {"window": window}, None
         training = Training(schedule, "prompts", self._params.max_length(model)) if trained else None

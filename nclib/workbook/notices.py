@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nclib.errors import UserError
 from nclib.params import Params, key_of, own_code, profiles, trees
 from nclib.stages import Stage
 
@@ -17,11 +18,23 @@ _PARAMETERS = {"parameters", "injected-parameters"}  # the tags of the cells tha
 _OWN = tuple(f"{key}_" for key in own_code.KEYS)  # the params and the hash of the user's own code
 
 
-def notebook_digest(notebook: str) -> str | None:
-    """Hash a notebook's code as it is saved. Prose, outputs and the parameters cell do not count."""
+def _path(notebook: str) -> Path:
     path = profiles.notebook_file(notebook, profiles.notebooks())
     if path.is_relative_to(profiles.BUNDLE) and (here := Path(path.name)).is_file():
-        path = here.resolve()  # a kernel starts in its notebook's folder, whatever that is called
+        return here.resolve()  # a kernel starts in its notebook's folder, whatever that is called
+    return path
+
+
+def require_reads_silver(notebook: str) -> None:
+    """Refuse a copy of a notebook that is older than silver pairs, since it would train without them."""
+    if b"silver" not in (path := _path(notebook)).read_bytes():
+        advice = "take it from `notecontrast init` again, or set silver.enabled=false"
+        raise UserError(f"silver.enabled: {path} does not read silver pairs; {advice}")
+
+
+def notebook_digest(notebook: str) -> str | None:
+    """Hash a notebook's code as it is saved. Prose, outputs and the parameters cell do not count."""
+    path = _path(notebook)
     return _code_digest(path, path.stat().st_mtime_ns)
 
 

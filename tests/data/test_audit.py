@@ -71,3 +71,19 @@ def test_a_planted_leak_is_found(prepared, tmp_path, table, row, key):
 def test_histories_from_the_other_mimic_get_a_warning(tmp_path, notes, codes):
     data = params.Data(format=notes, path=tmp_path, histories={"format": codes, "path": tmp_path})
     assert "cannot be linked" in audit.warnings(data, {})[0]
+
+
+@pytest.mark.parametrize(
+    ("labelled", "taught", "leak"),
+    [("ab", "abd", None), ("ad", "a", "dev or test"), ("at", "a", "dev or test"), ("a", "at", "teacher")],
+)
+def test_silver_codes_are_for_training_patients_and_no_teacher_learns_from_test(
+    prepared, labelled, taught, leak
+):
+    ids = cohort.read(prepared[1], "notes").groupby("patient_id")["note_id"].first()
+    counts = audit.of_silver(prepared[1], ids[list(labelled)], ids[list(taught)])
+    assert (counts["silver_notes_checked"], counts["teacher_notes_checked"]) == (len(labelled), len(taught))
+    assert len(audit.warnings(prepared[0], counts)) == bool(leak)
+    if leak:
+        with pytest.raises(UserError, match=leak):
+            audit.require_no_leak(counts)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import CODES, random_note, tiny_codes, tiny_dual, tiny_notes, with_test_helpers
+from conftest import CODE_SIZE, CODES, random_note, tiny_codes, tiny_dual, tiny_notes, with_test_helpers
 from safetensors.torch import load_file, save_file
 
+from nclib.data.sequences import Vocabulary
 from nclib.errors import UserError
 from nclib.models import checkpoints
 from nclib.models.dual_encoder import DualEncoder
@@ -98,3 +99,16 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "checkpoint.json").write_text(json.dumps({"format": checkpoints.FORMAT + 1}))
     with pytest.raises(UserError, match="upgrade"):
         checkpoints.load(tmp_path, "notelm_4k")
+
+
+def test_with_ancestors_a_code_starts_like_its_relatives_and_reloads(tmp_path):
+    torch.manual_seed(0)
+    vocabulary = Vocabulary([*CODES, "S72.001A", "S72.002A", "T81.4"])
+    size = CODE_SIZE.model_copy(update={"ancestors": True, "width": 256})
+    encoder = CodeEncoder.fresh(vocabulary, size)
+    states = encoder(encoder.pack([vocabulary.encounter([code]) for code in vocabulary.codes[-3:]]))[1::3]
+    near, far = torch.cosine_similarity(states[:1], states[1:])
+    assert near > far + 0.15
+    checkpoints.require_storable(encoder)
+    checkpoints.save(encoder, tmp_path, "code_encoder")
+    assert outputs(checkpoints.load(tmp_path, "code_encoder")).equal(outputs(encoder))

@@ -170,3 +170,14 @@ def test_collapsed_vectors_rank_last_not_first():
     assert torch.equal(
         contrastive.retrieval_ranks(torch.tensor([[3.0, 2, 1]] * 2500), torch.eye(3), own), own + 1
     )
+
+
+def test_silver_sentences_join_the_notes_of_a_batch_in_one_softmax():
+    model = tiny_dual()
+    notes, code_sets = pairs(model, 7)
+    mixed = Contrastive(model, notes, code_sets, 2, 1000, sentences=4, sentences_per_batch=4)
+    ours, plain = gradients(mixed, Batch([0, 2], seed=0)), Contrastive(model, notes, code_sets, 6, 1000)
+    assert len(mixed) == 3
+    torch.testing.assert_close(
+        ours, gradients(plain, Batch([0, 2, 3, 4, 5, 6], seed=0)), atol=1e-4, rtol=1e-3
+    )

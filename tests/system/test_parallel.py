@@ -14,11 +14,14 @@ from findings import FINDINGS, matching
 from safetensors.torch import load_file, save_file
 from scipy.sparse import csr_array
 
+from nclib import params
 from nclib.cli import main
 from nclib.coder.catalogue import Catalogue
 from nclib.errors import UserError
 from nclib.models.heads.label_attention import LabelAttender
 from nclib.models.heads.prompt import PromptHead
+from nclib.models.heads.reranker import Reranker
+from nclib.objectives.cloze import Cloze
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
 from nclib.objectives.multilabel import MultiLabel
@@ -55,12 +58,16 @@ def step_results():
     code_sets = [dual.codes.vocabulary.encounter([CODES[index % 3]]) for index in range(7)]
     head, targets = PromptHead(tiny_notes(), ["Fever", "Cough"], "linear"), np.eye(7, 2, dtype=bool)
     attender, token_ids = LabelAttender(tiny_notes(), 2, segment=16), [note.ids[1:-1] for note in notes]
+    own, asking = [np.array([index % 3]) for index in range(14)], params.Cloze(slots=2, sentences=3)
+    named = pd.DataFrame({"description": ["Fever", "Cough", "Gout"], "notes": [3, 2, 1]})
     objectives = {
         "words": MaskedLM(tiny_notes(), notes, 0.2, BUDGET),
         "pairs": Contrastive(dual, notes, code_sets, 7, BUDGET, 0.2),
         "descriptions": Contrastive(tiny_dual(), notes, code_sets, 7, BUDGET),
         "prompts": MultiLabel(head, notes, targets, BUDGET),
         "spans": matching(few_codes(), 7, BUDGET),
+        "sentences": Contrastive(tiny_dual(), notes * 2, code_sets * 2, 7, BUDGET, None, 7, 3),
+        "clozes": Cloze(Reranker(tiny_notes(), "linear"), notes * 2, own, own, named, asking, BUDGET, 7),
         "labels": MultiLabel(attender, token_ids, csr_array(targets), BUDGET, sums_labels=True),
     }
     results, plan = {}, schedule(1, 7, accumulate=2)

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import pytest
 from conftest import gradients, random_note, tiny_notes
 
@@ -18,3 +20,13 @@ def test_batch_loss_is_that_of_the_whole_batch_on_any_rank_and_leaves_no_gradien
     assert steps.batch_loss(objective).item() == pytest.approx(expected)
     assert (parallel.rank(), parallel.world_size()) == (1, 2)
     assert all(parameter.grad is None for parameter in encoder.parameters())
+
+
+def test_a_second_pool_goes_through_whole_epochs_and_resumes_where_it_was():
+    def stream(skipped):
+        return (batch.with_more(range(5, 17), 3).indices for batch in steps.batches(5, 2, 1, skipped))
+
+    unbroken = list(islice(stream(0), 8))
+    for epoch in (unbroken[:4], unbroken[4:]):
+        assert sorted(index for batch in epoch for index in batch[2:]) == list(range(5, 17))
+    assert list(islice(stream(3), 5)) == unbroken[3:]

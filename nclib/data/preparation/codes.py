@@ -14,12 +14,6 @@ from nclib.errors import UserError
 _MALFORMED_SHARE = 0.01  # up to this they are slips. More mean a wrong system, or leading zeros lost.
 
 
-def _icd10_targets(code: icd.Code, gem_path: Path | None) -> list[tuple[str, ...]]:
-    if code.system == "icd9cm":
-        return gem.targets(code.code, gem_path)
-    return [(code.code,)] if code.system == "icd10cm" else []
-
-
 def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
     """Make the table `codes`. Python parses each spelling once, and SQL joins them to millions of rows."""
     intake.report("parsing codes")
@@ -29,7 +23,10 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
             parsed[system, written] = icd.parse(written, system) if system else icd.refuse(written)
         except UserError as error:
             malformed[system, written] = str(error)
-    rows = [(*spelling, code.code, _icd10_targets(code, gem_path)) for spelling, code in parsed.items()]
+    rows = [
+        (*spelling, code.code, gem.alternatives(f"{code.system}:{code.code}", gem_path))
+        for spelling, code in parsed.items()
+    ]
     nested = pa.list_(pa.list_(pa.string()))
     intake.register("spellings", ["system", "written", "code", "targets"], rows, targets=nested)
     dropped = _malformed_rows(intake, malformed) if malformed else 0

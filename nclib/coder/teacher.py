@@ -1,0 +1,112 @@
+"""The teacher: a span matcher and its calibrator, which turn training patients' notes into silver pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from nclib.coder import reading
+from nclib.coder.calibration import Calibrator
+from nclib.coder.signals import Signals
+from nclib.data import cohort, gem
+from nclib.data.silver import SilverPairs
+from nclib.data.tasks import Task
+from nclib.errors import UserError
+from nclib.models import devices
+from nclib.params import Params
+from nclib.system.reporting import Report, throttled
+
+HELD_WITHIN = 0.05  # in cosine: a sentence holds a code if it matches nearly as well as the best one
+_NOTES_AT_ONCE = 2000  # whose text is in memory
+_SECONDS_BETWEEN_LINES = 60
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One note's codes, and the sentences that hold each."""
+
+    sentences: list[np.ndarray]  # token ids
+    codes: np.ndarray  # in the catalogue
+    probabilities: np.ndarray  # [codes]
+    holds: np.ndarray  # [codes, sentences], bool
+
+
+@dataclass(frozen=True)
+class Teacher:
+    signals: Signals
+    calibrator: Calibrator
+    threshold: float
+
+    @devices.plain_errors()
+    def label(self, text: str, gold: np.ndarray | None = None) -> Labelled | None:
+        """Find a note's codes and their sentences, or only the sentences of its `gold` codes."""
+        if not len(note := reading.read(text, self.signals.index.matcher.encoder)):
+            return None
+        if gold is None:
+            found = self.signals.shortlist(note)
+            probabilities = expit(self.calibrator.logits(found.signals))
+            kept = probabilities >= self.threshold
+            codes, probabilities, cosines = found.codes[kept], probabilities[kept], found.cosines[kept]
+        else:
+            codes, probabilities, cosines = gold, np.ones(len(gold), np.float32), self._cosines(note, gold)
+        holds = cosines >= cosines.max(1, keepdims=True) - HELD_WITHIN
+        return Labelled([passage.ids[1:-1] for passage in note.passages], codes, probabilities, holds)
+
+    def _cosines(self, note: reading.Reading, codes: np.ndarray) -> np.ndarray:
+        """Return [codes, sentences]: the best cosine of any of a code's names with any span of a sentence."""
+        index = self.signals.index
+        spans = index.matcher.embed(reading.spans([note]))
+        names = (index.vectors[index.matcher.upload(index.catalogue.names_of(code))] for code in codes)
+        best = np.stack([(each @ spans.T).amax(0).cpu().numpy() for each in names])
+        return np.maximum.reduceat(best, np.unique(note.passage, return_index=True)[1], axis=1)
+
+
+def choose_notes(index: pd.DataFrame, task: Task, most: int, seed: int) -> pd.DataFrame:
+    """Sample the training patients' notes, coded and not. `gold` has a note's codes, or None."""
+    positives = task.positives["train"]
+    gold = dict(zip(task.rows("train"), np.split(positives.indices, positives.indptr[1:-1]), strict=True))
+    notes = index.loc[(index["split"] == "train") & (index["length"] > 0), ["note_id"]]
+    notes["gold"] = [codes if len(codes := gold.get(row, ())) else None for row in notes.index]
+    shuffled = notes.iloc[np.random.default_rng(seed).permutation(len(notes))]
+    return shuffled.groupby(shuffled["gold"].isna()).head(most).sort_index()
+
+
+def silver_pairs(
+    teacher: Teacher, notes: pd.DataFrame, tables: Path, params: Params, report: Report
+) -> SilverPairs:
+    """Label the notes that `choose_notes` gave. An ICD-9 code gets a seeded draw of its ICD-10 targets."""
+    catalogue, codes, sentences = teacher.signals.catalogue.codes, [], []
+    labels, descriptions = catalogue.index.to_numpy(), catalogue["description"].to_numpy()
+    progress = throttled(report, _SECONDS_BETWEEN_LINES)
+    for number, (text, (row, note_id, gold)) in enumerate(
+        zip(_texts(tables, notes), notes.itertuples(), strict=True), 1
+    ):
+        progress(f"labelling note {number:,} of {len(notes):,}")
+        if not (found := teacher.label(text, gold)):
+            continue
+        rng = np.random.default_rng([params.pretraining_seed, row])
+        for code, probability in zip(found.codes, found.probabilities, strict=True):
+            targets = gem.alternatives(labels[code], params.data.gem_path) or [()]
+            icd10 = list(targets[rng.integers(len(targets))])
+            codes.append(
+                (row, note_id, labels[code], descriptions[code], icd10, probability, gold is not None)
+            )
+        for token_ids, holds in zip(found.sentences, found.holds.T, strict=True):
+            if holds.any():
+                sentences.append((row, token_ids.astype(np.int32), list(labels[found.codes[holds]])))
+    if not sentences:
+        raise UserError("silver.enabled: the teacher found no code in any training note")
+    return SilverPairs(
+        pd.DataFrame(
+            codes, columns=["row", "note_id", "label", "description", "icd10", "probability", "is_gold"]
+        ),
+        pd.DataFrame(sentences, columns=["row", "token_ids", "labels"]),
+    )
+
+
+def _texts(tables: Path, notes: pd.DataFrame) -> Iterator[str]:
+    for start in range(0, len(notes), _NOTES_AT_ONCE):
+        yield from cohort.texts(tables, notes["note_id"].iloc[start : start + _NOTES_AT_ONCE])

@@ -1,0 +1,63 @@
+"""Past the paper, for many notes and few codes: silver pairs, the cloze, and coding with no head."""
+
+from typing import ClassVar, Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from nclib.params.coding import LabelCount, Matching, MatchingRound, PromptHeadName
+from nclib.params.kinds import Rate, Section, Several, Share
+from nclib.params.pretraining import Schedule
+
+
+class Silver(Section):
+    """Silver pairs: training patients' notes and sentences, with the codes that a teacher finds in them."""
+
+    enabled: bool = False
+    """If true, the code encoder and both contrastive stages also train on model-labelled pairs."""
+    threshold: Share = 0.35
+    """An uncoded note gets each code to which the teacher gives at least this probability."""
+    notes: PositiveInt = 20_000
+    """The teacher reads a seeded sample of at most this many coded notes, and as many uncoded ones."""
+
+
+class TeacherRound(MatchingRound):
+    """The schedule of one round of the teacher's training."""
+
+
+class Teacher(Matching):
+    """The training of the span matcher that finds the silver codes."""
+
+    round_kind: ClassVar = TeacherRound
+    start: Literal["backbone"] = "backbone"
+    """The teacher starts from the plain backbone, since every other model may learn from it."""
+    catalogue: Literal["whole", "near_training"] = "near_training"
+    steps: NonNegativeInt = 500
+    warmup_steps: NonNegativeInt = 50
+    rounds: PositiveInt = 1
+
+
+class Cloze(Schedule):
+    """The training of the prompt head on silver pairs, for each model whose name ends in `_cloze`."""
+
+    steps: PositiveInt = 2000
+    batch_size: PositiveInt = 8
+    """One loss is computed over this many whole notes, and `sentences` sentences."""
+    learning_rate: Rate = 5e-5
+    warmup_steps: NonNegativeInt = 100
+    head: PromptHeadName = "linear"
+    """This prompt head is trained. Fine-tuning goes on with it if its own `head` is the same."""
+    sentences: NonNegativeInt = 128
+    """Each batch also has this many silver sentences."""
+    sentence_negatives: PositiveInt = 4
+    """A sentence is asked about its own codes and this many others."""
+    slots: LabelCount = 50
+    """A whole note is asked about this many codes, of which at most half are its own."""
+    dev_notes: PositiveInt = 500
+    """The curve of the dev loss is drawn from a seeded sample of at most this many notes."""
+
+
+class AlignedSpace(Section):
+    """Coding by the aligned space itself: each label's vector against each sentence of a note."""
+
+    models: Several[Literal["backbone", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]] = []
+    """Each of these codes top50 and rare50 with no head. `backbone` is also the baseline of retrieval."""
