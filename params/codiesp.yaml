@@ -31,7 +31,9 @@ finetune:
 span_finetune: {steps: 180, batch_size: 4, learning_rate: 7e-5, warmup_steps: 15, evaluations: 2}
 aligned_space: {models: [backbone, notecontrast_8k, notecontrast_8k_icd]}
 matching: {start: backbone, steps: 600, batch_size: 4, learning_rate: 1e-4, warmup_steps: 15, rounds: 3}
-rerank: {depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
+rerank:
+  {models: [notecontrast_8k_icd_cloze], depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4,
+   warmup_steps: 10, evaluations: 1}
 label_attention:
   {tasks: [full], steps: 250, batch_size: 4, learning_rate: 1e-4, head_rate_factor: 50, warmup_steps: 15,
    evaluations: 1}
@@ -39,7 +41,6 @@ compute: {token_budget: 12288, precision: native}
 variants:
   plain:
     silver: {enabled: false}
-    tasks: [top50]
     code_encoder: {ancestors: false}
     contrastive_4k:
       {steps: 62, batch_size: 16, pooling: cls, masked_word_weight: learned, evaluations: 2,
@@ -49,3 +50,4 @@ variants:
       {steps: 104, code_rate_factor: 200, warmup_steps: 6}
     finetune: {models: [notelm_4k, notecontrast_8k_icd]}
     aligned_space: {models: []}
+    rerank: {models: []}

@@ -2,6 +2,8 @@
 #   notecontrast run codiesp_ablation --until 06
 extends: codiesp
 tasks: [full]
+variants: {}
+rerank: {models: []}
 matching: {start: backbone, catalogue: near_training, notes: 250, steps: 60, warmup_steps: 6, rounds: 1}
 ablations:
   pretrained: {start: notecontrast_8k_icd}

@@ -98,7 +98,7 @@ class Rerank(Finetune):
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 2000
     head: PromptHeadName = "linear"
-    models: Annotated[Several[Tunable], Field(min_length=1)] = ["notecontrast_8k_icd"]
+    models: Several[Tunable] = ["notecontrast_8k_icd"]
     slots: PositiveInt = 50
     """One prompt holds this many candidates."""
     name_words: PositiveInt = 15

@@ -23,7 +23,10 @@ def merged(base: Any, changes: Any) -> Any:
     base = {key: value for key, value in base.items() if key not in outdated}
     if changes.get("variants", True) in ({}, None):  # none at all, and not "no change to them"
         base, changes = base | {"variants": {}}, changes | {"variants": {}}
-    return base | {key: merged(base.get(key), value) for key, value in changes.items()}
+    tree = base | {key: merged(base.get(key), value) for key, value in changes.items()}
+    if isinstance(entries := tree.get("variants"), dict):  # null drops one that an extended profile has
+        tree["variants"] = {name: entry for name, entry in entries.items() if entry is not None}
+    return tree
 
 
 def nested(values: dict[str, Any]) -> dict:

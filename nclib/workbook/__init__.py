@@ -280,7 +280,7 @@ class Workbook:
         params, rerank = self.params, self.params.rerank
         if task == OPEN:
             settings = params.task.settings("labels", "rare_labels", "rare_below")
-            settings["max_length"] = min(map(params.max_length, rerank.models))
+            settings["max_length"] = min(map(params.max_length, [*rerank.models, "notecontrast_8k"]))
             settings |= {"heads": [rerank.head], "slots": rerank.slots, "name_words": rerank.name_words}
             return self.stage(f"{task}/labels", "01_data", settings, self.data, self.tokens, section="task")
         length = {"max_length": params.note_lm.max_length}
