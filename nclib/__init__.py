@@ -8,7 +8,11 @@ compat.install()
 
 
 def __getattr__(name: str) -> Any:
-    """Import `NoteContrast` only when it is asked for, since torch takes seconds."""
+    """Import `NoteContrast` and `assertion` only when they are asked for, since torch takes seconds."""
+    if name == "assertion":
+        from nclib.coder.text.assertions import assertion
+
+        return assertion
     if name != "NoteContrast":
         raise AttributeError(f"module 'nclib' has no attribute {name!r}")
     from nclib.embedding import NoteContrast

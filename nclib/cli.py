@@ -54,7 +54,7 @@ def _score(arguments: argparse.Namespace) -> None:
 def _code(arguments: argparse.Namespace) -> None:
     from nclib.coder import note_files
 
-    note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json)
+    note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json, arguments.out)
 
 
 def _embed(arguments: argparse.Namespace) -> None:
@@ -136,9 +136,16 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("code", _code, "give notes their codes, with evidence")
     add("model", type=Path, metavar="MODEL", help="a coder's folder, such as outputs/demo/coder")
-    add("notes", type=Path, nargs="+", metavar="NOTE_FILE", help="UTF-8 text, a note a file")
+    add(
+        "notes",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="a note as text or HTML, a folder of those, or a table",
+    )
     add("--top", type=int, metavar="K", help="the best K codes, whatever the threshold")
     add("--json", action="store_true", help="print JSON Lines, a note a line")
+    add("--out", type=Path, metavar="F", help="write a .csv, .tsv, .parquet or .jsonl; a killed job resumes")
 
     embed = commands.add_parser("embed", help="turn notes, codes or patients into vectors")
     kinds = embed.add_subparsers(dest="what", required=True)

@@ -37,13 +37,14 @@ MOVED = {
     }.items()
     for old in names.split()
 } | {
+    "coder.negation": "coder.text.assertions",
     "coders": "workbook.finetunings",
     "first_stages": "workbook.retriever_stages",
     "mixing": "coder.blending",
     "prompts": "models.heads.prompt",
     "reranking": "models.heads.reranker",
     "retriever": "coder",
-    "retriever.denial": "coder.negation",
+    "retriever.denial": "coder.text.assertions",
     "retriever.matcher": "models.heads.matcher",
     "retriever.mixer": "coder.calibration",
     "retriever.objectives": "coder.matching",
@@ -63,15 +64,16 @@ RENAMED: dict[str, dict[str, str]] = {
         "choose(first, answers, positives)": "fit",
     },
     "coder.calibration": {"Mixer": "Calibrator", "DENIED_CEILING": "NEGATED_CEILING"},
-    "coder.negation": {"denied": "negated"},
-    "coder.note_coder": {"NoteCoder.mixer": "calibrator"},
-    "coder.reading": {"Reading.is_denied": "is_negated"},
+    "coder.note_coder": {"NoteCoder.mixer": "calibrator", "MOST_CODES": "coder:MOST_CODES"},
+    "coder.reading": {"Reading.is_denied": "is_negated", "SHORTEST_SENTENCE": "compat:_SHORTEST_SENTENCE"},
     "coder.retriever": {"Ranker": "Retriever"},
     "coder.signals": {
         "DENIAL_COST": "NEGATION_COST",
         "DENIED_BEHIND": "NEGATED_BEHIND",
         "IS_DENIED": "IS_NEGATED",
+        "LEAST_MENTION": "compat:_LEAST_MENTION",
     },
+    "coder.text.assertions": {"denied": "compat:_negated", "negated": "compat:_negated"},
     "data.shards": {"Shards.words": "token_ids", "Words": "TokenIds"},
     "evaluation.alignment": {"model_at": "show.explorer.live:model_at"},
     "models.encoders": {
@@ -235,6 +237,17 @@ def _with_arguments(function: Callable, names: list[str]) -> Callable:
 
 
 # Release 0.3's functions and classes that have no equal today.
+
+
+_SHORTEST_SENTENCE, _LEAST_MENTION = 4, 0.4
+
+
+def _negated(sentence: str) -> list[tuple[int, int]]:
+    from nclib.coder.text import assertions, layout
+
+    marks = assertions.marked(sentence, layout.items(sentence))
+    # A range began straight after its cue, with the space.
+    return [(len(sentence[:start].rstrip()), end) for start, end, kind in marks if kind == assertions.NEGATED]
 
 
 def _model_of(stage: Any) -> str:

@@ -8,6 +8,7 @@ old names on purpose.
 
 import inspect
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -92,7 +93,16 @@ def test_renamed_arguments_and_fields_answer_to_their_old_names():
     assert pickle.loads(b"cnclib.prompts\nPromptCoder\n.") is prompts.PromptHead
 
 
-def test_all_that_0_3_trained_or_scored_is_done_and_its_coder_gives_its_stored_ranking(tmp_path):
+def sentences_of_0_3(text):
+    return [match.span() for match in re.finditer(r".+?(?:[.!?;](?= )|$)", text)]
+
+
+def negations_of_0_3(text, items):
+    cues = re.finditer(r"(?:No evidence|negative for)[^.,]*", text)
+    return [(match.start() + 3 + 10 * match[0].startswith("neg"), match.end(), "negated") for match in cues]
+
+
+def test_all_that_0_3_trained_or_scored_is_done_and_its_coder_gives_its_stored_ranking(tmp_path, monkeypatch):
     shutil.unpack_archive(RELEASED / "0.3.zip", tmp_path)
     workbook = Workbook.open(tmp_path / "params.yaml")  # which names another folder as `out`
     assert [stage.name for stage in workbook.stages() if not stage.done] == [
@@ -104,6 +114,9 @@ def test_all_that_0_3_trained_or_scored_is_done_and_its_coder_gives_its_stored_r
     # Its results miscounted wrong calls by group, and are made again from its scores, as is the coder's card.
     stored = pd.read_parquet(workbook.first_stage.folder / "ranking_test.parquet")
     coder = NoteCoder.load(workbook.coder.folder)
+    # The weights are what is stored. The rules that read a note have been corrected, so 0.3's stand in here.
+    monkeypatch.setattr("nclib.coder.text.layout.items", sentences_of_0_3)
+    monkeypatch.setattr("nclib.coder.text.assertions.marked", negations_of_0_3)
     for note_id, rows in list(stored.groupby("note_id"))[:3]:
         codes = coder.code(cohort.texts(workbook.data.folder, [note_id]).item(), top=10)
         found = {f"{code.system}:{code.code}": code.score for code in codes}

@@ -2,26 +2,28 @@
 
 import json
 import shutil
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, overload
 
 import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError
 from scipy.special import expit
 
-from nclib.coder import calibration, reading
+from nclib.coder import MOST_CHARACTERS, calibration, reading, require_top
 from nclib.coder.blending import Blend
 from nclib.coder.index import Index
 from nclib.coder.signals import Shortlist, Signals
+from nclib.coder.text import markup
+from nclib.coder.text.assertions import AFFIRMED, ASSERTIONS
 from nclib.errors import UserError
 from nclib.models import checkpoints, devices
 from nclib.models.heads.reranker import Reranker
 from nclib.params import Compute
 
 FORMAT = 1
-MOST_CODES = 2000
 MOST_EVIDENCE = 5
 EVIDENCE_WITHIN = 0.1  # of the best mention's cosine
 
@@ -40,6 +42,7 @@ class Code:
     description: str
     score: float  # a probability, calibrated on dev
     evidence: list[Span]  # best first
+    assertion: str = AFFIRMED  # of the best evidence
 
 
 @dataclass(frozen=True)
@@ -83,12 +86,31 @@ class NoteCoder:
         record = {"format": FORMAT, **asdict(self.settings)}
         (folder / "coder.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
 
-    @devices.plain_errors()
-    def code(self, text: str, top: int | None = None) -> list[Code]:
-        """Return the codes that reach the threshold, best first, or the `top` best whatever their scores."""
+    @overload
+    def code(self, text: str, top: int | None = None) -> list[Code]: ...  # type: ignore[overload-overlap]
+    @overload
+    def code(self, text: Iterable[str], top: int | None = None) -> list[list[Code]]: ...
+    def code(self, text: Iterable[str], top: int | None = None) -> list:
+        """Return the codes that reach the threshold, best first, or the `top` best whatever their scores.
+
+        Given several notes, return such a list for each. It is empty for a note with no words.
+        """
         require_top(top)
-        if not len(note := reading.read(text, self.signals.index.matcher.encoder)):
+        if not isinstance(text, str):
+            return [self._code(each, top) or [] for each in text]
+        if (codes := self._code(text, top)) is None:
             raise UserError("the note has no words to code")
+        return codes
+
+    @devices.plain_errors()
+    def _code(self, text: str, top: int | None) -> list[Code] | None:
+        if not isinstance(text, str):
+            raise UserError(f"a note must be text, not {type(text).__name__}")
+        if len(text) > MOST_CHARACTERS:
+            raise UserError(f"the note is longer than {MOST_CHARACTERS:,} characters, the limit; split it")
+        markup.refuse_rtf(text)
+        if not len(note := reading.read(text, self.signals.index.matcher.encoder)):
+            return None
         found = self.signals.shortlist(note, max(top or 0, self.settings.candidates))
         logits = self.calibrator.logits(found.signals)
         logits = calibration.demoted(logits, found.signals) if self.settings.demotes_denied else logits
@@ -96,7 +118,7 @@ class NoteCoder:
         best = np.argsort(-scores, kind="stable")[: top or int((scores >= self.settings.threshold).sum())]
         rows = self.signals.catalogue.codes["description"].iloc[found.codes[best]]
         return [
-            Code(code, system, description, float(scores[place]), _evidence(note, found, place))
+            Code(code, system, description, float(scores[place]), *_evidence(note, found, place))
             for place, (system, code), description in zip(best, rows.index.str.split(":"), rows, strict=True)
         ]
 
@@ -106,16 +128,11 @@ class NoteCoder:
             return logits
         asked = np.argsort(-logits, kind="stable")[: self.settings.reranked]
         descriptions = self.signals.catalogue.codes["description"].iloc[found.codes[asked]].tolist()
-        token_ids = self.reranker.encoder.token_ids(reading.cleaned(text)[0])
+        token_ids = self.reranker.encoder.token_ids(reading.cleaned(markup.without_markup(text))[0])
         asked_logits = self.reranker.score_whole_note(token_ids, descriptions)
         reranked = np.full_like(logits, asked_logits.min())
         reranked[asked] = asked_logits
         return Blend(**self.settings.mix).apply(logits, reranked)
-
-
-def require_top(top: int | None) -> None:
-    if top is not None and not 1 <= top <= MOST_CODES:
-        raise UserError(f"top: expected 1 to {MOST_CODES:,} codes, got {top}")
 
 
 def _read_settings(folder: Path) -> Settings:
@@ -129,13 +146,13 @@ def _read_settings(folder: Path) -> Settings:
         raise UserError(f"{folder} is no coder: it has no readable coder.json{hint}") from None
 
 
-def _evidence(note: reading.Reading, found: Shortlist, place: int) -> list[Span]:
-    """Return the best span, and those of other passages that are nearly as good."""
-    cosines = found.cosines[place]
-    spans: list[Span] = []
-    for passage in np.argsort(-cosines, kind="stable")[:MOST_EVIDENCE]:
+def _evidence(note: reading.Reading, found: Shortlist, place: int) -> tuple[list[Span], str]:
+    """Return the best span with others that assert the same and match nearly as well, and its assertion."""
+    cosines, spans = found.cosines[place], list[Span]()
+    best = np.argsort(-cosines, kind="stable")[:MOST_EVIDENCE]
+    assertions = note.assertions[found.spans[place, best]]
+    for passage in best[(assertions == assertions[0]) & (cosines[best] >= cosines.max() - EVIDENCE_WITHIN)]:
         span = Span(*note.characters[found.spans[place, passage]].tolist())
-        is_new = all(span.end <= other.start or other.end <= span.start for other in spans)
-        if is_new and cosines[passage] >= cosines.max() - EVIDENCE_WITHIN:
+        if all(span.end <= other.start or other.end <= span.start for other in spans):
             spans.append(span)
-    return spans
+    return spans, ASSERTIONS[assertions[0]]

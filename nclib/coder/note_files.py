@@ -1,56 +1,125 @@
-"""`notecontrast code`: files of notes through a coder."""
+"""`notecontrast code`: files, folders and tables of notes through a coder, to the screen or to a table."""
 
 import json
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from nclib.coder.note_coder import Code, NoteCoder, require_top
+from nclib.coder import MOST_CHARACTERS, answers, require_top
+from nclib.data import to_embed
+from nclib.data.sources import scans
 from nclib.errors import UserError
+from nclib.system.reporting import throttled
+
+_NOTE_ENDINGS = (".txt", ".text", ".md", ".htm", ".html", ".rtf")  # in a folder
+_SECONDS_BETWEEN_LINES = 10
 
 
-def _read(path: Path) -> str:
+class Note(NamedTuple):
+    id: str
+    where: str  # for a message
+    text: str | UserError
+
+
+def _say(line: str) -> None:
+    print(f"notecontrast: {line}", file=sys.stderr, flush=True)
+
+
+def _read(path: Path) -> str | UserError:
     """Read a note with its line ends as they are, so that offsets count the file's own characters."""
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            text = file.read(MOST_CHARACTERS + 1)
     except OSError as error:
-        raise UserError(error.strerror) from None
+        return UserError(error.strerror)
     except UnicodeDecodeError:
-        raise UserError("it is not UTF-8 text") from None
-    if "\0" in text:
-        raise UserError("it is not UTF-8 text")
-    return text
+        return UserError("it is not UTF-8 text")
+    return UserError("it is not UTF-8 text") if "\0" in text else text
 
 
-def _as_json(name: str, codes: Sequence[Code]) -> str:
-    rows = [asdict(code) | {"evidence": [span._asdict() for span in code.evidence]} for code in codes]
-    return json.dumps({"id": name, "codes": rows})
+def _is_table(path: Path) -> bool:
+    return scans.stem(path.name) is not None and path.suffix.lower() != ".txt"
 
 
-def _in_words(name: str, codes: Sequence[Code], text: str | None) -> str:
+def _named(paths: Sequence[Path]) -> list[tuple[str, Path]]:
+    """List the files with their ids: a file's name without its ending, or its path if two share a name."""
+    found = []
+    for path in paths:
+        below = (each.relative_to(path) for each in sorted(path.rglob("*")) if each.is_file())
+        notes = [each for each in below if each.suffix.lower() in _NOTE_ENDINGS and "/." not in f"/{each}"]
+        found += [(each.with_suffix("").as_posix(), path / each) for each in notes] or [(path.stem, path)]
+    uses = Counter(name for name, _ in set(found))
+    return [(name if uses[name] == 1 else path.as_posix(), path) for name, path in found]
+
+
+def _notes(files: Sequence[tuple[str, Path]]) -> Iterator[Note]:
+    for name, path in files:
+        if path.is_dir():
+            yield Note(name, str(path), UserError(f"it has no file that ends in {', '.join(_NOTE_ENDINGS)}"))
+        elif not _is_table(path):
+            yield Note(name, str(path), _read(path))
+        else:
+            try:
+                for rows in to_embed.notes(path, as_written=True):
+                    for id, text, row in zip(rows["id"], rows["text"], rows["row"], strict=True):
+                        yield Note(id, f"{path}, row {row}", text)
+            except UserError as error:
+                yield Note(name, "", error)
+
+
+def _in_words(name: str, codes: Sequence[dict], text: str | None) -> str:
     lines = [name if codes else f"{name}: no code reaches the threshold; --top K shows the best"]
     for code in codes:
         places = [
             f"{start}-{end}" + (f" {' '.join(text[start:end].split())!r}" if text else "")
-            for start, end in code.evidence
+            for start, end in (span.values() for span in code["evidence"])
         ]
-        lines.append(f"  {code.score:.3f}  {code.code:<9}{code.description}  [{', '.join(places)}]")
+        described = code["description"] + f" ({code['assertion']})" * (code["assertion"] != "affirmed")
+        lines.append(f"  {code['score']:.3f}  {code['code']:<9}{described}  [{', '.join(places)}]")
     return "\n".join(lines)
 
 
-def code(model: Path, paths: Sequence[Path], top: int | None, as_json: bool) -> None:
-    """Print each file's codes. One that cannot be coded is named on stderr, and the others still go on."""
+def code(model: Path, paths: Sequence[Path], top: int | None, as_json: bool, out: Path | None = None) -> None:
+    """Print or write each note's codes. One that cannot be coded is named on stderr, and the others go on."""
     require_top(top)
-    coder, failures = NoteCoder.load(model), 0
-    for path in paths:
+    if out:
+        answers.require_writable(out, paths)
+    missing = [path for path in paths if not path.exists()]
+    for path in missing:
+        _say(f"{path}: No such file or directory")
+    if len(missing) == len(paths):
+        raise UserError("there is no note to code")
+    notes = _notes(_named([path for path in paths if path.exists()]))
+    from nclib.coder.note_coder import NoteCoder  # torch takes seconds, so mistakes are reported first
+
+    coder, failed, done = NoteCoder.load(model), len(missing), 0
+    journal = answers.Journal(out, model, top) if out else None
+    progress = throttled(_say, _SECONDS_BETWEEN_LINES)
+    for note in notes:
         try:
-            codes = coder.code(text := _read(path), top)
+            if isinstance(note.text, UserError):
+                raise note.text
+            if journal:
+                journal.add(note.id, note.text, coder)
+                progress(f"coded {done + 1:,} notes")
+            else:
+                codes = answers.as_rows(coder.code(note.text, top))
+                quoted = note.text if sys.stdout.isatty() else None  # a pipe or a file may well be a log
+                line = (
+                    json.dumps({"id": note.id, "codes": codes})
+                    if as_json
+                    else _in_words(note.id, codes, quoted)
+                )
+                print(line, flush=True)
+            done += 1
         except UserError as error:
-            print(f"notecontrast: {path}: {error}", file=sys.stderr)
-            failures += 1
-            continue
-        quoted = text if sys.stdout.isatty() else None  # a pipe or a file may well be a log
-        print(_as_json(path.stem, codes) if as_json else _in_words(path.stem, codes, quoted), flush=True)
-    if failures:
-        raise UserError(f"{failures} of {len(paths)} files could not be coded")
+            _say(f"{note.where}: {error}".removeprefix(": "))
+            failed += 1
+    if journal:
+        print(journal.finish(is_complete=not failed))
+    if failed:
+        raise UserError(f"{failed:,} of {failed + done:,} notes could not be coded")
+    if not done:
+        raise UserError("there is no note to code")

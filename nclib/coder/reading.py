@@ -1,27 +1,27 @@
 """A note as the retriever reads it: short passages of tokens, and spans of whole words within them.
 
-In one long sequence each word's vector is blurred by all the others, so a passage is about a sentence.
+In one long sequence each word's vector is blurred by all the others, so a passage is one item: a
+sentence, a list item, a heading or a form line.
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from nclib.coder import negation
+from nclib.coder.text import assertions, layout
+from nclib.coder.text.markup import without_markup
 from nclib.data.tokens import Tokens
 from nclib.models.encoders import AS_PLAIN_TEXT, NoteEncoder
 from nclib.models.spans import PASSAGE, Phrases
 
 WIDTHS = (1, 2, 3, 5)  # of a span, in words that carry meaning; "of the" and the like do not count
 OVERLAP = 24  # tokens. A sentence longer than a passage is read in overlapping parts.
-SHORTEST_SENTENCE = 4  # tokens. "E." and "1." join the next one.
 
-_GAP = re.compile(r"(?:[^\S\x1c-\x1f]|\[\*\*[^\]]*\*\*\])+")  # white space and MIMIC's placeholders
-_PLACEHOLDER = re.compile(r"\[\*\*[^\]]*\*\*\]")
-_SENTENCE_END = re.compile(r"[.!?;] ")
+# MIMIC's. It holds no second opening, so that a text of unclosed ones is searched in linear time.
+_PLACEHOLDER = re.compile(r"\[\*\*(?:(?!\[\*\*)[^\]])*\*\*\]")
+_GAP = re.compile(rf"(?:[^\S\x1c-\x1f]|{_PLACEHOLDER.pattern})+")
 _WORD = re.compile(r"[^\W_]+")
 _FILLERS = frozenset(
     """a about after also an and any are as at be been before being both but by did due during for from had
@@ -41,6 +41,7 @@ class Reading:
     word_range: np.ndarray  # [spans, 2]: start and end in `words`
     characters: np.ndarray  # [spans, 2]: start and end in the text as it was given
     is_negated: np.ndarray  # [spans]
+    assertions: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # [spans], in ASSERTIONS
 
     def __len__(self) -> int:
         return len(self.passage)
@@ -71,8 +72,9 @@ def cleaned(text: str) -> tuple[str, np.ndarray]:
 
 
 def sentences(text: str) -> list[str]:
-    starts = [0, *(end.end() for end in _SENTENCE_END.finditer(text))]
-    return [text[start:end] for start, end in pairwise([*starts, len(text)])]
+    """Return a note's sentences and other items, or the note itself if it has no word."""
+    text = without_markup(text)
+    return [text[item.start : item.end] for item in layout.items(text)] or [text]
 
 
 def meaningful(text: str) -> list[re.Match]:
@@ -82,24 +84,23 @@ def meaningful(text: str) -> list[re.Match]:
 
 
 def read(text: str, encoder: NoteEncoder) -> Reading:
-    text, places = cleaned(text)
+    given = without_markup(text)
+    items, (text, places) = layout.items(given), cleaned(given)
     encoded = encoder.tokenizer(text, return_offsets_mapping=True, **AS_PLAIN_TEXT)
     ids, offsets = np.array(encoded.input_ids, int), np.array(encoded.offset_mapping, int).reshape(-1, 2)
+
+    def in_tokens(extents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return offsets[:, 1].searchsorted(extents[:, 0], "right"), offsets[:, 0].searchsorted(extents[:, 1])
+
     words = meaningful(text)
     extents = np.array([word.span() for word in words], int).reshape(-1, 2)
-    first_token = offsets[:, 1].searchsorted(extents[:, 0], "right")
-    end_token = np.minimum(offsets[:, 0].searchsorted(extents[:, 1]), first_token + OVERLAP)
-
-    is_negated = np.zeros(len(text), bool)
-    sentence_starts = [0, *accumulate(map(len, sentences(text)[:-1]))]
-    for start, end in pairwise([*sentence_starts, len(text)]):
-        for low, high in negation.negated(text[start:end]):
-            is_negated[start + low : start + high] = True
+    first_token, end_token = in_tokens(extents)
+    end_token = np.minimum(end_token, first_token + OVERLAP)
+    item_extents = places.searchsorted(np.array([item[:2] for item in items], int).reshape(-1, 2))
 
     passages: list[Tokens] = []
     rows = []
-    sentence_tokens = offsets[:, 1].searchsorted(sentence_starts, "right")
-    for start, starts_before, end in _passages(sentence_tokens, len(ids)):
+    for start, starts_before, end in _passages(*in_tokens(item_extents)):
         span_rows = [
             (len(passages), first, last, first_token[first] - start + 1, end_token[last] - start + 1)
             for first in range(*first_token.searchsorted([start, starts_before]))
@@ -110,30 +111,20 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
             passages.append(encoder.frame(ids[start:end]))
             rows += span_rows
     passage, first, last, token_start, token_end = np.array(rows, int).reshape(-1, 5).T
-    begins, ends = extents[first, 0], extents[last, 1]
-    # "Diabetes without complications" is a finding, but "smoker, no diabetes" must not carry one in.
-    withouts = np.array([found.start() for found in re.finditer(r"(?i)\bwithout\b", text)], int)
-    is_qualified = withouts.searchsorted(begins) < withouts.searchsorted(ends)
+    characters = np.c_[places[extents[first, 0]], places[extents[last, 1] - 1] + 1]
+    said = assertions.of_spans(given, assertions.marked(given, items), characters.tolist())
+    numbers = np.array([assertions.ASSERTIONS.index(each) for each in said], int)
+    lower_case, tokens = [word[0].lower() for word in words], np.c_[token_start, token_end]
+    is_negated = numbers == assertions.ASSERTIONS.index(assertions.NEGATED)
     return Reading(
-        passages,
-        [word[0].lower() for word in words],
-        passage,
-        np.c_[token_start, token_end],
-        np.c_[first, last + 1],
-        np.c_[places[begins], places[ends - 1] + 1],
-        is_negated[begins] | (is_negated[ends - 1] & ~is_qualified),
+        passages, lower_case, passage, tokens, np.c_[first, last + 1], characters, is_negated, numbers
     )
 
 
-def _passages(sentence_starts: np.ndarray, length: int) -> list[tuple[int, int, int]]:
-    """Return each passage's start, the token before which its spans must begin, and its end."""
-    passages, start = [], 0
-    for end in [*sentence_starts[1:].tolist(), length]:
-        if end - start < SHORTEST_SENTENCE and end < length:
-            continue
+def _passages(starts: np.ndarray, ends: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """Yield each passage's start, the token before which its spans must begin, and its end."""
+    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
         while end - start > PASSAGE:
-            passages.append((start, start + PASSAGE - OVERLAP, start + PASSAGE))
+            yield start, start + PASSAGE - OVERLAP, start + PASSAGE
             start += PASSAGE - OVERLAP
-        passages.append((start, end, end))
-        start = end
-    return passages
+        yield start, end, end

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from torch import Tensor
+import pandas as pd
 
 from nclib.coder import reading
 from nclib.coder.index import Found, Index
 from nclib.coder.reading import Reading, meaningful
+from nclib.coder.text.assertions import ASSERTIONS, FAMILY, HYPOTHETICAL
 
 GROUPS = {  # of signals, in the order of their columns
     "match": ["logit", "cosine", "title_cosine", "second_cosine", "span_words", "name_words", "is_negated"],
@@ -26,9 +27,11 @@ GROUPS = {  # of signals, in the order of their columns
 COLUMNS = [column for group in GROUPS.values() for column in group]
 IS_NEGATED = COLUMNS.index("is_negated")
 SHORTLIST = 400  # codes, at least, that get signals
-NEGATION_COST = 0.15  # in cosine: a negated mention gives way to another that is at most so much worse
+# The signal `is_negated` is set for any mention that does not earn its code, such as a relative's.
+NEGATION_COST = 0.15  # in cosine: such a mention gives way to another that is at most so much worse
 NEGATED_BEHIND = 5  # so many other codes come before a negated one
-LEAST_MENTION = 0.4  # a lower cosine is no mention, and so no negation either
+# Besides an affirmed mention, what earns a code whose title has these words.
+_EARNED_BY = {FAMILY: "family history", HYPOTHETICAL: "screening|at risk|prophyla|observation for"}
 _STEM = 6  # letters that stand for a word: "infection" and "infectious" overlap
 
 
@@ -72,30 +75,27 @@ class Signals:
             [len(label.partition(":")[2]) for label in catalogue.codes.index],
         ]
 
+    @cached_property
+    def _earned_by(self) -> np.ndarray:
+        """Return [codes, ASSERTIONS]: whether a mention with that assertion earns the code."""
+        titles = pd.Series(self.catalogue.names).iloc[self.catalogue.titles]
+        earned = pd.DataFrame({kind: titles.str.contains(words) for kind, words in _EARNED_BY.items()})
+        return earned.assign(affirmed=True, negated=False)[list(ASSERTIONS)].to_numpy()
+
     def warm_up(self) -> None:
         """Build now what the first note would have to wait for."""
-        _ = self._rarity, self._priors, self.catalogue.families, self.index.priors
+        _ = self._rarity, self._priors, self._earned_by, self.catalogue.families, self.index.priors
 
     def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
         """Return the best codes for a note, with their signals. The note must have at least one span."""
         spans = self.index.matcher.embed(reading.spans([note]))
         found = self.index.search(spans, max(depth, SHORTLIST))
-        listed = self._with_signals(note, spans, found)
-        if (listed.signals[:, IS_NEGATED] == 0).sum() >= NEGATED_BEHIND:
-            return listed
-        # A note that negates all it mentions: codes that it does not mention at all are to come first.
-        others = np.setdiff1d(self.index.search(spans, NEGATED_BEHIND, LEAST_MENTION).codes, found.codes)
-        codes = np.r_[found.codes, others]
-        more = Found(codes, self.index.best_names(codes, found.name_cosines), found.name_cosines)
-        return self._with_signals(note, spans, more)
-
-    def _with_signals(self, note: Reading, spans: Tensor, found: Found) -> Shortlist:
         codes, catalogue = found.codes, self.catalogue
         every = (self.index.vectors[self.index.matcher.upload(found.names)] @ spans.T).cpu().numpy()
         firsts = np.unique(note.passage, return_index=True)[1]
         best = np.stack([part.argmax(1) for part in np.split(every, firsts[1:], axis=1)], 1) + firsts
         plain = np.take_along_axis(every, best, 1)
-        is_negated = note.is_negated[best] & (plain > LEAST_MENTION)
+        is_negated = ~self._earned_by[codes[:, None], note.assertions[best]]
         cosines = plain - NEGATION_COST * is_negated
         chosen = np.arange(len(codes)), cosines.argmax(1)
         span, cosine = best[chosen], plain[chosen]

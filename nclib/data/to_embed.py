@@ -1,4 +1,4 @@
-"""The user's tables of notes or of billed codes, read for embedding. They need no splits and no labels."""
+"""The user's tables of notes or of billed codes, read for embedding or coding. They need no splits."""
 
 import datetime
 import tempfile
@@ -23,20 +23,19 @@ _TEXT = reader.Column("text", sql=CLEAN)
 _ROWS_AT_ONCE = 2048
 
 
-def notes(given: Path | pd.DataFrame | Iterable[str]) -> Iterator[pd.DataFrame]:
-    """Yield `id` and cleaned `text`, some rows at a time and in order. Bare texts get their place as id."""
+def notes(given: Path | pd.DataFrame | Iterable[str], as_written: bool = False) -> Iterator[pd.DataFrame]:
+    """Yield batches of `id`, `row` and `text`, cleaned unless `as_written`. A bare text's id is its index."""
     where, batches = (given, _file_batches(given)) if isinstance(given, Path) else ("notes", _batches(given))
-    values = ", ".join(
-        f"{each.sql.replace('{}', f'{each.name}::TEXT')} AS {each.name}" for each in (_ID, _TEXT)
-    )
+    text = "text::TEXT" if as_written else CLEAN.replace("{}", "text::TEXT")
+    values = f"{_ID.sql.replace('{}', 'id::TEXT')} AS id, {text} AS text"
     with duckdb.connect() as db:
         for batch in batches:
             rows = (
                 db.register("batch", batch).sql(f"SELECT {values}, row FROM batch").df().fillna({"text": ""})
             )
-            for row in rows.loc[rows["id"].isna() & (rows["text"] != ""), "row"][:1]:
+            for row in rows.loc[rows["id"].isna() & (rows["text"].str.strip() != ""), "row"][:1]:
                 raise UserError(f"{where}, row {row}: the note has no id")
-            yield rows.dropna(subset="id")[["id", "text"]]
+            yield rows.dropna(subset="id")
 
 
 def _file_batches(path: Path) -> Iterator[pa.RecordBatch]:

@@ -32,10 +32,18 @@ def highlighted(text: str, codes: Sequence[Code]) -> str:
         if ended := [code.code for span, code in over if span.end == end]:
             parts.append(f"<sup><b>{escape(' '.join(ended))}</b></sup>")
     rows = [
-        (code.code, code.description, f"{code.score:.2f}", " | ".join(text[a:b] for a, b in code.evidence))
+        (
+            code.code,
+            code.description,
+            f"{code.score:.2f}",
+            code.assertion,
+            " | ".join(text[a:b] for a, b in code.evidence),
+        )
         for code in codes
     ]
-    table = pd.DataFrame(rows, columns=["code", "description", "score", "evidence"]).to_html(index=False)
+    table = pd.DataFrame(rows, columns=["code", "description", "score", "assertion", "evidence"]).to_html(
+        index=False
+    )
     note = f'<p style="white-space: pre-wrap; line-height: 1.7; max-width: 60em">{"".join(parts)}</p>'
     return f'<div class="tex2jax_ignore mathjax_ignore">{note}{table}</div>'  # so $ starts no formula
 

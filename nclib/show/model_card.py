@@ -72,6 +72,6 @@ notecontrast code THIS_FOLDER note.txt
   hospitals, languages or coding rules, and those on simulated data nothing of real notes.
 - A code is found by words that are like its name. One that follows only from laboratory values, drugs or
   several sentences together is mostly missed.
-- Negation is found by a few English rules. A relative's disease, or a merely suspected one, can be coded.
+- English rules tell what is negated, a relative's or hypothetical, and they miss some wordings.
 - Evidence is where the best match lay. It is no proof that the code is right.
 """

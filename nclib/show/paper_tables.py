@@ -72,7 +72,11 @@ class Results:
         return [
             *map(self._scores, names),
             schedule_tables.pretraining(self.workbook),
-            *(schedule_tables.finetuning(self.workbook, name) for name in names if self.workbook.reported(name)),
+            *(
+                schedule_tables.finetuning(self.workbook, name)
+                for name in names
+                if self.workbook.reported(name)
+            ),
             self._sizes(),
             self._macro_f1s(),
             self._differences(),

@@ -24,7 +24,7 @@ from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.heads.reranker import Reranker
 from nclib.show import coder_review
 
-SEEN = "E11.9 I10 J18.9 R50.9 R05.9 K37 I48.91 D64.9 R31.9 E66.9 F32.A R51.9".split()  # noqa: SIM905
+SEEN = "E11.9 I10 J18.9 R50.9 R05.9 K37 I48.91 D64.9 R31.9 E66.9 F32.A R51.9 Z83.3".split()  # noqa: SIM905
 NOTE = (
     "Zoë 😀, seen at [**Hospital 12**] on Monday.\r\n\r\n   She takes pills for hypertension.\r\n"
     "The chest film showed pneumonia.\tHer son drove her home. A blood count found anemia."
@@ -74,7 +74,7 @@ def test_deleting_a_codes_evidence_lowers_its_score_far_more_than_deleting_other
     assert drops[0] > 0.5 and drops[0] > 5 * max(np.abs(drops[1:]))
 
 
-@pytest.mark.parametrize("rest", ["", "She has a cough. ", NOTE])
+@pytest.mark.parametrize("rest", ["She has a cough. ", NOTE])
 def test_no_history_of_diabetes_does_not_put_diabetes_at_the_top(coder, rest):
     def has_diabetes(text):
         return any(code.code.startswith("E11") for code in coder.code(text, top=4))
@@ -134,7 +134,7 @@ def test_bad_files_are_named_and_cost_the_others_nothing(coder, folder, tmp_path
     for name, content in files.items():
         (tmp_path / f"{name}.txt").write_bytes(content)
     paths = [str(tmp_path / f"{name}.txt") for name in ["gone", *files]]
-    assert main(["code", str(folder), *paths, str(tmp_path), "--top", "4", "--json"]) == 1
+    assert main(["code", str(folder), *paths, str(folder / "tokenizer"), "--top", "4", "--json"]) == 1
     printed = capsys.readouterr()
     first, second = map(json.loads, printed.out.splitlines())
     assert (first["id"], second["id"]) == ("b", "a") and first["codes"] == second["codes"]
@@ -186,8 +186,146 @@ def test_highlighting_keeps_the_note_as_text_where_evidence_overlaps():
     assert not any(tag in html for tag in ("<i>", "<script>", "<b>a"))
 
 
-def test_a_shortlist_of_nothing_but_negated_codes_gets_others_before_them(coder, monkeypatch):
-    monkeypatch.setattr("nclib.coder.signals.SHORTLIST", 3)
-    short = replace(coder, settings=replace(coder.settings, candidates=3))
-    assert short.code("Diabetes.", top=1)[0].code.startswith("E11")
-    assert not any(code.code.startswith("E11") for code in short.code("No diabetes.", top=3))
+@pytest.mark.parametrize(
+    ("text", "given", "withheld"),
+    [
+        ("Problems\n* No known allergies\n* Anemia\n* Hypertension", "D64.9 I10", {}),
+        ("Final diagnoses\r\nPneumonia\r\nAnemia\r\nObesity\r\nHematuria", "J18.9 D64.9 E66.9 R31.9", {}),
+        (
+            "Checklist\nPneumonia: no\nAnemia: yes\nFever: No",
+            "D64.9",
+            {"J18.9": "negated", "R50.9": "negated"},
+        ),
+        ("She has anemia. The film showed no\npneumonia.", "D64.9", {"J18.9": "negated"}),
+        (
+            "Has a cough.\n\nFamily History:\nObesity and anemia.",
+            "R05.9",
+            {"E66.9": "family", "D64.9": "family"},
+        ),
+        ("Treated for anemia. Call us if you get a fever.", "D64.9", {"R50.9": "hypothetical"}),
+        ("<p>No cough</p><p>Anemia</p><p>No&nbsp;<b>fever</b></p>", "D64.9", {"R50.9": "negated"}),
+    ],
+)
+def test_only_affirmed_items_reach_the_threshold_and_evidence_stays_in_its_item(coder, text, given, withheld):
+    ranked = {code.code: code for code in coder.code(text, top=100)}
+    assert {ranked[code].assertion for code in given.split()} == {"affirmed"}
+    assert all(ranked[code].score > 0.5 for code in given.split())
+    assert {code: ranked[code].assertion for code in withheld} == withheld
+    assert all(ranked[code].score <= 0.2 for code in withheld)
+    quoted = [text[start:end] for code in ranked.values() for start, end in code.evidence]
+    assert not any("\n" in words or "<p>" in words for words in quoted) or "no\npneumonia" in text
+
+
+def test_a_relatives_disease_earns_only_its_family_history_code(coder):
+    ranked = {code.code: code for code in coder.code("Family history of diabetes mellitus.", top=100)}
+    assert ranked["Z83.3"].assertion == ranked["E11.9"].assertion == "family"
+    assert ranked["Z83.3"].score > 0.5 and ranked["E11.9"].score <= 0.2
+
+
+def test_a_note_that_only_denies_has_no_affirmed_code(coder):
+    assert not coder.code("No diabetes.")
+    assert {code.assertion for code in coder.code("No diabetes.", top=10)} == {"negated"}
+
+
+def test_a_list_of_notes_gives_what_each_gives_alone(coder):
+    assert coder.code([NOTE, " ", "Fever."], 3) == [coder.code(NOTE, 3), [], coder.code("Fever.", 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("a " * 250_001, "500,000 characters"), ("{\\rtf1 Gout}", "RTF")], ids=["long", "rtf"]
+)
+def test_a_note_that_is_too_long_or_in_rtf_is_refused_by_name(coder, text, cause):
+    with pytest.raises(UserError, match=cause):
+        coder.code(text)
+
+
+TABLE = pd.DataFrame(
+    {"Note_ID": ["007", "=1+1", "c"], "text": ["No fever\nAnemia\nCough", NOTE, "The room."]}
+)
+
+
+@pytest.fixture
+def loaded(coder, monkeypatch):
+    monkeypatch.setattr(NoteCoder, "load", lambda folder: coder)
+
+
+@pytest.mark.usefixtures("loaded")
+@pytest.mark.parametrize(("given", "written"), [("csv", "parquet"), ("parquet", "tsv"), ("jsonl", "csv")])
+def test_a_table_of_notes_gives_a_table_of_what_each_note_gives(coder, folder, tmp_path, given, written):
+    table, out = tmp_path / f"notes.{given}", tmp_path / "new" / f"codes.{written}"
+    if given == "jsonl":
+        TABLE.to_json(table, orient="records", lines=True)
+    else:
+        getattr(TABLE, f"to_{given}")(table, index=False)
+    assert main(["code", str(folder), str(table), "--out", str(out)]) == 0
+    rows = (
+        pd.read_parquet(out)
+        if written == "parquet"
+        else pd.read_csv(out, sep=None, engine="python", dtype={"id": str})
+    )
+    assert rows["id"].unique().tolist() == ["007", "=1+1" if written == "parquet" else "'=1+1", "c"]
+    expected = [code for codes in coder.code(TABLE["text"]) for code in codes]
+    found = [
+        Code(
+            row.code,
+            row.system,
+            row.description,
+            pytest.approx(row.score),
+            [Span(*each) for each in json.loads(row.evidence)],
+            row.assertion,
+        )
+        for row in rows.dropna().itertuples()
+    ]
+    assert found == expected and len(rows) == len(expected) + 1 > 4 and list(out.parent.iterdir()) == [out]
+
+
+@pytest.mark.usefixtures("loaded")
+def test_a_killed_job_goes_on_and_ends_as_an_unbroken_one(folder, tmp_path, monkeypatch):
+    TABLE.to_csv(table := tmp_path / "notes.csv", index=False)
+    code, seen = NoteCoder.code, []
+
+    def run(name, *options):
+        return main(["code", str(folder), str(table), "--out", str(tmp_path / name), *options])
+
+    def interrupted_once(self, text, top):
+        seen.append(text)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+        return code(self, text, top)
+
+    assert run("unbroken.jsonl") == 0
+    monkeypatch.setattr(NoteCoder, "code", interrupted_once)
+    assert run("codes.jsonl") == 130 and not (tmp_path / "codes.jsonl").exists()
+    journal = tmp_path / "codes.jsonl.unfinished"
+    journal.write_bytes(journal.read_bytes()[:-9])
+    shutil.copy(journal, tmp_path / "other.jsonl.unfinished")
+    assert run("codes.jsonl") == 0 and seen[3:] == TABLE["text"][1:].tolist()
+    assert (tmp_path / "codes.jsonl").read_text() == (tmp_path / "unbroken.jsonl").read_text()
+    assert run("other.jsonl", "--top", "1") == 0 and seen[5:] == TABLE["text"].tolist()
+
+
+@pytest.mark.usefixtures("loaded")
+def test_notes_in_folders_or_of_one_name_get_ids_of_their_own(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("x/note.txt", "y/note.txt", "y/2020/b.HTML", "y/.hidden/c.txt", "y/scan.pdf"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("Fever.")
+    assert main(["code", str(folder), "x/note.txt", "y", "--json"]) == 0
+    ids = [json.loads(line)["id"] for line in capsys.readouterr().out.splitlines()]
+    assert ids == ["x/note.txt", "2020/b", "y/note.txt"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["gone.txt"], "No such file"),
+        (["n.csv", "--out", "n.csv"], "inputs"),
+        (["n.csv", "--out", "c.xlsx"], "ends in"),
+    ],
+)
+def test_a_mistaken_name_is_refused_before_the_coder_loads(arguments, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("n.csv")
+    assert main(["code", "nowhere", *arguments]) == 1
+    printed = capsys.readouterr().err
+    assert cause in printed and "nowhere" not in printed

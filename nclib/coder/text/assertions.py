@@ -1,0 +1,123 @@
+"""Whether a note says that the patient has a finding, by its sentence and its section. English only.
+
+A finding that is not affirmed is ranked low, so the rules would rather miss a cue than stretch one.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+from nclib.coder.text import cues, forms, layout, scopes
+from nclib.coder.text.layout import Item
+from nclib.coder.text.markup import refuse_rtf, without_markup
+from nclib.coder.text.wording import plain, squeezed
+from nclib.errors import UserError
+
+ASSERTIONS = ("affirmed", "negated", "family", "hypothetical")
+AFFIRMED, NEGATED, FAMILY, HYPOTHETICAL = ASSERTIONS
+Mark = tuple[int, int, str]
+
+# Later ones override earlier ones: "no family history of gout" is negated, "call if no urine" hypothetical.
+_RULES = (
+    (scopes.family, FAMILY),
+    (scopes.risks, HYPOTHETICAL),
+    (scopes.negated, NEGATED),
+    (scopes.conditions, HYPOTHETICAL),
+)
+_ANSWERS = {forms.NO: NEGATED, forms.OPEN: HYPOTHETICAL}
+_LONGEST_HEADING = 300  # characters, from its end
+_RUN = re.compile(rb"\x01+|\x02+|\x03+")
+_WITHOUT = re.compile(r"\b(?:without|w/o)\s*+", re.IGNORECASE)
+
+
+def assertion(text: str, start: int, end: int) -> str:
+    """Return "affirmed", "negated", "family" or "hypothetical" for the characters `text[start:end]`."""
+    if not isinstance(text, str):
+        raise UserError(f"text must be a string, not {type(text).__name__}")
+    if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= start < end <= len(text)):
+        raise UserError(f"start and end must be whole numbers with 0 <= start < end <= {len(text):,}")
+    refuse_rtf(text)
+    text = without_markup(text)
+    return of_spans(text, marked(text, layout.items(text)), [(start, end)])[0]
+
+
+def of_spans(text: str, marks: Sequence[Mark], spans: Iterable[Sequence[int]]) -> list[str]:
+    """Return the assertion of each (start, end), given what `marked` found in the same text.
+
+    A span takes the assertion of any mark that it touches, so "smoker, no diabetes" is negated. But
+    "diabetes without complications" is one finding: a denial is ignored if its "without" is inside the span.
+    """
+    painted = bytearray(len(text))
+    for start, end, kind in marks:
+        painted[start:end] = bytes([ASSERTIONS.index(kind)]) * (end - start)
+    withouts = {found.end(): found.start() for found in _WITHOUT.finditer(text)}
+    runs = [run.span() for run in _RUN.finditer(painted)]
+    ends, found = [end for _, end in runs], []
+    for start, end in spans:
+        kinds, at = set(), bisect_right(ends, start)
+        while at < len(runs) and (first := runs[at][0]) < end:
+            if withouts.get(first, -1) <= start:
+                kinds.add(ASSERTIONS[painted[first]])
+            at += 1
+        found.append(next((kind for kind in (NEGATED, HYPOTHETICAL, FAMILY) if kind in kinds), AFFIRMED))
+    return found
+
+
+def marked(text: str, items: Sequence[Item]) -> list[Mark]:
+    """Return the (start, end, assertion) of all that is not affirmed. Later marks override earlier ones."""
+    text, marks = plain(text), []
+    section, has_relative = AFFIRMED, False
+    for item in items:
+        words, places = squeezed(text, item.start, item.end)
+        words = forms.YES_OR_NO.sub(lambda found: "_" * len(found[0]), words.replace("\t", " "))
+        if item.kind == "heading":
+            section, has_relative = _section(words[-_LONGEST_HEADING:]), False
+        elif not item.heading or (section != AFFIRMED and _ends(section, item, words, has_relative)):
+            section = AFFIRMED
+        has_relative = section == FAMILY and (has_relative or bool(cues.A_RELATIVE.search(words)))
+
+        found = _in_sentence(words)
+        if section != AFFIRMED and (
+            section == FAMILY or (item.kind != "heading" and item.answer != forms.YES)
+        ):
+            turn = (cues.PATIENT if section == FAMILY else cues.BUT).search(words)
+            found.insert(0, (0, turn.start() if turn else len(words), section))
+        if item.answer in _ANSWERS:
+            found.append((0, len(words), _ANSWERS[item.answer]))
+        for start, end, kind in found:
+            own = words[start:end]
+            start, end = end - len(own.lstrip(" ,:")), start + len(own.rstrip(" ,.;"))
+            if start < end:
+                marks.append((places[start], places[end - 1] + 1, kind))
+    return marks
+
+
+def _in_sentence(words: str) -> list[Mark]:
+    return [(start, end, kind) for rule, kind in _RULES for start, end in rule(words)]
+
+
+def _section(heading: str) -> str:
+    """Return what a heading makes of the items under it."""
+    # A lead-in such as "Call if you have:" does to its list what it would do to one more word.
+    probe = f"{heading} it"
+    kinds = [kind for start, end, kind in _in_sentence(probe) if start < end == len(probe)]
+    if kinds and kinds[-1] != FAMILY and heading.endswith(":"):
+        return kinds[-1]
+    name = heading.strip(" :.*_=#-")
+    named = (kind for kind, pattern in cues.SECTIONS.items() if pattern.fullmatch(name))
+    return next(named, FAMILY if kinds and not cues.FAMILY_HISTORY.search(name) else AFFIRMED)
+
+
+def _ends(section: str, item: Item, words: str, has_relative: bool) -> bool:
+    """Say whether an item goes back to the patient's story, though no heading announces it."""
+    if item.kind != "sentence":
+        return False
+    if section == FAMILY:
+        if cues.ANY_KIN.search(words):
+            return False
+        # After "Mother had asthma", "she" is the mother.
+        return bool(cues.STATEMENT.search(words) or (not has_relative and cues.PERSON.search(words)))
+    if section == HYPOTHETICAL and (words[:3].lower() == "you" or next(scopes.conditions(words), None)):
+        return False
+    return any(pattern.search(words) for pattern in (cues.STATEMENT, cues.PERSON, cues.VERB))
