@@ -22,7 +22,7 @@ contrastive_8k:
   {steps: 30, batch_size: 16, sentences: 112, accumulate: 1, evaluations: 1,
    learning_rate: 3e-5, code_rate_factor: 20, projection_rate_factor: 5, warmup_steps: 3}
 descriptions: {steps: 40, batch_size: 128, learning_rate: 1e-5, code_rate_factor: 30, warmup_steps: 4, evaluations: 1}
-cloze: {steps: 500, batch_size: 1, sentences: 32, learning_rate: 2e-4, warmup_steps: 20, evaluations: 4, dev_notes: 30}
+cloze: {steps: 500, batch_size: 3, sentences: 24, learning_rate: 2e-4, warmup_steps: 20, evaluations: 4, dev_notes: 30}
 tasks: [top50, full]
 task: {labels: 50, systems: [icd10cm]}
 finetune:
@@ -31,9 +31,7 @@ finetune:
 span_finetune: {steps: 180, batch_size: 4, learning_rate: 7e-5, warmup_steps: 15, evaluations: 2}
 aligned_space: {models: [backbone, notecontrast_8k, notecontrast_8k_icd]}
 matching: {start: backbone, steps: 600, batch_size: 4, learning_rate: 1e-4, warmup_steps: 15, rounds: 3}
-rerank:
-  {models: [notecontrast_8k_icd_cloze], depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4,
-   warmup_steps: 10, evaluations: 1}
+rerank: {depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
 label_attention:
   {tasks: [full], steps: 250, batch_size: 4, learning_rate: 1e-4, head_rate_factor: 50, warmup_steps: 15,
    evaluations: 1}

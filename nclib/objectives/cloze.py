@@ -1,7 +1,7 @@
 """The cloze: the paper's prompt, asked of each text about its own codes and a few others."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -81,7 +81,12 @@ class Cloze:
 
     def prepare(self, batch: Batch) -> tuple[list[tuple[Inputs, np.ndarray]], int]:
         """Return each chunk's inputs and answers, and the number of masks on all ranks."""
-        batch = batch.with_more(range(len(self), len(self.texts)), self.settings.sentences)
+        # Sentences teach the masks where to look. Once they know, whole notes have more to teach.
+        left = 1 - batch.number / (self.settings.steps * self.settings.accumulate)
+        mixed = batch.with_more(range(len(self), len(self.texts)), self.settings.sentences)
+        batch = replace(
+            mixed, indices=mixed.indices[: len(batch.indices) + round(left * self.settings.sentences)]
+        )
         questions = {index: self.question(index, batch.rng(index)) for index in batch.indices}
         prompts, answers = [], [questions[index][1] for index in batch.share]
         for index in batch.share:

@@ -41,13 +41,13 @@ class Cloze(Schedule):
 
     steps: PositiveInt = 2000
     batch_size: PositiveInt = 8
-    """One loss is computed over this many whole notes, and `sentences` sentences."""
+    """One loss is computed over this many whole notes, beside the sentences."""
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 100
     head: PromptHeadName = "linear"
     """This prompt head is trained. Fine-tuning goes on with it if its own `head` is the same."""
     sentences: NonNegativeInt = 128
-    """Each batch also has this many silver sentences."""
+    """The first batch also has this many silver sentences, and their number falls linearly to 0."""
     sentence_negatives: PositiveInt = 4
     """A sentence is asked about its own codes and this many others."""
     slots: LabelCount = 50

@@ -64,12 +64,14 @@ def _tokens_each(workbook: Workbook, training: Training, lengths: dict[str, np.n
 
 
 def _sentence_tokens(workbook: Workbook, training: Training) -> int:
-    """Return the tokens of the silver sentences that join one batch."""
+    """Return the tokens of the silver sentences that join an average batch."""
     from nclib.speed import workloads
 
     count = getattr(training.schedule, "sentences", 0) * workbook.params.silver.enabled
-    slots = training.schedule.sentence_negatives + 2 if training.examples == "clozes" else 0
-    return count * (_SENTENCE_TOKENS + slots * workloads.LABEL_TOKENS)
+    if training.examples != "clozes":
+        return count * _SENTENCE_TOKENS
+    slots = training.schedule.sentence_negatives + 2
+    return count * (_SENTENCE_TOKENS + slots * workloads.LABEL_TOKENS) // 2  # their number falls to 0
 
 
 def _rates(workbook: Workbook) -> dict[str, float]:

@@ -48,6 +48,12 @@ def test_wrong_codes_are_drawn_by_frequency_and_never_from_the_sentences_note():
     assert not drawn[1:4].any()
 
 
+def test_the_sentences_of_a_batch_fall_to_none():
+    objective = cloze(steps=4)
+    chunked = [objective.prepare(Batch([0], seed=0, number=number))[0] for number in (0, 2, 4)]
+    assert [sum(len(inputs.notes) for inputs, _ in each) for each in chunked] == [3, 2, 1]
+
+
 def test_a_note_is_asked_about_no_more_codes_than_it_has_slots_or_than_there_are():
     rng = np.random.default_rng(0)
     asked, is_own = cloze(slots=4).question(0, rng)
