@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from nclib.errors import UserError
@@ -55,6 +56,21 @@ def _code(arguments: argparse.Namespace) -> None:
     from nclib.coder import note_files
 
     note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json, arguments.out)
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    from nclib.params import profiles
+    from nclib.system import stops
+
+    params = profiles.load(arguments.profile, arguments.set)
+    from nclib.run import evaluate  # torch takes seconds, so a mistake in the params is reported first
+
+    with stops.on_stop():
+        found = evaluate.run(arguments.coder, params, partial(print, file=sys.stderr, flush=True))
+    lines = (
+        f"{key:<20}{round(value, 4) if isinstance(value, float) else value}" for key, value in found.items()
+    )
+    print(json.dumps(found) if arguments.json else "\n".join(lines))
 
 
 def _embed(arguments: argparse.Namespace) -> None:
@@ -146,6 +162,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--top", type=int, metavar="K", help="the best K codes, whatever the threshold")
     add("--json", action="store_true", help="print JSON Lines, a note a line")
     add("--out", type=Path, metavar="F", help="write a .csv, .tsv, .parquet or .jsonl; a killed job resumes")
+
+    add = command("evaluate", _evaluate, "score a coder on another labelled set")
+    add("coder", type=Path, metavar="CODER", help="a coder's folder, such as outputs/demo/coder")
+    add("profile", metavar="PROFILE", help="names the data, as for run")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
+    add("--json", action="store_true", help="print one JSON object")
 
     embed = commands.add_parser("embed", help="turn notes, codes or patients into vectors")
     kinds = embed.add_subparsers(dest="what", required=True)

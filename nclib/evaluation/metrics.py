@@ -72,6 +72,11 @@ def best_threshold(gold: np.ndarray, scores: np.ndarray) -> float:
     return float(cuts[np.argmax(f1(hits, len(of_gold), calls))])
 
 
+def floored_threshold(gold: np.ndarray, scores: np.ndarray, least: float) -> float:
+    """Return the best threshold among those of `least` or more."""
+    return max(least, best_threshold(gold, np.where(scores >= least, scores, -np.inf)))
+
+
 def gold_ranks(gold: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
     """Return each note's gold labels' ranks from 1, ascending. An unranked label's is infinite.
 

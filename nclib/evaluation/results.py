@@ -25,8 +25,7 @@ def save_scores(
         else:
             table = pd.DataFrame(scored, pd.Index(task.notes[split]["note_id"]), task.labels.index)
             table.to_parquet(folder / f"scores_{split}.parquet")
-    gold, on_dev = gold_and_scores(folder, task, "dev")
-    return max(least, metrics.best_threshold(gold, np.where(on_dev >= least, on_dev, -np.inf)))
+    return metrics.floored_threshold(*gold_and_scores(folder, task, "dev"), least)
 
 
 def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:

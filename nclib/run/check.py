@@ -52,7 +52,7 @@ def run(params: Params, report: Report | None = None) -> dict[str, Any]:
         published = None
         stop(f"{error}; the split here is drawn instead")
     with (
-        tempfile.TemporaryDirectory(prefix=".check-", dir=_beside(params.out)) as folder,
+        tempfile.TemporaryDirectory(prefix=".check-", dir=beside(params.out)) as folder,
         preparation.workspace(Path(folder), report) as intake,
     ):
         preparation.build(intake, data, published, stop)
@@ -73,7 +73,7 @@ def run(params: Params, report: Report | None = None) -> dict[str, Any]:
     return findings | {"warnings": warnings + intake.warnings + audit.unlinkable(data)}
 
 
-def _beside(out: Path) -> Path | None:
+def beside(out: Path) -> Path | None:
     """Choose where the notes' scratch folder goes: beside a run's folder, not in the system's, if allowed."""
     parent = next(folder for folder in out.parents if folder.exists())
     return parent if os.access(parent, os.W_OK) else None

@@ -153,7 +153,7 @@ def figure_2(folder: Path, data_name: str, caveat: str = "") -> Figure:
     maps: FigureBase = figure
     if caveat:
         figure.set_figheight(7.1)
-        maps, foot = figure.subfigures(2, height_ratios=[13, 1])
+        maps, foot = figure.subfigures(2, squeeze=False, height_ratios=[13, 1]).flat
         foot.text(0.5, 0.5, caveat, fontsize=7.5, ha="center", va="center")
     grid = maps.subplots(2, len(numbers), sharex="col", sharey="col", squeeze=False)
     size = np.clip(90 / np.sqrt(count), 1.5, 4.5)

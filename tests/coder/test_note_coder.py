@@ -10,6 +10,7 @@ import pytest
 import torch
 from conftest import tiny_notes
 from scipy.special import logit
+from sklearn.metrics import f1_score
 
 from nclib import params
 from nclib.cli import main
@@ -246,7 +247,7 @@ TABLE = pd.DataFrame(
 
 @pytest.fixture
 def loaded(coder, monkeypatch):
-    monkeypatch.setattr(NoteCoder, "load", lambda folder: coder)
+    monkeypatch.setattr(NoteCoder, "load", lambda *_: coder)
 
 
 @pytest.mark.usefixtures("loaded")
@@ -329,3 +330,51 @@ def test_a_mistaken_name_is_refused_before_the_coder_loads(arguments, cause, tmp
     assert main(["code", "nowhere", *arguments]) == 1
     printed = capsys.readouterr().err
     assert cause in printed and "nowhere" not in printed
+
+
+SITE = {  # a patient's split, note and gold codes
+    "a": ("train", "Fever.", "R50.9"),
+    "b": ("dev", "Anemia and a cough.", "D64.9"),
+    "c": ("dev", "Hypertension. No fever.", "I10"),
+    "d": ("test", "Pneumonia with a fever.", "J18.9 R50.9"),
+    "e": ("test", "Obesity. Walks with a limp.", "E66.9 M10.9"),
+}
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch, loaded):
+    monkeypatch.chdir(tmp_path)
+    rows = pd.DataFrame(SITE, ["split", "text", "code"]).T.reset_index(names="patient_id")
+    rows = rows.assign(encounter_id=rows["patient_id"], code=rows["code"].str.split(), system="icd10cm")
+    (tmp_path / "site").mkdir()
+    for name, table in {"notes": rows, "splits": rows, "codes": rows.explode("code")}.items():
+        table.drop(columns=[] if name == "codes" else "code").to_csv(f"site/{name}.csv", index=False)
+    return ["evaluate", "coder", "smoke", "--set", "data={format: tables, path: site}", "--json"]
+
+
+def test_evaluate_takes_its_threshold_from_dev_and_scores_test_as_scikit_learn_does(
+    coder, site, tmp_path, capsys
+):
+    def pairs(split, threshold):
+        """Whether each candidate or gold code of a split's notes is gold, and whether it is given."""
+        found = []
+        for text, gold in (row[1:] for row in SITE.values() if row[0] == split):
+            scores = {code.code: np.float32(code.score) for code in coder.code(text, top=50)}
+            found += [(c in gold.split(), scores.get(c, 0) >= threshold) for c in {*scores, *gold.split()}]
+        return zip(*found, strict=True)
+
+    assert main(site) == 0
+    printed = json.loads(capsys.readouterr().out)
+    best = max(f1_score(*pairs("dev", cut)) for cut in (0.2, 0.5, 0.7, 0.9))
+    assert f1_score(*pairs("dev", printed["threshold"])) >= best > 0
+    assert 0 < printed["micro_f1"] == pytest.approx(f1_score(*pairs("test", printed["threshold"])))
+    assert (printed["r_at_300"], printed["map_unseen"]) == (0.75, 0)
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+def test_evaluate_refuses_another_code_system_by_name(site, capsys):
+    with open("site/codes.csv", "a") as file:
+        file.write("d,test,x,4019,d,icd9cm\n")
+    assert main(site) == 1
+    assert "answers in icd10cm, but this data has codes in icd9cm" in capsys.readouterr().err
+    assert main([*site, "--set", "task.systems=icd10cm"]) == 0

@@ -1,0 +1,75 @@
+"""`notecontrast evaluate`: a finished coder on another labelled set. Nothing is trained, and nothing kept."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from nclib.coder import calibration
+from nclib.coder.note_coder import NoteCoder
+from nclib.data import cohort, sources, tasks
+from nclib.data.tasks import Task
+from nclib.errors import UserError
+from nclib.evaluation import metrics
+from nclib.evaluation.rankings import Ranking
+from nclib.params import OPEN, Params
+from nclib.run import check
+from nclib.system.reporting import Report, throttled
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def run(folder: Path, params: Params, report: Report) -> dict[str, Any]:
+    """Return the threshold that the data's dev split chooses, and every metric on its test split."""
+    coder = NoteCoder.load(folder, params.compute)
+    catalogue = coder.signals.catalogue.codes
+    with tempfile.TemporaryDirectory(prefix=".evaluate-", dir=check.beside(params.out)) as scratch:
+        tables = Path(scratch)
+        cohort.prepare(params.data, tables, lambda line: report(line) if line.startswith("warning") else None)
+        notes = cohort.read(tables, "notes", ["note_id", "patient_id", "encounter_id", "summary"])
+        index = notes.merge(cohort.read(tables, "splits")).assign(length=1)  # no prepared note is empty
+        task = tasks.read(tables, index, params, [OPEN])[OPEN]
+        _require_systems(_systems(catalogue.index), _systems(task.labels.index))
+        dev, test = (_ranking(coder, task, tables, split, report) for split in ("dev", "test"))
+    least = expit(calibration.NEGATED_CEILING) if coder.settings.demotes_denied else 0
+    threshold = metrics.floored_threshold(*dev.matrices(task.positives["dev"]), least)
+    seen = catalogue["training_notes"].reindex(task.labels.index, fill_value=0).to_numpy() > 0
+    about = {"data": sources.title(params.data), "dev_notes": len(dev.places), "test_notes": len(test.places)}
+    scores = metrics.evaluate(*test.matrices(task.positives["test"]), threshold, seen)
+    return about | {"threshold": threshold} | scores
+
+
+def _systems(labels: pd.Index) -> set[str]:
+    return {label.partition(":")[0] for label in labels}
+
+
+def _require_systems(ours: set[str], theirs: set[str]) -> None:
+    if lacking := theirs - ours:
+        shared = ",".join(sorted(ours & theirs))
+        raise UserError(
+            f"the coder answers in {', '.join(sorted(ours))}, but this data has codes in "
+            + ", ".join(sorted(lacking))
+            + f"; to leave those out, add --set task.systems={shared}" * bool(shared)
+        )
+
+
+def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str, report: Report) -> Ranking:
+    """Rank a split's notes by probability. Codes of a system that the data does not use are left out."""
+    texts, systems = cohort.texts(tables, task.notes[split]["note_id"]), _systems(task.labels.index)
+    progress, rows = throttled(report, _SECONDS_BETWEEN_LINES), []
+    for number, text in enumerate(texts):
+        progress(f"coding {split} note {number + 1:,} of {len(texts):,}")
+        try:
+            [codes] = coder.code([text], coder.settings.candidates)
+        except UserError as error:
+            report(f"warning: a {split} note gets no code, and counts as missed: {error}")
+            continue
+        rows += [(number, f"{c.system}:{c.code}", c.score) for c in codes if c.system in systems]
+    if not rows:
+        raise UserError(f"the coder found no code in any {split} note")
+    numbers, labels, scores = map(np.array, zip(*rows, strict=True))
+    names = task.labels.index.append(pd.Index(labels).difference(task.labels.index))
+    return Ranking.from_rows(names, len(texts), numbers, names.get_indexer(labels), scores).untied()
