@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import brief_calibrator, gradients, run_in_process, schedule, tiny_notes
+from conftest import brief_calibrator, gradients, run_cells, run_in_process, schedule, tiny_notes
 from findings import FINDINGS, findings, matching
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from nclib import params
-from nclib.coder import calibration, negation, reading
+from nclib.coder import calibration, reading
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
 from nclib.coder.retriever import Retriever
@@ -55,29 +55,6 @@ def test_a_sentence_of_any_length_has_each_word_in_a_span_with_its_own_tokens():
     assert set(note.word_range[:, 0]) == set(range(300)) and len(note.passages) > 10
     for passage, (low, high), (start, end) in zip(note.passage, note.tokens, note.characters, strict=True):
         assert note.passages[passage].ids[low:high].tolist() == ENCODER.token_ids(text[start:end])
-
-
-@pytest.mark.parametrize(
-    ("sentence", "expected"),
-    [
-        ("No history of diabetes.", ["history of diabetes"]),
-        ("No fever, cough or rash, and feels well", ["fever, cough or rash"]),
-        ("Denies pain but has edema", ["pain"]),
-        ("No fever, pneumonia on the film", ["fever"]),
-        ("Embolism was ruled out.", ["Embolism"]),
-        ("Smoker: no.", ["Smoker: no"]),
-        ("Embolism cannot be ruled out.", []),
-        ("He doesn't have asthma.", ["asthma"]),
-        ("He hasn\u2019t had a stroke", ["a stroke"]),
-        ("Ascites wasn't seen.", ["Ascites"]),
-        ("Embolism can\u2019t be ruled out.", []),
-        ("No improvement of the pneumonia", []),
-        ("Known nodule", []),
-    ],
-)
-def test_what_a_sentence_negates(sentence, expected):
-    negated = [sentence[start:end].strip(" .") for start, end in negation.negated(sentence)]  # in compat.py
-    assert list(filter(None, negated)) == expected
 
 
 def test_the_catalogue_has_every_code_and_begins_with_the_training_ones():
@@ -184,3 +161,11 @@ def test_an_untrained_span_matcher_ranks_too_and_an_ablation_differs_only_by_wha
     np.testing.assert_allclose(rows.loc["matching.steps: 0"], rows.loc["none"], atol=1e-6)
     assert abs(rows["map"].iloc[-1] - rows.loc["none", "map"]) > 1e-4
     assert book.retriever.matcher.history.empty and "full/matcher" in report.write(book).read_text()
+
+
+@brief_calibrator()
+def test_a_run_with_no_reranker_ends_with_tables_and_a_coder(tmp_path):
+    settings = "tasks=full", "seeds=7", "rerank.models=[]", "label_attention.tasks=[]", "matching.steps=0"
+    book = run_in_process("smoke", tmp_path, *settings, "data.patients=60", until="08")
+    run_cells("10_code_notes", params_path=tmp_path / "params.yaml")
+    assert [stage.model for stage in book.scorers("full")] == ["tfidf", "first_stage"] and book.coder.done

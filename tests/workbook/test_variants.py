@@ -160,3 +160,13 @@ def test_a_change_to_fine_tuning_gives_no_rows_of_retrieval(tmp_path):
 def test_a_profiles_variants_can_be_switched_off(tmp_path, nothing):
     (tmp_path / "mine.yaml").write_text("extends: smoke\nvariants: {v: {finetune: {steps: 3}}}")
     assert not profiles.load(tmp_path / "mine.yaml", [f"variants={nothing}"]).variants
+
+
+def test_one_inherited_variant_can_be_dropped_and_the_codiesp_profiles_plan(tmp_path):
+    assert list(profiles.load("codiesp").variants) == ["plain"]
+    assert "plain" not in profiles.load("codiesp_silver_ablation").variants
+    for name in ("codiesp", "codiesp_ablation", "codiesp_silver_ablation"):
+        assert Workbook(profiles.load(name, ["data.format=simulated"], tmp_path)).silver.is_planned
+    assert not Workbook(
+        profiles.load("paper", ["data={format: simulated, lists: null}"], tmp_path)
+    ).silver.is_planned
