@@ -109,4 +109,4 @@ def silver_pairs(
 
 def _texts(tables: Path, notes: pd.DataFrame) -> Iterator[str]:
     for start in range(0, len(notes), _NOTES_AT_ONCE):
-        yield from cohort.texts(tables, notes["note_id"].iloc[start : start + _NOTES_AT_ONCE])
+        yield from cohort.texts(tables, notes["note_id"].iloc[start : start + _NOTES_AT_ONCE], lines=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nclib import params
 from nclib.data import cohort, preparation, sources
+from nclib.data.sources.intake import FLAT_TEXT
 from nclib.errors import UserError
 
 _LEAKS = {  # preparation makes none of these, so any is a reason not to train
@@ -40,14 +41,14 @@ def run(data: params.Data, tables: Path) -> dict[str, int]:
                    (SELECT count(*) FROM seen WHERE split = 'dev' AND used_as = 'train')
                        AS dev_patients_in_training_histories
             FROM splits""")
-        intake.tally("""
+        intake.tally(f"""
             SELECT coalesce(sum(copies), 0) AS notes_checked,
                    count(*) FILTER (train AND test) AS texts_in_train_and_test,
                    count(*) FILTER (train AND dev) AS texts_in_train_and_dev,
                    count(*) FILTER (dev AND test) AS texts_in_dev_and_test
             FROM (SELECT count(*) AS copies, bool_or(split = 'train') AS train,
                          bool_or(split = 'dev') AS dev, bool_or(split = 'test') AS test
-                  FROM notes JOIN splits USING (patient_id) GROUP BY md5_number(text))""")
+                  FROM notes JOIN splits USING (patient_id) GROUP BY md5_number({FLAT_TEXT}))""")
         if data.lists:
             cohort.attach(intake.db, tables, "lists")
             intake.tally("""

@@ -16,13 +16,14 @@ from nclib import params
 from nclib.data import preparation
 from nclib.data.preparation import notes
 from nclib.data.sources import lists
-from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.intake import CLEAN, GAP, Intake
 from nclib.errors import UserError
 from nclib.system.reporting import Report
 
 Table = Literal["notes", "codes", "splits", "histories", "lists"]
 
 _VERSION_KEY, _VERSION = "notecontrast_format", "1"
+_NOTES_VERSION = "2"  # the text keeps its lines; version 1 is the same table with every text on one line
 _ORDER = {
     "codes": "patient_id, encounter_id, system, code",
     "splits": "patient_id",
@@ -33,9 +34,14 @@ _NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be sm
 
 
 def clean(text: str) -> str:
-    """Clean one text as `prepare` cleans every note."""
+    """Clean one text as every note is cleaned for the encoders."""
     with duckdb.connect() as db:
         return db.execute(f"SELECT {CLEAN.replace('{}', '?::TEXT')}", [text]).fetchall()[0][0]
+
+
+def on_one_line(texts: pa.Array) -> pa.Array:
+    """Turn each run of whitespace in the notes table's texts into one space."""
+    return pc.replace_substring_regex(texts, GAP, " ")
 
 
 def _stop(line: str) -> NoReturn:
@@ -66,7 +72,7 @@ def prepare(data: params.Data, folder: Path, report: Report | None = None) -> di
 def _write_notes(intake: Intake, path: Path) -> None:
     intake.report(f"writing {path.name}")
     empty = intake.db.sql("FROM notes LIMIT 0").to_arrow_table()
-    schema = empty.schema.with_metadata({_VERSION_KEY: _VERSION})
+    schema = empty.schema.with_metadata({_VERSION_KEY: _NOTES_VERSION})
     with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
         done = 0
         for number, part in enumerate(notes.in_order(intake), 1):
@@ -82,9 +88,10 @@ def open_table(folder: Path, table: Table) -> pq.ParquetFile:
         file = pq.ParquetFile(path, pre_buffer=False)
     except (OSError, pa.ArrowInvalid):
         raise UserError(f"{path} is missing or damaged; run stage 01_data") from None
-    if (file.metadata.metadata or {}).get(_VERSION_KEY.encode()) != _VERSION.encode():
+    known = [_VERSION, _NOTES_VERSION] if table == "notes" else [_VERSION]
+    if (file.metadata.metadata or {}).get(_VERSION_KEY.encode(), b"").decode() not in known:
         file.close()
-        raise UserError(f"{path} is not in table format {_VERSION}; run stage 01_data again")
+        raise UserError(f"{path} is not in table format {' or '.join(known)}; run stage 01_data again")
     return file
 
 
@@ -96,9 +103,11 @@ def attach(db: duckdb.DuckDBPyConnection, folder: Path, table: Table) -> None:
 
 
 def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.DataFrame:
-    """Read a table that `prepare` wrote, or some of its columns."""
+    """Read a table that `prepare` wrote, or some of its columns. A note's text comes on one line."""
     with open_table(folder, table) as file:
         rows = file.read(columns)
+    if "text" in rows.column_names:
+        rows = rows.set_column(rows.column_names.index("text"), "text", on_one_line(rows["text"]))
     nested = [name for name in ("icd10", "labels") if name in rows.column_names]
     frame = rows.drop_columns(nested).to_pandas(date_as_object=False)
     for name in nested:  # lists, not NumPy arrays, which have no truth value
@@ -106,8 +115,11 @@ def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.Dat
     return frame[rows.column_names]
 
 
-def texts(folder: Path, note_ids: Iterable[str]) -> pd.Series:
-    """Read some notes' text, by id and in the order asked for, without loading the whole table."""
+def texts(folder: Path, note_ids: Iterable[str], lines: bool = False) -> pd.Series:
+    """Read some notes' text, by id and in the order asked for, without loading the whole table.
+
+    With `lines`, a text keeps its line ends and indents, which the coder reads.
+    """
     wanted = list(note_ids)
     with open_table(folder, "notes") as file:
         ids = file.read(["note_id"])["note_id"]
@@ -117,5 +129,6 @@ def texts(folder: Path, note_ids: Iterable[str]) -> pd.Series:
             here = chosen.slice(start, file.metadata.row_group(group).num_rows)
             start += len(here)
             if pc.any(here).as_py():
-                found += file.read_row_group(group, ["text"])["text"].filter(here).to_pylist()
+                some = file.read_row_group(group, ["text"])["text"].filter(here)
+                found += (some if lines else on_one_line(some)).to_pylist()
     return pd.Series(found, index=ids.filter(chosen).to_pylist(), name="text", dtype=object).loc[wanted]

@@ -67,7 +67,7 @@ def _tokenized(tables: Path, tokenizer: BatchTokenizer) -> Iterator[pa.RecordBat
         splits = file.read()
 
     def tokenize(notes: pa.RecordBatch) -> pa.RecordBatch:
-        ids = tokenizer(notes["text"])
+        ids = tokenizer(cohort.on_one_line(notes["text"]))
         split = splits["split"].take(pc.index_in(notes["patient_id"], splits["patient_id"])).combine_chunks()
         made = {"split": split, "length": pc.list_value_length(ids), "input_ids": ids}
         columns = [made[name] if name in made else notes[name] for name in FEATURES]

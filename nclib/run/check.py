@@ -10,7 +10,7 @@ import pyarrow as pa
 from nclib import icd
 from nclib.data import audit, preparation, sources
 from nclib.data.sources import lists
-from nclib.data.sources.intake import Intake
+from nclib.data.sources.intake import FLAT_TEXT, Intake
 from nclib.errors import UserError
 from nclib.params import Params
 from nclib.system.reporting import Report
@@ -109,7 +109,8 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
         # A token is at least a byte, so shorter notes need no tokenizing; nor does the far end of a long one.
         rows = f"notes WHERE summary = {summary} AND strlen(text) > {limits[0] - 3}"
         ids = [note_id for (note_id,) in intake.rows(f"SELECT note_id FROM {rows} ORDER BY md5(note_id)")]
-        query = f"SELECT left(text, {20 * limits[-1]}) FROM notes WHERE note_id IN (SELECT unnest(?::TEXT[]))"
+        query = f"""SELECT left({FLAT_TEXT}, {20 * limits[-1]}) FROM notes
+                    WHERE note_id IN (SELECT unnest(?::TEXT[]))"""
         texts = [text for (text,) in intake.rows(query, ids[:_SAMPLE])]
         batches = [pa.array(texts[start : start + 100]) for start in range(0, len(texts), 100)]
         lengths = [length for batch in batches for length in tokenizer(batch).value_lengths().to_pylist()]

@@ -58,7 +58,8 @@ def _require_systems(ours: set[str], theirs: set[str]) -> None:
 
 def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str, report: Report) -> Ranking:
     """Rank a split's notes by probability. Codes of a system that the data does not use are left out."""
-    texts, systems = cohort.texts(tables, task.notes[split]["note_id"]), _systems(task.labels.index)
+    texts = cohort.texts(tables, task.notes[split]["note_id"], lines=True)
+    systems = _systems(task.labels.index)
     progress, rows = throttled(report, _SECONDS_BETWEEN_LINES), []
     for number, text in enumerate(texts):
         progress(f"coding {split} note {number + 1:,} of {len(texts):,}")

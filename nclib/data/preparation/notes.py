@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nclib.data.preparation import buckets
 from nclib.data.sources import scans
-from nclib.data.sources.intake import Intake
+from nclib.data.sources.intake import FLAT_TEXT, Intake
 from nclib.errors import UserError
 
 
@@ -17,9 +17,9 @@ def assemble(intake: Intake) -> None:
     intake.report("joining each encounter's summaries")
     _join_summaries(intake)
     intake.report("looking for texts that stand in two splits")
-    intake.db.execute("""
+    intake.db.execute(f"""
         CREATE TABLE prints AS
-        SELECT note_id, patient_id, summary, strlen(text) AS size, md5_number(text) AS print,
+        SELECT note_id, patient_id, summary, strlen(text) AS size, md5_number({FLAT_TEXT}) AS print,
                list_position(['train', 'dev', 'test'], split) AS side
         FROM whole_notes JOIN splits USING (patient_id);
 
@@ -36,7 +36,7 @@ def assemble(intake: Intake) -> None:
 
 
 def _join_summaries(intake: Intake) -> None:
-    """Join each encounter's summaries into one note, under the id of the first."""
+    """Join each encounter's summaries into one note, under the id of the first. Two blank lines part them."""
     db = intake.db
     db.execute(f"""
         CREATE VIEW filled AS FROM written_notes WHERE text != '';
@@ -57,7 +57,7 @@ def _join_summaries(intake: Intake) -> None:
         db.register("parts", parts).execute("""
             INSERT INTO joined
             SELECT arg_min(note_id, place), patient_id, encounter_id, arg_min(category, place), true,
-                   string_agg(text, ' ' ORDER BY place)
+                   string_agg(text, repeat(chr(10), 3) ORDER BY place)
             FROM parts GROUP BY patient_id, encounter_id""").unregister("parts")
     intake.tally("SELECT coalesce(sum(parts - 1), 0) AS note_rows_joined_to_summary FROM several")
     db.execute("""

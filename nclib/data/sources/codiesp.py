@@ -9,7 +9,7 @@ from pathlib import Path
 from nclib import params
 from nclib.data.sources import archive, reader
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.intake import LINED, Intake
 from nclib.data.sources.lists import SPLITS
 from nclib.errors import UserError
 
@@ -110,7 +110,7 @@ def load_notes(intake: Intake, source: params.Data) -> None:
         CREATE TABLE note_rows AS
         SELECT id AS note_id, id AS patient_id, id AS encounter_id,
                if(part = 'background', 'Background report', 'Case report') AS category,
-               true AS summary, 0 AS place, {CLEAN.replace("{}", "text")} AS text
+               true AS summary, 0 AS place, {LINED.replace("{}", "text")} AS text
         FROM reports;
         CREATE OR REPLACE VIEW written_notes AS FROM note_rows""")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # `file` and `row` say where a code was written, for the message if it is malformed.
 # `published` stays empty unless the source comes with a split.
-# `written_notes` is a view, so that the text is stored once. Its text is clean, and the summaries of one
+# `written_notes` is a view, so that the text is stored once. Its text is `LINED`, and the summaries of one
 # encounter are still apart, to be joined in the order of `place`.
 TABLES = """
 CREATE TABLE encounters (patient_id TEXT, encounter_id TEXT, date DATE);
@@ -30,11 +30,17 @@ SELECT '' AS note_id, '' AS patient_id, '' AS encounter_id, '' AS category, fals
        '' AS text WHERE false;
 """
 
-# SQL, with {} for a text: delete placeholders such as [**Last Name 123**], then collapse whitespace.
+_ODD_SPACE = "\t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 # A lone space is not matched, since replacing each with itself would take most of the time.
-_ODD_SPACE = r"\t-\r\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
-CLEAN = rf"""trim(regexp_replace(regexp_replace({{}}, '\[\*\*[^\]]*\*\*\]', '', 'g'),
-                                 '[ {_ODD_SPACE}]{{2,}}|[{_ODD_SPACE}]', ' ', 'g'))"""
+GAP = f"[ {_ODD_SPACE}]{{2,}}|[{_ODD_SPACE}]"
+# SQL, with {} for a text: delete placeholders such as [**Last Name 123**], and keep the lines.
+LINED = rf"trim(regexp_replace({{}}, '\[\*\*[^\]]*\*\*\]', '', 'g'), ' {_ODD_SPACE}')"
+# SQL, with {} for such a text: put it on one line, as the encoders read it and as copies are compared.
+_FLAT = f"regexp_replace({{}}, '{GAP}', ' ', 'g')"
+FLAT_TEXT = _FLAT.replace("{}", "text")
+CLEAN = _FLAT.replace("{}", LINED)
 
 NOTHING = r"('', 'NA', 'N/A', '#N/A', 'NAN', 'NAT', 'NULL', 'NONE', '<NA>', '\N')"  # as programs write it
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from nclib import params
 from nclib.data.sources import archive, reader, tables
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.intake import LINED, Intake
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
@@ -45,7 +45,7 @@ def _columns(source: params.Source, text: bool) -> list[Column]:
 
     columns = [column("patient_id", _SUBJECT, tables.ID), column("encounter_id", _VISIT, tables.ID, False)]
     columns += [column("date", ["time"], "{}"), column("code", [], "{}")]
-    return [*columns, column("text", ["text_value"], CLEAN, False)] if text else columns
+    return [*columns, column("text", ["text_value"], LINED, False)] if text else columns
 
 
 def _parents(files: list[Member]) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from nclib import params
 from nclib.data.sources import archive, dates, reader
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import CLEAN, Intake, or_null, whole
+from nclib.data.sources.intake import LINED, Intake, or_null, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
@@ -56,7 +56,7 @@ def _columns(source: params.Source, table: str) -> list[Column]:
         sql = whole(or_null("{}")) if name in _NUMBERS else or_null("{}")
         advice = "is data.format that of the other MIMIC?" if name.startswith("icd") else ""
         columns.append(Column(name, sql=sql, advice=advice))
-    text = CLEAN.replace("{}", "replace({}, '___', '')") if source.format == "mimic4" else CLEAN
+    text = LINED.replace("{}", "replace({}, '___', '')") if source.format == "mimic4" else LINED
     return [*columns, Column("text", sql=text)] if table == "notes" else columns
 
 

@@ -6,7 +6,7 @@ Its standard concepts are SNOMED's, so the billed ICD codes are taken from the s
 from nclib import params
 from nclib.data.sources import archive, reader, tables
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.intake import LINED, Intake
 from nclib.data.sources.reader import Column
 from nclib.data.sources.systems import GUESS
 from nclib.data.sources.tables import ID, VALUE
@@ -28,7 +28,7 @@ _NOTE = [
     _VISIT,
     Column("date", ["note_date"], sql=VALUE),
     Column("category", ["note_title", "note_source_value"], required=False, sql=VALUE),
-    Column("text", ["note_text"], sql=CLEAN),
+    Column("text", ["note_text"], sql=LINED),
 ]
 
 

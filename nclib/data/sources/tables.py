@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from nclib import params
 from nclib.data.sources import archive, dates, reader, scans, systems
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import CLEAN, NOTHING, Intake, or_null, trimmed, whole
+from nclib.data.sources.intake import FLAT_TEXT, LINED, NOTHING, Intake, or_null, trimmed, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
@@ -73,7 +73,7 @@ def _columns(source: params.Source, table: str) -> list[Column]:
     if table == "notes":
         encounter = column(source, "encounter_id", ID, required=bool(find(source)["codes"]))
         category = column(source, "category", required=bool(getattr(source, "summaries", None)))
-        return [patient, encounter, column(source, "text", CLEAN), category]
+        return [patient, encounter, column(source, "text", LINED), category]
     code = column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})")
     optional = [column(source, name, required=False) for name in ("system", "kind", "date")]
     return [patient, column(source, "encounter_id", ID), code, *optional]
@@ -173,9 +173,10 @@ def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
     blank = f"strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
     db.execute(f"UPDATE note_rows SET text = '' WHERE {blank}")
     # An export that joins notes to codes repeats each note for every code.
-    intake.counts["dropped_notes_repeated"] += intake.number("""
+    intake.counts["dropped_notes_repeated"] += intake.number(f"""
         DELETE FROM note_rows WHERE rowid IN (
-            SELECT id FROM (SELECT rowid AS id, patient_id, encounter_id, file, row, md5_number(text) AS print
+            SELECT id FROM (SELECT rowid AS id, patient_id, encounter_id, file, row,
+                                   md5_number({FLAT_TEXT}) AS print
                             FROM note_rows WHERE text != '' AND encounter_id IS NOT NULL)
             QUALIFY row_number() OVER (PARTITION BY patient_id, encounter_id, print
                                        ORDER BY file, row) > 1)""")
