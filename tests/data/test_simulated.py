@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import simple_icd_10_cm
 
-from nclib import icd
+from nclib import assertion, icd
 from nclib.data import gem
 from nclib.data.sources import simulated
 from nclib.data.sources.simulated_patients import conditions, tail, themes
@@ -147,6 +147,30 @@ def test_denied_findings_and_family_history_are_not_coded(stays):
     in_family = named_after("(?:Mother|Father|Sister|Brother) had", stays)
     assert len(denied) > 0.3 * len(stays) and not denied.any()
     assert len(in_family) > 0.15 * len(stays) and not in_family.any()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [
+        (r"(?m)^(?:\d[.)]|\*) (?!No known|NKDA)(.+)\n\nHospital", {"affirmed", "family"}),
+        (r"(?:No known drug allergies|NKDA)\n(?:\S\S? )?(.+)", {"affirmed"}),
+        (r"(?m)^(.+)(?:: Yes| - yes)$", {"affirmed"}),
+        (r"(?m)^(.+)(?:: No| - no)$", {"negated"}),
+        (r"\[ \] (.+)", {"negated"}),
+        (r"Denies .+, (.+)\.", {"negated"}),
+        (r"Family History:\n[-*] (.+)", {"family"}),
+        (r"(?:Return if you develop|Call us in case of|Watch for signs of) (.+)\.", {"hypothetical"}),
+    ],
+)
+def test_lists_forms_and_warnings_are_read_as_the_stay_is_coded(stays, pattern, said):
+    found = [
+        (assertion(stay.text, *match.span(1)), CODE_OF[match[1]] in stay.codes)
+        for stay in stays[:1500].itertuples()
+        for match in re.finditer(pattern, stay.text)
+        if match[1] in CODE_OF
+    ]
+    agreeing = [read in said and is_coded == (read == "affirmed") for read, is_coded in found]
+    assert len(found) > 20 and sum(agreeing) > 0.9 * len(found)  # a name with "due to" ends a denied list
 
 
 def test_notes_and_codes_disagree_now_and_then(stays):

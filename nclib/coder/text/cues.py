@@ -107,8 +107,10 @@ PREDICATE = _words(
 HINT = _words(
     r"^ ?(?:known|an?|the|h(?:is|er)|mild|moderate|severe|slight|small|some|trace|now|still|current(?:ly)?"
     r"|ongoing|persistent|longstanding|occasional|possible|history|hx|h/o|former|ex|newly|soft|good|clear|at"
-    r"|in)|on(?! (?:exertion|urination|swallowing|inspiration))|today|(?<=[a-z\d] )\d{2,}"
+    r"|in)|on(?! (?:exertion|urination|swallowing|inspiration|chronic))|today|(?<=[a-z\d] )\d{2,}"
 )
+# After a sure cue, these make no clause of an item: "denies rash, severe headache, loss of the voice".
+IN_A_NAME = _words(r"severe|persistent|of(?: the| an?)?")
 OPENING = _words(rf"{_TURN}|[(:]|(?P<governs>{_VERB}|with|due to|after|since|admitted|treated|for(?= ))")
 
 # Relatives.

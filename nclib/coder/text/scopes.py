@@ -125,7 +125,8 @@ def _forward(
             break
         is_pair = at or len(text[start:stop].split()) <= 3  # "no nausea and vomiting"
         is_loose = joint[0].lower() == "and" and not (is_sure or is_pair)
-        is_list = is_list and not (is_loose or cues.HINT.search(item) or len(item.split()) > _LONGEST_ITEM)
+        bare = cues.IN_A_NAME.sub("", item) if is_sure else item
+        is_list = is_list and not (is_loose or cues.HINT.search(bare) or len(bare.split()) > _LONGEST_ITEM)
         end = stop if is_list else end
     return end
 

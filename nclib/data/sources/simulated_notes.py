@@ -14,6 +14,10 @@ _ACUTE = ["Found to have {}.", "Course complicated by {}.", "Treated for {}.", "
 _CHRONIC = ["Continued home regimen for {}.", "Known {}, stable."]
 _NEGATED = ["No evidence of {}.", "Ruled out {}.", "Workup negative for {}."]
 _RELATIVES = ["Mother", "Father", "Sister", "Brother"]
+_BULLETS = ["- ", "* ", "{}. ", "{}) ", ""]
+_NO_ALLERGIES = ["No known drug allergies", "No known allergies", "NKDA"]
+_FORMS = [("{}: Yes", "{}: No"), ("{} - yes", "{} - no"), ("[x] {}", "[ ] {}")]
+_WARNINGS = ["Return if you develop {}.", "Call us in case of {}.", "Watch for signs of {}."]
 _ENDINGS = ["Home.", "Home with services.", "Rehab at [**Hospital3 105**].", "Home, f\\u in two weeks."]
 _ROUTINE = [
     "Slept well and had no new complaints in the morning.",
@@ -88,6 +92,27 @@ def _family_history(rng: Random, admission: Admission) -> str:
     return "".join(f"{rng.choice(_RELATIVES)} had {_name(rng, condition)}." for condition in theirs)
 
 
+def _lacked(style: Random, admission: Admission, course: str, share: float, most: int) -> list[str]:
+    """Name, in that share of the admissions, up to `most` conditions that the patient does not have."""
+    draws = most if style.random() < share else 0
+    found = [each for _ in range(draws) for each in _uncoded(style, admission, list(themes()), course)]
+    return [_name(style, each) for each in dict.fromkeys(found)]
+
+
+def _list(style: Random, items: list[str]) -> str:
+    bullet = style.choice(_BULLETS)
+    return "\n".join(bullet.format(number) + item for number, item in enumerate(items, 1))
+
+
+def _past_history(style: Random, admission: Admission, names: list[str]) -> str:
+    """Write the chronic conditions as a list, or as the answers of a form."""
+    if lacked := _lacked(style, admission, "chronic", 0.12, 2):
+        yes, no = style.choice(_FORMS)
+        lines = [*map(yes.format, names), *map(no.format, lacked)]
+        return "\n".join(style.sample(lines, len(lines)))
+    return _list(style, [style.choice(_NO_ALLERGIES)] * (style.random() < 0.12) + names)
+
+
 def _course(rng: Random, admission: Admission, told: list[Condition], late: list[Condition]) -> str:
     lines = [_say(rng, _ACUTE if d.course == "acute" else _CHRONIC, d) for d in told]
     if rng.random() < 0.05:  # documented, but left off the bill
@@ -108,14 +133,18 @@ def _summary(rng: Random, admission: Admission, others: list[Condition], late: l
     past = [d for d in others if d.course == "chronic" and rng.random() < 0.8]
     told = [d for d in others if d not in past]
     final = [principal] + [d for d in others if rng.random() < 0.85]
+    style = Random(str(admission.start))  # a stream of its own, so that a layout changes no later patient
+    denied, feared = (_lacked(style, admission, "acute", 0.1, most) for most in (3, 1))
     sections = {
         "Chief Complaint": _name(rng, principal),
         "History of Present Illness": _presentation(rng, principal),
-        "Past Medical History": "\n".join(f"- {_name(rng, d)}" for d in past),
-        "Family History": _family_history(rng, admission),
+        "Review of Systems": f"Denies {', '.join(denied)}." * bool(denied),
+        "Past Medical History": _past_history(style, admission, [_name(rng, d) for d in past]),
+        "Family History": _family_history(rng, admission)
+        or _list(style, _lacked(style, admission, "chronic", 0.1, 2)),
         "Hospital Course": _course(rng, admission, told, late),
         "Discharge Diagnosis": "\n".join(_name(rng, d) for d in final),
-        "Disposition": rng.choice(_ENDINGS),
+        "Disposition": " ".join([rng.choice(_ENDINGS), *map(style.choice(_WARNINGS).format, feared)]),
     }
     head = f"{_BANNER}\nAdmission Date:  {_date(admission.start)}"
     body = "\n\n".join(f"{title}:\n{text}" for title, text in sections.items() if text)
