@@ -42,7 +42,7 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
         "Backbone": schedule_tables.backbone(workbook),
         "Started from": params.matching.start,
         **({"Silver pairs": MODEL_LABELLED} if any(stage.is_model_labelled for stage in used) else {}),
-        "Re-ranker": settings.reranker or "none: no re-ranker improved MAP on the dev split",
+        "Re-ranker": settings.reranker or "none" + ": none improved MAP on dev" * bool(params.rerank.models),
         "Negated findings": "ranked low" if settings.demotes_denied else "scored as the data has them",
         "Threshold": f"{settings.threshold:.3f}",
         "Made by": f"notecontrast-workbook {version('notecontrast-workbook')}",

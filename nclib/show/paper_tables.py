@@ -71,7 +71,7 @@ class Results:
         names = self.workbook.tasks
         return [
             *map(self._scores, names),
-            schedule_tables.pretraining(self.workbook),
+            *([] if self.workbook.is_coder_alone else [schedule_tables.pretraining(self.workbook)]),
             *(
                 schedule_tables.finetuning(self.workbook, name)
                 for name in names
@@ -112,7 +112,10 @@ class Results:
             return line + f"Labels left out of macro AUC: {(~metrics.has_auc(task.gold('test'))).sum()}."
         origin = "a file" if params.retriever.candidates_path else "the built-in retriever"
         line += f"Each note has {params.retriever.candidates} candidates from {origin}"
-        line += f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
+        if params.rerank.models:
+            line += (
+                f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
+            )
         line += "; a gold code that is not among them is a miss."
         for stage in self.workbook.tfidf(name)[:1]:
             line += f" TF-IDF here is {stage.facts.get('method', baseline.RIDGE)}."

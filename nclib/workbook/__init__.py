@@ -43,6 +43,8 @@ class Workbook:
         self._planned: list[Stage] = []
         self._sharing: Sharing = Sharing(base._sharing if base else None)
         self._plan_data()
+        starts = {each.start for each in (params.matching, *map(params.ablation, params.ablations))}
+        self.is_coder_alone = self.tasks == [OPEN] and not params.rerank.models and starts == {"backbone"}
         self.silver = SilverStages(self)
         self._planned += self.silver.stages()
         self._plan_pretraining()
@@ -107,7 +109,8 @@ class Workbook:
             else:
                 settings.pop("sentences", None)
             self.pretrained[name] = self.stage(name, notebook, settings, *needs, seed=seed, training=training)
-            self._planned += [self.pretrained[name]] * has.get(examples, bool(self.tasks))
+            if has.get(examples, bool(self.tasks)) and not self.is_coder_alone:
+                self._planned.append(self.pretrained[name])
         self.code_encoder, self.notelm_4k, *contrastive = self.pretrained.values()
         self.notecontrast_4k, self.notecontrast_8k, self.notecontrast_8k_icd = contrastive
         settings = {"backbone": params.backbone.settings(), "max_length": params.note_lm.max_length}
@@ -158,7 +161,8 @@ class Workbook:
         self.probes = self.stage("probes", "13_use_embeddings", params.probes.settings(), *read, **about)
         self.coder = self.stage("coder", "10_code_notes", {}, retriever.matcher, self.results)
         if self.tasks and not self.variant:  # the base's results have the variants' rows
-            self._planned += [self.results, self.embeddings, self.explorer, self.probes]
+            self._planned.append(self.results)
+            self._planned += [] if self.is_coder_alone else [self.embeddings, self.explorer, self.probes]
             self._planned += [self.rankings] * retriever.is_planned + [self.coder] * retriever.matches_spans
 
     @property
@@ -185,11 +189,13 @@ class Workbook:
         if not self.has_codes:
             trained = "NoteLM and the code encoder are" if self.params.data.histories else "NoteLM is"
             return f"The notes have no codes, so only {trained} trained."
+        if self.is_coder_alone:
+            return "The params ask for the coder alone, so no other encoder is trained."
         return ""
 
     def require_task(self, task: str | None = None) -> None:
         """Stop a notebook that is run alone, under params that do not plan it."""
-        if self.left_out:
+        if not (self.has_notes and self.has_codes):
             raise UserError(f"this notebook needs notes with codes. {self.left_out}")
         if task and task not in self.tasks:
             raise UserError(f"tasks: this notebook serves the task {task}, which is not among them")
@@ -219,7 +225,8 @@ class Workbook:
         workbook = self.variants.get(variant, self)
         aligned = [workbook.notecontrast_4k, workbook.notecontrast_8k, workbook.notecontrast_8k_icd]
         aligned += workbook.aligned_space.baseline
-        stages = [stage for task in workbook.tasks for stage in workbook.scorers(task)] + aligned
+        stages = [stage for task in workbook.tasks for stage in workbook.scorers(task)]
+        stages += [] if workbook.is_coder_alone else aligned
         if not variant:
             return stages
         entry = self._entries[variant].entry

@@ -15,7 +15,8 @@ NOTEBOOK = "16_aligned_space"
 class AlignedSpaceStages:
     def __init__(self, workbook: "Workbook") -> None:
         params = workbook.params
-        self.starts = [workbook.start(model) for model in params.aligned_space.models if workbook.tasks]
+        is_planned = workbook.tasks and not workbook.is_coder_alone
+        self.starts = [workbook.start(model) for model in params.aligned_space.models if is_planned]
         about: dict[str, Any] = {"section": "aligned_space", "reads_notes": True}
         self.scorers: dict[tuple[str, Stage], list[Stage]] = {  # for a task and a model, each seed's
             (task, start): [

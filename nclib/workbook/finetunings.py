@@ -90,7 +90,8 @@ class SeedPlan:
         self.blends: dict[Stage, Finetuning] = {}
         for each in (each for each in self.finetunings if each.task == OPEN):
             self.blends[self._scorer(OPEN, each.model + BLENDED, {}, workbook.candidates, each.stage)] = each
-        attended = [task for task in workbook.tasks if task in self._params.label_attention.tasks]
+        asked = [] if workbook.is_coder_alone else self._params.label_attention.tasks
+        attended = [task for task in workbook.tasks if task in asked]
         self.label_attention: dict[str, Stage] = {task: self._label_attention(task) for task in attended}
 
     def _finetunings(self, tasks: list[str]) -> Iterator[Finetuning]:

@@ -14,7 +14,7 @@ NOTEBOOK = "14_silver_pairs"
 class SilverStages:
     def __init__(self, workbook: "Workbook") -> None:
         self._workbook, params = workbook, workbook.params
-        self.is_planned = params.silver.enabled and bool(workbook.tasks)
+        self.is_planned = params.silver.enabled and bool(workbook.tasks) and not workbook.is_coder_alone
         inputs, seed = (workbook.data, workbook.tokens), params.pretraining_seed
         settings = params.teacher.settings() | {"backbone": params.backbone.settings()}
         settings["task"] = params.task.settings("labels", "rare_labels", "rare_below")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import brief_calibrator, gradients, run_cells, run_in_process, schedule, tiny_notes
+from conftest import brief_calibrator, gradients, run_in_process, schedule, tiny_notes
 from findings import FINDINGS, findings, matching
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,9 +22,11 @@ from nclib.data import cohort
 from nclib.data.tasks import Task
 from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.packing import pack
+from nclib.params import profiles
 from nclib.show import report
 from nclib.train.loop import fit
 from nclib.train.steps import Batch
+from nclib.workbook import Workbook
 
 ENCODER = tiny_notes()
 TEXTS = st.lists(
@@ -164,8 +166,20 @@ def test_an_untrained_span_matcher_ranks_too_and_an_ablation_differs_only_by_wha
 
 
 @brief_calibrator()
-def test_a_run_with_no_reranker_ends_with_tables_and_a_coder(tmp_path):
-    settings = "tasks=full", "seeds=7", "rerank.models=[]", "label_attention.tasks=[]", "matching.steps=0"
-    book = run_in_process("smoke", tmp_path, *settings, "data.patients=60", until="08")
-    run_cells("10_code_notes", params_path=tmp_path / "params.yaml")
-    assert [stage.model for stage in book.scorers("full")] == ["tfidf", "first_stage"] and book.coder.done
+def test_the_coder_alone_trains_only_the_matcher_and_ends_with_tables_and_a_coder(tmp_path):
+    settings = "tasks=full", "seeds=7", "rerank.models=[]", "matching.start=backbone", "silver.enabled=true"
+    book = run_in_process("smoke", tmp_path, *settings, "data.patients=60", "matching.steps=0")
+    assert [stage.name for stage in book.stages() if stage.trains] == ["full/matcher"] and book.coder.done
+    assert [stage.model for stage in book.scorers("full")] == ["tfidf", "first_stage"]
+    assert all(need in book.stages() for stage in book.stages() for need in stage.needs)
+    assert "coder alone" in report.write(book).read_text()
+    assert "re-rank" not in (book.results.folder / "table.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "setting", ["matching.start=notelm_4k", "ablations={late: {start: notelm_4k}}", "tasks=[top50, full]"]
+)
+def test_a_run_with_no_reranker_still_pretrains_if_anything_reads_that(setting, tmp_path):
+    settings = ["tasks=full", "rerank.models=[]", "matching.start=backbone", setting]
+    book = Workbook(profiles.load("smoke", settings, tmp_path))
+    assert book.notelm_4k in book.stages()
