@@ -151,7 +151,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print one JSON object")
 
     add = command("code", _code, "give notes their codes, with evidence")
-    add("model", type=Path, metavar="MODEL", help="a coder's folder, such as outputs/demo/coder")
+    add("model", type=Path, metavar="MODEL", help="icd10cm, which needs no training, or a coder's folder")
     add(
         "notes",
         type=Path,
@@ -164,7 +164,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="F", help="write a .csv, .tsv, .parquet or .jsonl; a killed job resumes")
 
     add = command("evaluate", _evaluate, "score a coder on another labelled set")
-    add("coder", type=Path, metavar="CODER", help="a coder's folder, such as outputs/demo/coder")
+    add("coder", type=Path, metavar="CODER", help="icd10cm, or a folder such as outputs/demo/coder")
     add("profile", metavar="PROFILE", help="names the data, as for run")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
     add("--json", action="store_true", help="print one JSON object")

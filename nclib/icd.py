@@ -122,6 +122,11 @@ def titles(system: str) -> dict[str, str]:
     return {dotted(bare, system): known[bare] for bare in sorted(known)}
 
 
+def billable(system: str) -> dict[str, str]:
+    """Map every complete code of CMS's list, dotted, to its title."""
+    return {dotted(bare, system): _cms_titles(system)[bare] for bare in _sorted_codes(system)}
+
+
 def block(code: str) -> str:
     """Return the range of categories that an ICD-10-CM code is listed under, such as I20-I25."""
     import simple_icd_10_cm

@@ -18,7 +18,7 @@ from nclib.stages import digest
 from nclib.system import files
 
 if TYPE_CHECKING:
-    from nclib.coder.note_coder import Code, NoteCoder
+    from nclib.coder.note_coder import Code
 
 ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl")
 _TEXTS = dict.fromkeys(["id", "code", "system", "description"], pa.string())
@@ -45,7 +45,7 @@ class Journal:
 
     def __init__(self, out: Path, model: Path, top: int | None) -> None:
         self.out, self.top, self.path = out, top, out.with_name(f"{out.name}.unfinished")
-        kept = (path for path in model.expanduser().rglob("*") if path.suffix in (".safetensors", ".json"))
+        kept = (path for path in model.rglob("*") if path.suffix in (".safetensors", ".json"))
         self._coder = f"{version('notecontrast-workbook')} {digest(kept)} {top} "
         self._offsets: dict[bytes, int] = {}
         self._notes: list[tuple[str, int]] = []  # each one's id, and the offset of its line
@@ -56,15 +56,20 @@ class Journal:
                 self._offsets[line.partition(b" ")[0]], end = end, end + len(line)
             file.truncate(end)
 
-    def add(self, name: str, text: str, coder: "NoteCoder") -> None:
-        """Code a note, unless the journal has its codes already."""
-        key = hashlib.sha256((self._coder + text).encode()).hexdigest()[:32].encode()
-        if key not in self._offsets:
-            codes = json.dumps(as_rows(coder.code(text, self.top))).encode()
-            with self.path.open("ab") as file:
-                self._offsets[key] = file.tell()
-                file.write(key + b" " + codes + b"\n")
-        self._notes.append((name, self._offsets[key]))
+    def __contains__(self, text: str) -> bool:
+        return self._key(text) in self._offsets
+
+    def keep(self, text: str, codes: Sequence["Code"]) -> None:
+        with self.path.open("ab") as file:
+            self._offsets[key := self._key(text)] = file.tell()
+            file.write(key + b" " + json.dumps(as_rows(codes)).encode() + b"\n")
+
+    def add(self, name: str, text: str) -> None:
+        """Put a note whose codes are kept next in the table."""
+        self._notes.append((name, self._offsets[self._key(text)]))
+
+    def _key(self, text: str) -> bytes:
+        return hashlib.sha256((self._coder + text).encode()).hexdigest()[:32].encode()
 
     def finish(self, is_complete: bool) -> str:
         """Write the table. If a note failed the journal stays, so that a second try codes only that one."""

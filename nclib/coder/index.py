@@ -12,13 +12,18 @@ from torch import Tensor
 
 from nclib.coder import MATCHER
 from nclib.coder.catalogue import Catalogue
+from nclib.coder.name_groups import NameGroups
 from nclib.models import checkpoints, devices
 from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.params import Compute
 from nclib.system import files
+from nclib.system.reporting import Report, throttled
 
 _COSINES_AT_ONCE = 2**21  # on a CPU; they stay in its cache
 _SPANS_AT_ONCE = 2048
+_NAMES_AT_ONCE = 2048
+_SECONDS_BETWEEN_LINES = 10
+EXACT_UP_TO = 16_384  # names. Among more, a CPU would spend most of a note's time on an exact search.
 
 
 class Found(NamedTuple):
@@ -34,8 +39,12 @@ class Index:
     vectors: Tensor  # [names, width]
 
     @classmethod
-    def build(cls, matcher: SpanMatcher, catalogue: Catalogue) -> Self:
-        return cls(matcher, catalogue, matcher.embed_names(catalogue.names))
+    def build(cls, matcher: SpanMatcher, catalogue: Catalogue, report: Report | None = None) -> Self:
+        names, vectors, progress = catalogue.names, [], throttled(report, _SECONDS_BETWEEN_LINES)
+        for start in range(0, len(names), _NAMES_AT_ONCE):
+            progress(f"embedded {start:,} of {len(names):,} names")
+            vectors.append(matcher.embed_names(names[start : start + _NAMES_AT_ONCE]))
+        return cls(matcher, catalogue, torch.cat(vectors))
 
     @classmethod
     def read(cls, folder: Path, compute: Compute) -> Self:
@@ -53,19 +62,35 @@ class Index:
     def priors(self) -> Tensor:
         return self.matcher.upload(priors(self.catalogue.counts, self.catalogue.form_rates))
 
+    @cached_property
+    def groups(self) -> NameGroups | None:
+        return NameGroups.of(self.vectors) if len(self.vectors) > EXACT_UP_TO else None
+
     @torch.no_grad()
     def logits(self, cosines: np.ndarray, codes: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.matcher.odds(self.matcher.upload(cosines), self.priors[codes]).cpu().numpy()
 
     def search(self, spans: Tensor, depth: int, below: float = np.inf) -> Found:
         """Return the `depth` best codes for a note's spans, among those whose cosine is under `below`."""
+        return self.best_codes(self._exact_cosines(spans), depth, below)
+
+    def name_cosines(self, spans: Tensor) -> Tensor:
+        """Return [names]: each one's best cosine with a span, which in a large catalogue may fall short."""
+        return (
+            self.groups.best_cosines(spans, len(self.vectors)) if self.groups else self._exact_cosines(spans)
+        )
+
+    def _exact_cosines(self, spans: Tensor) -> Tensor:
         at_once = _COSINES_AT_ONCE * (1 if spans.device.type == "cpu" else 128)
         with devices.mixed_precision(self.matcher.encoder.compute, spans.device):
             each = [
                 torch.cat([(names @ some.T).amax(1) for names in self.vectors.split(at_once // len(some))])
                 for some in spans.split(_SPANS_AT_ONCE)
             ]
-        cosines, catalogue = torch.stack(each).amax(0).float().cpu().numpy(), self.catalogue
+        return torch.stack(each).amax(0).float()
+
+    def best_codes(self, name_cosines: Tensor, depth: int, below: float = np.inf) -> Found:
+        cosines, catalogue = name_cosines.cpu().numpy(), self.catalogue
         best = np.maximum.reduceat(cosines[catalogue.name_places], catalogue.name_starts[:-1])
         logits = np.where(best < below, self.logits(best), -np.inf)
         depth = min(depth, len(logits))

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self, overload
@@ -12,7 +12,7 @@ import pyarrow as pa
 from safetensors import SafetensorError
 from scipy.special import expit
 
-from nclib.coder import MOST_CHARACTERS, calibration, reading, require_top
+from nclib.coder import MOST_CHARACTERS, calibration, icd10cm, in_batches, reading, require_top
 from nclib.coder.blending import Blend
 from nclib.coder.index import Index
 from nclib.coder.signals import Shortlist, Signals
@@ -23,9 +23,13 @@ from nclib.models import checkpoints, devices
 from nclib.models.heads.reranker import Reranker
 from nclib.params import Compute
 
-FORMAT = 1
+FORMAT = 2
 MOST_EVIDENCE = 5
 EVIDENCE_WITHIN = 0.1  # of the best mention's cosine
+
+
+class _NoWords(UserError):
+    pass
 
 
 class Span(NamedTuple):
@@ -55,6 +59,7 @@ class Settings:
     reranker: str | None = None  # its checkpoint's stage, if it improved MAP on dev
     reranked: int | None = None  # candidates that it reads
     mix: dict[str, float] = field(default_factory=dict)  # the fields of `Blend`
+    precision: str = "auto"  # the `compute.precision` under which the calibrator was fitted
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,11 @@ class NoteCoder:
 
     @classmethod
     def load(cls, folder: str | Path, compute: Compute | None = None) -> Self:
-        folder, compute = Path(folder).expanduser(), compute or Compute()
+        """Open a coder's folder, or by the name "icd10cm" the coder that needs no training."""
+        folder = icd10cm.resolve(folder)
         settings = _read_settings(folder)
+        if (compute := compute or Compute()).precision == "auto":
+            compute = compute.model_copy(update={"precision": settings.precision})
         try:
             index, fitted = Index.read(folder, compute), calibration.Calibrator.read(folder)
         except (OSError, SafetensorError, pa.ArrowInvalid) as error:
@@ -96,22 +104,36 @@ class NoteCoder:
         Given several notes, return such a list for each. It is empty for a note with no words.
         """
         require_top(top)
+        is_one, answers = isinstance(text, str), list[list[Code]]()
+        for answer in self._answers([text] if isinstance(text, str) else text, top):
+            if isinstance(answer, UserError) and (is_one or not isinstance(answer, _NoWords)):
+                raise answer
+            answers.append([] if isinstance(answer, UserError) else answer)
+        return answers[0] if is_one else answers
+
+    def _answers(self, texts: Iterable[str], top: int | None) -> Iterator[list[Code] | UserError]:
+        """Yield each note's codes, or why it has none."""
+        depth = max(top or 0, self.settings.candidates)
+        for batch in in_batches(texts):
+            notes = list(map(self._read, batch))
+            found = self.signals.shortlists([n for n in notes if isinstance(n, reading.Reading)], depth)
+            for text, note in zip(batch, notes, strict=True):
+                yield note if isinstance(note, UserError) else self._codes(text, note, next(found), top)
+
+    def _read(self, text: str) -> reading.Reading | UserError:
         if not isinstance(text, str):
-            return [self._code(each, top) or [] for each in text]
-        if (codes := self._code(text, top)) is None:
-            raise UserError("the note has no words to code")
-        return codes
+            return UserError(f"a note must be text, not {type(text).__name__}")
+        if len(text) > MOST_CHARACTERS:
+            return UserError(f"the note is longer than {MOST_CHARACTERS:,} characters, the limit; split it")
+        try:
+            markup.refuse_rtf(text)
+        except UserError as error:
+            return error
+        note = reading.read(text, self.signals.index.matcher.encoder)
+        return note if len(note) else _NoWords("the note has no words to code")
 
     @devices.plain_errors()
-    def _code(self, text: str, top: int | None) -> list[Code] | None:
-        if not isinstance(text, str):
-            raise UserError(f"a note must be text, not {type(text).__name__}")
-        if len(text) > MOST_CHARACTERS:
-            raise UserError(f"the note is longer than {MOST_CHARACTERS:,} characters, the limit; split it")
-        markup.refuse_rtf(text)
-        if not len(note := reading.read(text, self.signals.index.matcher.encoder)):
-            return None
-        found = self.signals.shortlist(note, max(top or 0, self.settings.candidates))
+    def _codes(self, text: str, note: reading.Reading, found: Shortlist, top: int | None) -> list[Code]:
         logits = self.calibrator.logits(found.signals)
         logits = calibration.demoted(logits, found.signals) if self.settings.demotes_denied else logits
         scores = expit(self._reranked(text, found, logits).astype(float))

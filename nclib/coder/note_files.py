@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nclib.coder import MOST_CHARACTERS, answers, require_top
+from nclib.coder import MOST_CHARACTERS, answers, in_batches, require_top
 from nclib.data import to_embed
 from nclib.data.sources import scans
 from nclib.errors import UserError
@@ -69,11 +69,14 @@ def _notes(files: Sequence[tuple[str, Path]]) -> Iterator[Note]:
                 yield Note(name, "", error)
 
 
-def _in_words(name: str, codes: Sequence[dict], text: str | None) -> str:
+def _line(name: str, text: str, codes: Sequence[dict], as_json: bool) -> str:
+    if as_json:
+        return json.dumps({"id": name, "codes": codes})
+    quotes = sys.stdout.isatty()  # a pipe or a file may well be a log
     lines = [name if codes else f"{name}: no code reaches the threshold; --top K shows the best"]
     for code in codes:
         places = [
-            f"{start}-{end}" + (f" {' '.join(text[start:end].split())!r}" if text else "")
+            f"{start}-{end}" + (f" {' '.join(text[start:end].split())!r}" if quotes else "")
             for start, end in (span.values() for span in code["evidence"])
         ]
         described = code["description"] + f" ({code['assertion']})" * (code["assertion"] != "affirmed")
@@ -92,31 +95,29 @@ def code(model: Path, paths: Sequence[Path], top: int | None, as_json: bool, out
     if len(missing) == len(paths):
         raise UserError("there is no note to code")
     notes = _notes(_named([path for path in paths if path.exists()]))
-    from nclib.coder.note_coder import NoteCoder  # torch takes seconds, so mistakes are reported first
+    from nclib.coder import icd10cm, note_coder  # torch takes seconds, so mistakes are reported first
 
-    coder, failed, done = NoteCoder.load(model), len(missing), 0
+    coder, failed, done = note_coder.NoteCoder.load(model := icd10cm.resolve(model)), len(missing), 0
     journal = answers.Journal(out, model, top) if out else None
     progress = throttled(_say, _SECONDS_BETWEEN_LINES)
-    for note in notes:
-        try:
-            if isinstance(note.text, UserError):
-                raise note.text
-            if journal:
-                journal.add(note.id, note.text, coder)
-                progress(f"coded {done + 1:,} notes")
-            else:
-                codes = answers.as_rows(coder.code(note.text, top))
-                quoted = note.text if sys.stdout.isatty() else None  # a pipe or a file may well be a log
-                line = (
-                    json.dumps({"id": note.id, "codes": codes})
-                    if as_json
-                    else _in_words(note.id, codes, quoted)
-                )
-                print(line, flush=True)
+    for batch in in_batches(notes):
+        texts = [note.text for note in batch if isinstance(note.text, str)]
+        new = [text for text in texts if not (journal and text in journal)]
+        answered = dict(zip(new, coder._answers(new, top), strict=True))
+        for name, where, text in batch:
+            codes = answered.get(text, []) if isinstance(text, str) else text
+            if isinstance(text, UserError) or isinstance(codes, UserError):
+                _say(f"{where}: {codes}".removeprefix(": "))
+                failed += 1
+                continue
             done += 1
-        except UserError as error:
-            _say(f"{note.where}: {error}".removeprefix(": "))
-            failed += 1
+            if not journal:
+                print(_line(name, text, answers.as_rows(codes), as_json), flush=True)
+                continue
+            if text in answered:
+                journal.keep(text, codes)
+            journal.add(name, text)
+            progress(f"coded {done:,} notes")
     if journal:
         print(journal.finish(is_complete=not failed))
     if failed:

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from nclib import params
-from nclib.coder import calibration, reading
+from nclib.coder import calibration, in_batches, reading
 from nclib.coder.index import Index
 from nclib.coder.signals import COLUMNS, GROUPS, Signals
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import Ranking
-from nclib.models import devices
 from nclib.system.reporting import Report, silent, throttled
 
 FOLDS = 4  # of dev, so that no dev note is scored by a calibrator that was fitted on its patient
@@ -46,14 +45,17 @@ class Retriever:
 
     def shortlists(self, texts: Sequence[str]) -> Iterator[Listed]:
         report = throttled(self.report, SECONDS_BETWEEN_LINES)
-        for number, text in enumerate(texts, 1):
-            if len(note := reading.read(text, self._encoder)):
-                with devices.plain_errors():
-                    found = self.signals.shortlist(note, self.settings.candidates)
-                yield Listed(self._places[found.codes], found.signals)
-            else:
-                yield Listed(np.empty(0, int), np.empty((0, len(COLUMNS)), np.float32))
-            report(f"ranked {number:,} of {len(texts):,} notes")
+        done = 0
+        for batch in in_batches(texts):
+            notes = [reading.read(text, self._encoder) for text in batch]
+            shortlists = self.signals.shortlists(list(filter(len, notes)), self.settings.candidates)
+            for note in notes:
+                if len(note):
+                    found = next(shortlists)
+                    yield Listed(self._places[found.codes], found.signals)
+                else:
+                    yield Listed(np.empty(0, int), np.empty((0, len(COLUMNS)), np.float32))
+            report(f"ranked {(done := done + len(batch)):,} of {len(texts):,} notes")
 
     def fit(self, dev: Sequence[Listed]) -> calibration.Calibrator:
         return calibration.fit([note.signals for note in dev], self._hits(dev), self.seed)

@@ -1,16 +1,20 @@
 """What else speaks for or against each code that the index found in a note."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
+import torch
 
-from nclib.coder import reading
+from nclib.coder import span_vectors
 from nclib.coder.index import Found, Index
 from nclib.coder.reading import Reading, meaningful
+from nclib.coder.span_vectors import SpanVectors
 from nclib.coder.text.assertions import ASSERTIONS, FAMILY, HYPOTHETICAL
+from nclib.models import devices
 
 GROUPS = {  # of signals, in the order of their columns
     "match": ["logit", "cosine", "title_cosine", "second_cosine", "span_words", "name_words", "is_negated"],
@@ -27,6 +31,7 @@ GROUPS = {  # of signals, in the order of their columns
 COLUMNS = [column for group in GROUPS.values() for column in group]
 IS_NEGATED = COLUMNS.index("is_negated")
 SHORTLIST = 400  # codes, at least, that get signals
+KEPT_PASSAGES = 32  # of a note that is read in parts: each code keeps only so many, its best
 # The signal `is_negated` is set for any mention that does not earn its code, such as a relative's.
 NEGATION_COST = 0.15  # in cosine: such a mention gives way to another that is at most so much worse
 NEGATED_BEHIND = 5  # so many other codes come before a negated one
@@ -85,18 +90,42 @@ class Signals:
     def warm_up(self) -> None:
         """Build now what the first note would have to wait for."""
         _ = self._rarity, self._priors, self._earned_by, self.catalogue.families, self.index.priors
+        _ = self.index.groups
 
     def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
         """Return the best codes for a note, with their signals. The note must have at least one span."""
-        spans = self.index.matcher.embed(reading.spans([note]))
-        found = self.index.search(spans, max(depth, SHORTLIST))
-        codes, catalogue = found.codes, self.catalogue
-        every = (self.index.vectors[self.index.matcher.upload(found.names)] @ spans.T).cpu().numpy()
-        firsts = np.unique(note.passage, return_index=True)[1]
-        best = np.stack([part.argmax(1) for part in np.split(every, firsts[1:], axis=1)], 1) + firsts
-        plain = np.take_along_axis(every, best, 1)
+        return next(self.shortlists([note], depth))
+
+    def shortlists(self, notes: Sequence[Reading], depth: int = SHORTLIST) -> Iterator[Shortlist]:
+        """Yield each note's `shortlist`. The encoder reads several notes at a time."""
+        return (self._shortlist(spans, depth) for spans in span_vectors.each(self.index.matcher, notes))
+
+    def _costed(self, note: Reading, codes: np.ndarray, best: np.ndarray, plain: np.ndarray) -> tuple:
+        """Return whether each of the [codes, passages] spans fails to earn its code, and what it is worth."""
         is_negated = ~self._earned_by[codes[:, None], note.assertions[best]]
-        cosines = plain - NEGATION_COST * is_negated
+        return is_negated, plain - NEGATION_COST * is_negated
+
+    def _mentions(self, spans: SpanVectors, found: Found) -> tuple[np.ndarray, np.ndarray]:
+        """Return [depth, passages]: each code's best span in every passage, and their exact cosines."""
+        note, names = spans.note, self.index.vectors[self.index.matcher.upload(found.names)]
+        best, plain = np.empty((len(names), 0), int), np.empty((len(names), 0), np.float32)
+        for rows, vectors in spans:
+            every = (names @ vectors.T).cpu().numpy()
+            firsts = np.unique(note.passage[rows], return_index=True)[1]
+            here = np.stack([part.argmax(1) for part in np.split(every, firsts[1:], axis=1)], 1) + firsts
+            best, plain = np.c_[best, here + rows.start], np.c_[plain, np.take_along_axis(every, here, 1)]
+            if spans.whole is None:
+                kept = np.argsort(-self._costed(note, found.codes, best, plain)[1], kind="stable")
+                best, plain = (np.take_along_axis(each, kept[:, :KEPT_PASSAGES], 1) for each in (best, plain))
+        return best, plain
+
+    @devices.plain_errors()
+    def _shortlist(self, spans: SpanVectors, depth: int) -> Shortlist:
+        name_cosines = reduce(torch.maximum, (self.index.name_cosines(vectors) for _, vectors in spans))
+        found = self.index.best_codes(name_cosines, max(depth, SHORTLIST))
+        note, codes, catalogue = spans.note, found.codes, self.catalogue
+        best, plain = self._mentions(spans, found)
+        is_negated, cosines = self._costed(note, codes, best, plain)
         chosen = np.arange(len(codes)), cosines.argmax(1)
         span, cosine = best[chosen], plain[chosen]
         logits = self.index.logits(cosine, codes)

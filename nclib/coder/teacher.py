@@ -49,7 +49,9 @@ class Teacher:
             found = self.signals.shortlist(note)
             probabilities = expit(self.calibrator.logits(found.signals))
             kept = probabilities >= self.threshold
-            codes, probabilities, cosines = found.codes[kept], probabilities[kept], found.cosines[kept]
+            codes, probabilities = found.codes[kept], probabilities[kept]
+            cosines = np.full((len(codes), len(note.passages)), -np.inf, np.float32)
+            np.put_along_axis(cosines, note.passage[found.spans[kept]], found.cosines[kept], 1)
         else:
             codes, probabilities, cosines = gold, np.ones(len(gold), np.float32), self._cosines(note, gold)
         holds = cosines >= cosines.max(1, keepdims=True) - HELD_WITHIN

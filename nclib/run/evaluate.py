@@ -61,12 +61,10 @@ def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str, report: Rep
     texts = cohort.texts(tables, task.notes[split]["note_id"], lines=True)
     systems = _systems(task.labels.index)
     progress, rows = throttled(report, _SECONDS_BETWEEN_LINES), []
-    for number, text in enumerate(texts):
+    for number, codes in enumerate(coder._answers(texts, coder.settings.candidates)):
         progress(f"coding {split} note {number + 1:,} of {len(texts):,}")
-        try:
-            [codes] = coder.code([text], coder.settings.candidates)
-        except UserError as error:
-            report(f"warning: a {split} note gets no code, and counts as missed: {error}")
+        if isinstance(codes, UserError):
+            report(f"warning: a {split} note gets no code, and counts as missed: {codes}")
             continue
         rows += [(number, f"{c.system}:{c.code}", c.score) for c in codes if c.system in systems]
     if not rows:

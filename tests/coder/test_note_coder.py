@@ -14,6 +14,7 @@ from sklearn.metrics import f1_score
 
 from nclib import params
 from nclib.cli import main
+from nclib.coder import span_vectors
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
@@ -54,6 +55,11 @@ def folder(coder, tmp_path_factory):
 
 def logits(coder, text):
     return {code.code: logit(code.score) for code in coder.code(text, top=2000)}
+
+
+def nearly(codes):
+    """Allow for rounding, which depends on what else is in a note's batch."""
+    return [replace(code, score=pytest.approx(code.score, abs=1e-4)) for code in codes]
 
 
 def without(text, spans):
@@ -161,7 +167,7 @@ def test_a_pipe_gets_offsets_and_none_of_the_notes_words(folder, tmp_path, capsy
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("coder.json", b'{"format": 2}', "upgrade"),
+        ("coder.json", b'{"format": 3}', "upgrade"),
         ("coder.json", b"[]", "is no coder"),
         ("names.safetensors", b"cut", "damaged"),
         ("catalogue.parquet", b"cut", "damaged"),
@@ -229,7 +235,30 @@ def test_a_note_that_only_denies_has_no_affirmed_code(coder):
 
 
 def test_a_list_of_notes_gives_what_each_gives_alone(coder):
-    assert coder.code([NOTE, " ", "Fever."], 3) == [coder.code(NOTE, 3), [], coder.code("Fever.", 3)]
+    alone = [nearly(coder.code(NOTE, 3)), [], nearly(coder.code("Fever.", 3))]
+    assert coder.code([NOTE, " ", "Fever."] * 7, 3) == alone * 7
+
+
+def test_a_note_that_is_read_in_parts_gets_the_codes_of_the_whole(coder, monkeypatch):
+    text = f"No fever. {NOTE}\nHer mother is obese. Headache. On Friday she had a fever, and pneumonia again."
+    whole = coder.code(text, 20)
+    monkeypatch.setattr(span_vectors, "MOST_SPANS", 16)
+    assert coder.code(["Cough.", text], 20)[1] == nearly(whole)
+
+
+def test_a_search_by_groups_gives_the_exact_searchs_best_codes(coder, monkeypatch):
+    exact = coder.code(text := NOTE + " Fever, headache and a cough. Obesity. Hematuria was noted." * 2, 8)
+    monkeypatch.setattr("nclib.coder.index.EXACT_UP_TO", 0)
+    grouped = replace(coder, signals=Signals(replace(coder.signals.index)))
+    assert len(grouped.signals.index.groups.centres) > 1 and grouped.code(text, 8) == nearly(exact)
+
+
+@pytest.mark.parametrize(("stored", "used"), [({"precision": "fp32"}, "fp32"), ({"format": 1}, "auto")])
+def test_a_coder_runs_in_the_precision_of_its_calibration(folder, tmp_path, stored, used):
+    record = json.loads((shutil.copytree(folder, tmp_path / "copy") / "coder.json").read_text())
+    del record["precision"]
+    (tmp_path / "copy" / "coder.json").write_text(json.dumps(record | stored))
+    assert NoteCoder.load(tmp_path / "copy").signals.index.matcher.encoder.compute.precision == used
 
 
 @pytest.mark.parametrize(
@@ -283,19 +312,20 @@ def test_a_table_of_notes_gives_a_table_of_what_each_note_gives(coder, folder, t
 @pytest.mark.usefixtures("loaded")
 def test_a_killed_job_goes_on_and_ends_as_an_unbroken_one(folder, tmp_path, monkeypatch):
     TABLE.to_csv(table := tmp_path / "notes.csv", index=False)
-    code, seen = NoteCoder.code, []
+    code, seen = NoteCoder._codes, []
 
     def run(name, *options):
         return main(["code", str(folder), str(table), "--out", str(tmp_path / name), *options])
 
-    def interrupted_once(self, text, top):
+    def interrupted_once(self, text, *more):
         seen.append(text)
         if len(seen) == 3:
             raise KeyboardInterrupt
-        return code(self, text, top)
+        return code(self, text, *more)
 
+    monkeypatch.setattr("nclib.coder._NOTES_AT_ONCE", 1)
     assert run("unbroken.jsonl") == 0
-    monkeypatch.setattr(NoteCoder, "code", interrupted_once)
+    monkeypatch.setattr(NoteCoder, "_codes", interrupted_once)
     assert run("codes.jsonl") == 130 and not (tmp_path / "codes.jsonl").exists()
     journal = tmp_path / "codes.jsonl.unfinished"
     journal.write_bytes(journal.read_bytes()[:-9])

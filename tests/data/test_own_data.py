@@ -274,6 +274,17 @@ def test_a_runs_own_tables_are_not_taken_for_the_users(tmp_path):
     assert sources.files(params.Data(format="tables", path=path)) == [path / "codes.csv"]
 
 
+def test_the_table_keeps_a_notes_lines_and_version_1_still_opens(tmp_path):
+    Prepared(tmp_path, {"notes.csv": NOTES, "codes.csv": CODES, "splits.csv": SPLITS})
+    tables, flat = tmp_path / "out", WRITTEN[0][-1]
+    assert cohort.texts(tables, ["a"], lines=True).tolist() == ['Chest pain, "crushing".\nStented.']
+    assert cohort.texts(tables, ["a"]).tolist() == [flat]
+    notes = cohort.read(tables, "notes")
+    old = pa.Table.from_pandas(notes).replace_schema_metadata({"notecontrast_format": "1"})
+    pq.write_table(old, tables / "notes.parquet")
+    assert cohort.read(tables, "notes").equals(notes) and cohort.texts(tables, ["a"], lines=True)["a"] == flat
+
+
 def test_a_key_that_the_format_would_ignore_is_refused(tmp_path):
     with pytest.raises(ValidationError, match="columns is for format tables"):
         params.Data(format="mimic3", path=tmp_path, columns={"text": "body"})
