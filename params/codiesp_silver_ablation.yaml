@@ -2,7 +2,7 @@
 #   notecontrast run codiesp_silver_ablation --until 04
 extends: codiesp
 tasks: [top50]
-contrastive_4k: {steps: 20, batch_size: 16, sentences: 112, warmup_steps: 2}
+contrastive_4k: {steps: 20, batch_size: 8, sentences: 120, warmup_steps: 2}
 contrastive_8k: {steps: 0}
 finetune: {models: [notecontrast_4k]}
 aligned_space: {models: []}

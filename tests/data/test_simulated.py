@@ -157,7 +157,7 @@ def test_denied_findings_and_family_history_are_not_coded(stays):
         (r"(?m)^(.+)(?:: Yes| - yes)$", {"affirmed"}),
         (r"(?m)^(.+)(?:: No| - no)$", {"negated"}),
         (r"\[ \] (.+)", {"negated"}),
-        (r"Denies .+, (.+)\.", {"negated"}),
+        (r"Denies (?!.*(?:due to|after|from|with|exacerbation of)).+, (.+)\.", {"negated"}),  # these end it
         (r"Family History:\n[-*] (.+)", {"family"}),
         (r"(?:Return if you develop|Call us in case of|Watch for signs of) (.+)\.", {"hypothetical"}),
     ],
@@ -170,7 +170,7 @@ def test_lists_forms_and_warnings_are_read_as_the_stay_is_coded(stays, pattern, 
         if match[1] in CODE_OF
     ]
     agreeing = [read in said and is_coded == (read == "affirmed") for read, is_coded in found]
-    assert len(found) > 20 and sum(agreeing) > 0.9 * len(found)  # a name with "due to" ends a denied list
+    assert len(found) > 20 and sum(agreeing) > 0.95 * len(found)
 
 
 def test_notes_and_codes_disagree_now_and_then(stays):

@@ -51,6 +51,7 @@ def write(signals: Signals, tables: Path, folder: Path) -> Settings:
 
 
 if __name__ == "__main__":
+    data = params.Data(format="codiesp", path=Path(sys.argv[1]) if sys.argv[1:] else None)
     with tempfile.TemporaryDirectory() as scratch:
-        cohort.prepare(params.Data(format="codiesp", path=next(iter(sys.argv[1:]), None)), Path(scratch))
+        cohort.prepare(data, Path(scratch))
         print(write(Signals(icd10cm.index()), Path(scratch), icd10cm.SHIPPED))

@@ -14,6 +14,14 @@ _ACUTE = ["Found to have {}.", "Course complicated by {}.", "Treated for {}.", "
 _CHRONIC = ["Continued home regimen for {}.", "Known {}, stable."]
 _NEGATED = ["No evidence of {}.", "Ruled out {}.", "Workup negative for {}."]
 _RELATIVES = ["Mother", "Father", "Sister", "Brother"]
+_PAST = [
+    "Has {}.",
+    "Carries a diagnosis of {}.",
+    "Is followed in clinic for {}.",
+    "There is a long history of {}.",
+    "The {} has been hard to control lately.",
+    "Was told years ago of {} and takes pills for it.",
+]
 _BULLETS = ["- ", "* ", "{}. ", "{}) ", ""]
 _NO_ALLERGIES = ["No known drug allergies", "No known allergies", "NKDA"]
 _FORMS = [("{}: Yes", "{}: No"), ("{} - yes", "{} - no"), ("[x] {}", "[ ] {}")]
@@ -104,13 +112,15 @@ def _list(style: Random, items: list[str]) -> str:
     return "\n".join(bullet.format(number) + item for number, item in enumerate(items, 1))
 
 
-def _past_history(style: Random, admission: Admission, names: list[str]) -> str:
-    """Write the chronic conditions as a list, or as the answers of a form."""
-    if lacked := _lacked(style, admission, "chronic", 0.12, 2):
+def _past_history(style: Random, admission: Admission, names: list[str], is_prose: bool) -> str:
+    """Write the chronic conditions in sentences, as the answers of a form, or as a list."""
+    if is_prose:
+        return " ".join(style.choice(_PAST).format(name) for name in names)
+    if lacked := _lacked(style, admission, "chronic", 0.2, 2):
         yes, no = style.choice(_FORMS)
         lines = [*map(yes.format, names), *map(no.format, lacked)]
         return "\n".join(style.sample(lines, len(lines)))
-    return _list(style, [style.choice(_NO_ALLERGIES)] * (style.random() < 0.12) + names)
+    return _list(style, [style.choice(_NO_ALLERGIES)] * (style.random() < 0.2) + names)
 
 
 def _course(rng: Random, admission: Admission, told: list[Condition], late: list[Condition]) -> str:
@@ -134,16 +144,18 @@ def _summary(rng: Random, admission: Admission, others: list[Condition], late: l
     told = [d for d in others if d not in past]
     final = [principal] + [d for d in others if rng.random() < 0.85]
     style = Random(str(admission.start))  # a stream of its own, so that a layout changes no later patient
+    # Were every diagnosis also an item of a list, a coder would learn to doubt those told only in a sentence.
+    is_prose = style.random() < 0.5
     denied, feared = (_lacked(style, admission, "acute", 0.1, most) for most in (3, 1))
     sections = {
         "Chief Complaint": _name(rng, principal),
         "History of Present Illness": _presentation(rng, principal),
         "Review of Systems": f"Denies {', '.join(denied)}." * bool(denied),
-        "Past Medical History": _past_history(style, admission, [_name(rng, d) for d in past]),
+        "Past Medical History": _past_history(style, admission, [_name(rng, d) for d in past], is_prose),
         "Family History": _family_history(rng, admission)
         or _list(style, _lacked(style, admission, "chronic", 0.1, 2)),
         "Hospital Course": _course(rng, admission, told, late),
-        "Discharge Diagnosis": "\n".join(_name(rng, d) for d in final),
+        "Discharge Diagnosis": "\n".join([_name(rng, d) for d in final][: 1 if is_prose else None]),
         "Disposition": " ".join([rng.choice(_ENDINGS), *map(style.choice(_WARNINGS).format, feared)]),
     }
     head = f"{_BANNER}\nAdmission Date:  {_date(admission.start)}"
