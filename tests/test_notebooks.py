@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import browser
@@ -188,7 +189,7 @@ def test_the_coder_gives_the_ranking_that_the_results_scored(smoke, tmp_path):
     stored = pd.read_parquet(out / "full" / "first_stage" / "ranking_test.parquet")
     assert not coder.reranker  # two steps of training cannot have earned its place
     for note_id, rows in list(stored.groupby("note_id"))[:5]:
-        codes = coder.code(cohort.texts(out / "data", [note_id]).item(), top=10)
+        codes = coder.code(cohort.texts(out / "data", [note_id], lines=True).item(), top=10)
         assert [f"{code.system}:{code.code}" for code in codes] == rows["label"].tolist()
         np.testing.assert_allclose([code.score for code in codes], expit(rows["score"]), atol=1e-5)
     card = (out / "coder" / "README.md").read_text()
@@ -285,6 +286,7 @@ def test_neither_other_test_labels_nor_0_3s_notebooks_change_a_weight(smoke, sou
     monkeypatch.setattr(
         "nclib.evaluation.alignment.maps", lambda a, b, *_: (a[:, :2], b[:, :2], 0)
     )  # no UMAP
+    monkeypatch.setattr(cohort, "texts", partial(cohort.texts, lines=True))  # 0.3's 06 does not ask for them
     changes = "data.format=mimic3", f"data.path={source}", "seeds=[7]"
     workbook = run_in_process("smoke", other, *changes, notebooks=RELEASED_NOTEBOOKS)
     run_cells("00_overview", RELEASED_NOTEBOOKS, params_path=other / "params.yaml")
