@@ -26,7 +26,7 @@ cloze: {steps: 500, batch_size: 3, sentences: 24, learning_rate: 2e-4, warmup_st
 tasks: [top50, full]
 task: {labels: 50, systems: [icd10cm]}
 finetune:
-  {models: [notelm_4k, notecontrast_8k_icd, notelm_4k_cloze, notecontrast_8k_icd_cloze],
+  {models: [notelm_4k, notelm_4k_cloze, notecontrast_8k_icd_cloze],
    steps: 120, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
 span_finetune: {steps: 180, batch_size: 4, learning_rate: 7e-5, warmup_steps: 15, evaluations: 2}
 aligned_space: {models: [backbone, notecontrast_8k, notecontrast_8k_icd]}
