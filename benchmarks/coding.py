@@ -22,7 +22,7 @@ from nclib.workbook import Workbook
 RELEASE, CLONE, DEPTH = "b61d7b4", Path(__file__).resolve().parents[1], 300
 TIMED = f"""
 import json, sys, time
-from nclib.coder.note_coder import NoteCoder
+from nclib.note_coder import NoteCoder  # its name in 0.3, which still works
 
 coder, texts = NoteCoder.load(sys.argv[1]), json.load(sys.stdin)
 coder.code(texts[0])  # the first note waits for tables that the others share
@@ -41,7 +41,7 @@ def measure(name: str, source: Path, coder: Path, texts: list[str], task: tasks.
     names = task.labels.index.append(pd.Index(labels).difference(task.labels.index))
     ranking = Ranking.from_rows(names, len(texts), notes, names.get_indexer(labels), scores).untied()
     values = metrics.evaluate(*ranking.matrices(task.positives["dev"][: len(texts)]), threshold=0.5)
-    return {"notes a second": len(texts) / seconds, "MAP": values["map"], "recall@300": values["r_at_300"]}
+    return {"notes a second": len(texts) / seconds, "MAP": values["map"]}
 
 
 workbook = Workbook.open(sys.argv[2])
