@@ -10,7 +10,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from nclib.coder import icd10cm
@@ -37,9 +36,7 @@ print(json.dumps([seconds, rows]))
 def measure(name: str, source: Path, coder: Path, texts: list[str], task: tasks.Task) -> dict[str, float]:
     command, given = [sys.executable, "-c", TIMED, coder, name], json.dumps(texts).encode()
     seconds, rows = json.loads(subprocess.check_output(command, cwd=source, input=given))
-    notes, labels, scores = map(np.array, zip(*rows, strict=True))
-    names = task.labels.index.append(pd.Index(labels).difference(task.labels.index))
-    ranking = Ranking.from_rows(names, len(texts), notes, names.get_indexer(labels), scores).untied()
+    ranking = Ranking.of_labels(task, len(texts), rows)
     values = metrics.evaluate(*ranking.matrices(task.positives["dev"][: len(texts)]), threshold=0.5)
     return {"notes a second": len(texts) / seconds, "MAP": values["map"]}
 

@@ -24,6 +24,7 @@ _SPANS_AT_ONCE = 2048
 _NAMES_AT_ONCE = 2048
 _SECONDS_BETWEEN_LINES = 10
 EXACT_UP_TO = 16_384  # names. Among more, a CPU would spend most of a note's time on an exact search.
+_CHECKED_CODES = 800  # the best of an approximate search, whose names then meet every span
 
 
 class Found(NamedTuple):
@@ -37,6 +38,7 @@ class Index:
     matcher: SpanMatcher
     catalogue: Catalogue
     vectors: Tensor  # [names, width]
+    stored_groups: Tensor | None = None  # `NameGroups.places`, which take seconds to find
 
     @classmethod
     def build(cls, matcher: SpanMatcher, catalogue: Catalogue, report: Report | None = None) -> Self:
@@ -49,14 +51,16 @@ class Index:
     @classmethod
     def read(cls, folder: Path, compute: Compute) -> Self:
         matcher = devices.place(checkpoints.load(folder, MATCHER), compute)
-        vectors = load_file(folder / "names.safetensors")["names"].to(matcher.encoder.device, torch.float32)
-        return cls(matcher, Catalogue.read(folder / "catalogue.parquet"), vectors)
+        stored = load_file(folder / "names.safetensors")
+        vectors = stored["names"].to(matcher.encoder.device, torch.float32)
+        return cls(matcher, Catalogue.read(folder / "catalogue.parquet"), vectors, stored.get("groups"))
 
     def write(self, folder: Path) -> None:
         checkpoints.save(self.matcher, folder, MATCHER)
         self.catalogue.write(folder / "catalogue.parquet")
         with files.replacing(folder / "names.safetensors") as draft:
-            save_file({"names": self.vectors.half()}, draft)
+            groups = {"groups": self.groups.places} if self.groups else {}
+            save_file({"names": self.vectors.half()} | groups, draft)
 
     @cached_property
     def priors(self) -> Tensor:
@@ -64,7 +68,7 @@ class Index:
 
     @cached_property
     def groups(self) -> NameGroups | None:
-        return NameGroups.of(self.vectors) if len(self.vectors) > EXACT_UP_TO else None
+        return NameGroups.of(self.vectors, self.stored_groups) if len(self.vectors) > EXACT_UP_TO else None
 
     @torch.no_grad()
     def logits(self, cosines: np.ndarray, codes: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -72,31 +76,36 @@ class Index:
 
     def search(self, spans: Tensor, depth: int, below: float = np.inf) -> Found:
         """Return the `depth` best codes for a note's spans, among those whose cosine is under `below`."""
-        return self.best_codes(self._exact_cosines(spans), depth, below)
+        return self.best_codes(self._exact_cosines(self.vectors, spans), depth, below)
 
     def name_cosines(self, spans: Tensor) -> Tensor:
         """Return [names]: each one's best cosine with a span, which in a large catalogue may fall short."""
-        return (
-            self.groups.best_cosines(spans, len(self.vectors)) if self.groups else self._exact_cosines(spans)
-        )
+        if not self.groups:
+            return self._exact_cosines(self.vectors, spans)
+        cosines = self.groups.best_cosines(spans, len(self.vectors))
+        codes = self._best(cosines.cpu().numpy(), _CHECKED_CODES)
+        names = self.matcher.upload(np.unique(np.concatenate(list(map(self.catalogue.names_of, codes)))))
+        return cosines.index_put_((names,), self._exact_cosines(self.vectors[names], spans))
 
-    def _exact_cosines(self, spans: Tensor) -> Tensor:
+    def _exact_cosines(self, vectors: Tensor, spans: Tensor) -> Tensor:
         at_once = _COSINES_AT_ONCE * (1 if spans.device.type == "cpu" else 128)
         with devices.mixed_precision(self.matcher.encoder.compute, spans.device):
             each = [
-                torch.cat([(names @ some.T).amax(1) for names in self.vectors.split(at_once // len(some))])
+                torch.cat([(names @ some.T).amax(1) for names in vectors.split(at_once // len(some))])
                 for some in spans.split(_SPANS_AT_ONCE)
             ]
         return torch.stack(each).amax(0).float()
 
     def best_codes(self, name_cosines: Tensor, depth: int, below: float = np.inf) -> Found:
-        cosines, catalogue = name_cosines.cpu().numpy(), self.catalogue
-        best = np.maximum.reduceat(cosines[catalogue.name_places], catalogue.name_starts[:-1])
+        codes = self._best(cosines := name_cosines.cpu().numpy(), depth, below)
+        return Found(codes, self.best_names(codes, cosines), cosines)
+
+    def _best(self, name_cosines: np.ndarray, depth: int, below: float = np.inf) -> np.ndarray:
+        best = np.maximum.reduceat(name_cosines[self.catalogue.name_places], self.catalogue.name_starts[:-1])
         logits = np.where(best < below, self.logits(best), -np.inf)
         depth = min(depth, len(logits))
         codes = np.flatnonzero((logits >= np.partition(logits, -depth)[-depth]) & (best < below))
-        codes = codes[np.argsort(-logits[codes], kind="stable")[:depth]]
-        return Found(codes, self.best_names(codes, cosines), cosines)
+        return codes[np.argsort(-logits[codes], kind="stable")[:depth]]
 
     def best_names(self, codes: np.ndarray, name_cosines: np.ndarray) -> np.ndarray:
         return np.array([row[name_cosines[row].argmax()] for row in map(self.catalogue.names_of, codes)], int)

@@ -3,6 +3,7 @@
 On disk a ranking is a table of `note_id`, `label` and `score`, with each note's rows together, best first.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -35,6 +36,13 @@ class Ranking:
         ranking = cls(names, nothing, np.full(cells.shape, -np.inf, np.float32))
         ranking.places[cells], ranking.scores[cells] = places, scores
         return ranking
+
+    @classmethod
+    def of_labels(cls, task: Task, note_count: int, rows: Sequence[tuple[int, str, float]]) -> Self:
+        """Build a ranking from rows of note, label and score, whose labels need not be the task's."""
+        notes, ranked, scores = map(np.array, zip(*rows, strict=True))
+        names = task.labels.index.append(pd.Index(ranked).difference(task.labels.index))
+        return cls.from_rows(names, note_count, notes, names.get_indexer(ranked), scores).untied()
 
     @classmethod
     def of_best(cls, names: pd.Index, scores: np.ndarray, depth: int) -> Self:

@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import expit
 
@@ -69,6 +68,4 @@ def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str, report: Rep
         rows += [(number, f"{c.system}:{c.code}", c.score) for c in codes if c.system in systems]
     if not rows:
         raise UserError(f"the coder found no code in any {split} note")
-    numbers, labels, scores = map(np.array, zip(*rows, strict=True))
-    names = task.labels.index.append(pd.Index(labels).difference(task.labels.index))
-    return Ranking.from_rows(names, len(texts), numbers, names.get_indexer(labels), scores).untied()
+    return Ranking.of_labels(task, len(texts), rows)

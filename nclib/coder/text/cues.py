@@ -136,6 +136,7 @@ KIN = _words(
 )
 # A fragment that opens on a relative, as "Mother asthma". The next word must not be a verb.
 KIN_FIRST = _words(
+    r"(?!relative )"  # an adjective there, as in "Relative lymphocytosis"
     rf"(?:(?:maternal|paternal|older|younger) )?(?:{RELATIVE}),? (?!(?:{_INFORMS}|\w+(?:ed|ing|ly)|of|and"
     r"|or|is|was|ha[sd]|have|are|were|will|would|can|does|did|also|in|on|cysts?|cells?|artery|vessel|mary"
     r"|reports?|says?|states?|notes?|thinks?|feels?|felt|denies|describes|believes|wants|asks|helps|gives"
