@@ -122,6 +122,13 @@ def titles(system: str) -> dict[str, str]:
     return {dotted(bare, system): known[bare] for bare in sorted(known)}
 
 
+def procedure_stems() -> dict[str, str]:
+    """Map ICD-10-PCS's stems of four characters, which name an operation and a body part, to titles."""
+    return {
+        stem: _ancestor_title(stem, "icd10pcs") for stem in sorted({c[:4] for c in _cms_titles("icd10pcs")})
+    }
+
+
 def billable(system: str) -> dict[str, str]:
     """Map every complete code of CMS's list, dotted, to its title."""
     return {dotted(bare, system): _cms_titles(system)[bare] for bare in _sorted_codes(system)}

@@ -39,7 +39,10 @@ class Calibrator(nn.Module):
     @classmethod
     def read(cls, folder: Path) -> Self:
         calibrator = cls()
-        calibrator.load_state_dict(load_file(folder / "mixer.safetensors"))
+        stored = load_file(folder / "mixer.safetensors")
+        for name in ("centre", "factor", "hidden.weight", "direct.weight"):  # later signals count for nothing
+            stored[name] = F.pad(stored[name], (0, len(COLUMNS) - stored[name].shape[-1]))
+        calibrator.load_state_dict(stored)
         return calibrator
 
     def write(self, folder: Path) -> None:

@@ -1,8 +1,9 @@
 """Every code that the retriever can answer with, and the names that it is known by."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -12,15 +13,18 @@ import numpy as np
 import pandas as pd
 
 from nclib import icd
+from nclib.coder.phrases import SHARED
+from nclib.coder.text.language import ENGLISH, Language
 from nclib.data import labels
 from nclib.data.tasks import Task
-from nclib.params import Matching
+from nclib.params import Matching, Wording
 
 # What a title says about the coding and not about the patient. No note has these words.
 _CLERICAL = re.compile(
     r",[^,]*\bunspecified\b[^,]*|,? not elsewhere classified|\b(?:other and )?unspecified\b|\bnos\b|\bnec\b"
     r"|\([a-z]\d\d[^)]*\)|[][()]"
 )
+_PHRASES = "phrases.parquet"
 _STEM = 7  # characters of a dotted ICD-10-CM code before the one that says which encounter it is
 
 
@@ -31,6 +35,8 @@ def as_name(title: str) -> str:
 @dataclass(frozen=True)
 class Catalogue:
     codes: pd.DataFrame  # indexed by label: description, training_notes, names (the title's first), form_rate
+    phrases: pd.DataFrame | None = None  # as `phrases.counted` returns them
+    language: Language = ENGLISH  # of the notes
 
     @classmethod
     def for_task(cls, task: Task, parsing: str, settings: Matching) -> Self:
@@ -47,6 +53,8 @@ class Catalogue:
         if any(map(_is_padded_stem, seen.index)):  # this data writes W19.XXX for W19.XXXA
             for stem in sorted(filter(_is_padded_stem, set(map(_stem, described)) - described.keys())):
                 described[stem] = labels.describe(stem)
+        if any(map(_is_procedure_stem, seen.index)):  # this data writes 0TTB where it knows no more
+            described = described | {f"icd10pcs:{s}": title for s, title in icd.procedure_stems().items()}
         ordered = sorted(described)
         branches = {a for a, b in pairwise(ordered) if b.startswith(a)}
         counts = seen["training_notes"].reindex(list(described), fill_value=0).to_numpy()
@@ -59,10 +67,46 @@ class Catalogue:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls(pd.read_parquet(path))
+        codes, phrases, language = pd.read_parquet(path), path.with_name(_PHRASES), ENGLISH
+        if stored := codes.attrs.pop("language", None):
+            language = Language(stored["code"], Wording(**stored["wording"]), stored["is_translated"])
+        return cls(codes, pd.read_parquet(phrases) if codes.attrs.pop("phrases", 0) else None, language)
 
     def write(self, path: Path) -> None:
-        self.codes.to_parquet(path, compression="zstd")
+        codes, wording = self.codes.copy(deep=False), self.language.wording.model_dump(exclude_none=True)
+        codes.attrs = {"language": asdict(self.language) | {"wording": wording}}
+        path.with_name(_PHRASES).unlink(missing_ok=True)
+        if self.phrases is not None:
+            self.phrases.to_parquet(path.with_name(_PHRASES), compression="zstd")
+            codes.attrs["phrases"] = True
+        codes.to_parquet(path, compression="zstd")
+
+    def with_names(self, named: Iterable[tuple[str, str]]) -> Self:
+        """Add (label, name) rows. As with titles, a stem's name goes to each of its seventh characters."""
+        more = defaultdict(list)
+        for label, name in named:
+            more[label].append(name)
+        own = zip(self.codes.index, self.codes["names"], strict=True)
+        names = [
+            list(dict.fromkeys([*names, *more.get(label, ()), *more.get(_bare_stem(label), ())]))
+            for label, names in own
+        ]
+        return replace(self, codes=self.codes.assign(names=names))
+
+    def lacks(self, wanted: Iterable[str]) -> set[str]:
+        """Return the labels whose names `with_names` would give to no code."""
+        return set(wanted) - set(self.codes.index) - set(map(_bare_stem, self.codes.index))
+
+    def with_phrases(self, phrases: pd.DataFrame) -> Self:
+        """Add counted phrases as names of their own codes. `is_new` marks those that were none before."""
+        known = self.codes["names"][phrases["label"]].tolist()
+        is_new = np.array(
+            [name not in names for name, names in zip(phrases["name"], known, strict=True)], bool
+        )
+        is_new &= not self.language.is_translated  # a span matcher that reads English has no use for them
+        more = phrases[is_new].groupby("label")["name"].agg(list).to_dict()
+        names = [[*names, *more.get(label, ())] for label, names in self.codes["names"].items()]
+        return replace(self, codes=self.codes.assign(names=names), phrases=phrases.assign(is_new=is_new))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -89,6 +133,23 @@ class Catalogue:
 
     def names_of(self, code: int) -> np.ndarray:
         return self.name_places[self.name_starts[code] : self.name_starts[code + 1]]
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        """Return, beside `name_places`, the one training note that gave a code that name, or SHARED."""
+        sources = np.full(len(self.name_places), SHARED)
+        if self.phrases is not None:
+            new = self.phrases[self.phrases["is_new"]]
+            for code, name, source in zip(
+                self.codes.index.get_indexer(new["label"]), new["name"], new["source"], strict=True
+            ):
+                sources[self.name_starts[code] + list(self.codes["names"].iloc[code]).index(name)] = source
+        return sources
+
+    def by_code(self, name_cosines: np.ndarray, without: int | None = None) -> np.ndarray:
+        """Lay cosines out as `name_places` is. A name that only the note `without` gave matches nothing."""
+        cosines = name_cosines[self.name_places]
+        return cosines if without is None else np.where(self._sources == without, -1, cosines)
 
     @cached_property
     def titles(self) -> np.ndarray:
@@ -123,7 +184,9 @@ class Catalogue:
         return self.only(self.near_training() | (rng.random(len(self)) < 0.1))
 
     def only(self, kept: np.ndarray) -> Self:
-        return type(self)(self.codes[kept])
+        codes, phrases = self.codes[kept], self.phrases
+        phrases = None if phrases is None else phrases[phrases["label"].isin(codes.index)]
+        return replace(self, codes=codes, phrases=phrases)
 
 
 def _numbered(keys: Iterable[str]) -> np.ndarray:
@@ -147,16 +210,28 @@ def _stem(label: str) -> str:
     return label[: len("icd10cm:") + _STEM] if label.startswith("icd10cm:") else label
 
 
+def _bare_stem(label: str) -> str:
+    """Return the code without any padding and seventh character: W19 of W19.XXXA."""
+    stem = _stem(label)
+    return (
+        stem.rstrip("X").rstrip(".")
+        if stem.startswith("icd10cm:") and len(stem) == len("icd10cm:") + _STEM
+        else stem
+    )
+
+
+def _is_procedure_stem(label: str) -> bool:
+    return label.startswith("icd10pcs:") and len(label) == len("icd10pcs:") + 4
+
+
 def _is_padded_stem(label: str) -> bool:
     return label.startswith("icd10cm:") and len(label) == len("icd10cm:") + _STEM and label.endswith("X")
 
 
 def _names(label: str, title: str, further: bool) -> list[str]:
     """Return a code's names. A note never says "initial encounter", so a code takes those of its stem."""
-    system, _, code = _stem(label).partition(":")
-    if system != "icd10cm":
-        return [as_name(title)]
-    return _stem_names(code.rstrip("X").rstrip(".") if len(code) == _STEM else code, further)
+    system, _, code = _bare_stem(label).partition(":")
+    return _stem_names(code, further) if system == "icd10cm" else [as_name(title)]
 
 
 @cache

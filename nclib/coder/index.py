@@ -1,18 +1,21 @@
 """The catalogue with its names' vectors: every code against every span of a note."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from nclib.coder import MATCHER
+from nclib.coder import MATCHER, reading
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.name_groups import NameGroups
+from nclib.coder.reading import Reading
 from nclib.models import checkpoints, devices
 from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.params import Compute
@@ -42,11 +45,18 @@ class Index:
 
     @classmethod
     def build(cls, matcher: SpanMatcher, catalogue: Catalogue, report: Report | None = None) -> Self:
-        names, vectors, progress = catalogue.names, [], throttled(report, _SECONDS_BETWEEN_LINES)
-        for start in range(0, len(names), _NAMES_AT_ONCE):
-            progress(f"embedded {start:,} of {len(names):,} names")
-            vectors.append(matcher.embed_names(names[start : start + _NAMES_AT_ONCE]))
-        return cls(matcher, catalogue, torch.cat(vectors))
+        return cls(matcher, catalogue, torch.cat(_embedded(matcher, catalogue.names, report)))
+
+    def of(self, catalogue: Catalogue, report: Report | None = None) -> Self:
+        """Index another catalogue with the same span matcher, and embed only the names that are new."""
+        known = pd.Index(self.catalogue.names)
+        new = pd.Index(catalogue.names).difference(known, sort=False)
+        vectors = torch.cat([self.vectors, *_embedded(self.matcher, new.tolist(), report)])
+        places = self.matcher.upload(known.append(new).get_indexer(catalogue.names))
+        return type(self)(self.matcher, catalogue, vectors[places])
+
+    def reading(self, text: str) -> Reading:
+        return reading.read(text, self.matcher.encoder, self.catalogue.language)
 
     @classmethod
     def read(cls, folder: Path, compute: Compute) -> Self:
@@ -74,9 +84,9 @@ class Index:
     def logits(self, cosines: np.ndarray, codes: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.matcher.odds(self.matcher.upload(cosines), self.priors[codes]).cpu().numpy()
 
-    def search(self, spans: Tensor, depth: int, below: float = np.inf) -> Found:
+    def search(self, spans: Tensor, depth: int, below: float = np.inf, without: int | None = None) -> Found:
         """Return the `depth` best codes for a note's spans, among those whose cosine is under `below`."""
-        return self.best_codes(self._exact_cosines(self.vectors, spans), depth, below)
+        return self.best_codes(self._exact_cosines(self.vectors, spans), depth, below, without)
 
     def name_cosines(self, spans: Tensor) -> Tensor:
         """Return [names]: each one's best cosine with a span, which in a large catalogue may fall short."""
@@ -87,6 +97,11 @@ class Index:
         names = self.matcher.upload(np.unique(np.concatenate(list(map(self.catalogue.names_of, codes)))))
         return cosines.index_put_((names,), self._exact_cosines(self.vectors[names], spans))
 
+    def code_cosines(self, spans: Tensor, codes: np.ndarray) -> np.ndarray:
+        """Return [codes, spans]: the best cosine of any of a code's names with each span."""
+        names = (self.vectors[self.matcher.upload(self.catalogue.names_of(code))] for code in codes)
+        return np.array([(each @ spans.T).amax(0).cpu().numpy() for each in names]).reshape(-1, len(spans))
+
     def _exact_cosines(self, vectors: Tensor, spans: Tensor) -> Tensor:
         at_once = _COSINES_AT_ONCE * (1 if spans.device.type == "cpu" else 128)
         with devices.mixed_precision(self.matcher.encoder.compute, spans.device):
@@ -96,16 +111,41 @@ class Index:
             ]
         return torch.stack(each).amax(0).float()
 
-    def best_codes(self, name_cosines: Tensor, depth: int, below: float = np.inf) -> Found:
-        codes = self._best(cosines := name_cosines.cpu().numpy(), depth, below)
-        return Found(codes, self.best_names(codes, cosines), cosines)
+    def best_codes(
+        self,
+        name_cosines: Tensor,
+        depth: int,
+        below: float = np.inf,
+        without: int | None = None,
+        first: Sequence[int] = (),
+    ) -> Found:
+        """Rank codes by their best names, behind the `first`, and ignore those of the note `without`."""
+        cosines = name_cosines.cpu().numpy()
+        codes = pd.unique(np.r_[np.array(first, int), self._best(cosines, depth, below, without)])[:depth]
+        return Found(codes, self.best_names(codes, cosines, without), cosines)
 
-    def _best(self, name_cosines: np.ndarray, depth: int, below: float = np.inf) -> np.ndarray:
-        best = np.maximum.reduceat(name_cosines[self.catalogue.name_places], self.catalogue.name_starts[:-1])
+    def _best(
+        self, name_cosines: np.ndarray, depth: int, below: float = np.inf, without: int | None = None
+    ) -> np.ndarray:
+        best = np.maximum.reduceat(
+            self.catalogue.by_code(name_cosines, without), self.catalogue.name_starts[:-1]
+        )
         logits = np.where(best < below, self.logits(best), -np.inf)
         depth = min(depth, len(logits))
         codes = np.flatnonzero((logits >= np.partition(logits, -depth)[-depth]) & (best < below))
         return codes[np.argsort(-logits[codes], kind="stable")[:depth]]
 
-    def best_names(self, codes: np.ndarray, name_cosines: np.ndarray) -> np.ndarray:
-        return np.array([row[name_cosines[row].argmax()] for row in map(self.catalogue.names_of, codes)], int)
+    def best_names(
+        self, codes: np.ndarray, name_cosines: np.ndarray, without: int | None = None
+    ) -> np.ndarray:
+        cosines, starts = self.catalogue.by_code(name_cosines, without), self.catalogue.name_starts
+        best = [starts[code] + cosines[starts[code] : starts[code + 1]].argmax() for code in codes]
+        return self.catalogue.name_places[np.array(best, int)]
+
+
+def _embedded(matcher: SpanMatcher, names: list[str], report: Report | None) -> list[Tensor]:
+    vectors, progress = [], throttled(report, _SECONDS_BETWEEN_LINES)
+    for start in range(0, len(names), _NAMES_AT_ONCE):
+        progress(f"embedded {start:,} of {len(names):,} names")
+        vectors.append(matcher.embed_names(names[start : start + _NAMES_AT_ONCE]))
+    return vectors

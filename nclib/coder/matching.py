@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from nclib.coder import reading
+from nclib.coder import naming, reading
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
 from nclib.models.heads.matcher import SpanMatcher, priors
@@ -36,14 +36,14 @@ class Mined:
 def mine(index: Index, texts: Sequence[str], positives: csr_array) -> Mined:
     """Find each note's gold names and hard negatives. Training labels have one index in every catalogue."""
     gold, wrong = [], []
-    for text, codes in zip(texts, np.split(positives.indices, positives.indptr[1:-1]), strict=True):
-        note = reading.read(text, index.matcher.encoder)
+    for number, codes in enumerate(np.split(positives.indices, positives.indptr[1:-1])):
+        note = index.reading(texts[number])
         if not len(note):
             gold.append(np.c_[codes, index.catalogue.titles[codes]])
             wrong.append(np.empty((0, 2), int))
             continue
-        found = index.search(index.matcher.embed(reading.spans([note])), 300)
-        gold.append(np.c_[codes, index.best_names(codes, found.name_cosines)])
+        found = index.search(index.matcher.embed(reading.spans([note])), 300, without=number)
+        gold.append(np.c_[codes, index.best_names(codes, found.name_cosines, number)])
         new = np.flatnonzero(~np.isin(found.names, gold[-1][:, 1]))
         new = new[np.sort(np.unique(found.names[new], return_index=True)[1])][:MINED]
         wrong.append(np.c_[found.codes[new], found.names[new]])
@@ -93,7 +93,7 @@ class SpanMatching:
         catalogue, encoder = self.catalogue, self.model.encoder
         packed = Phrases.of_names([catalogue.names[n] for n in names], encoder).packed(self.token_budget)
 
-        readings = {note: reading.read(self.texts[note], encoder) for note in batch.share}
+        readings = {note: reading.read(self.texts[note], encoder, catalogue.language) for note in batch.share}
         worded, chunked = [note for note in readings if len(readings[note])], []
         groups = chunks(worded, self.token_budget, lambda note: readings[note].size, shortest_first=False)
         for places in groups:
@@ -144,7 +144,11 @@ def train(
             )
         )
     stage.report(f"embedding {len(catalogue.names):,} names of {len(catalogue):,} codes")
-    return Index.build(model, catalogue), loop.in_a_row(fits)
+    index = Index.build(model, catalogue)
+    if settings.evidence == "found":
+        stage.report("finding the gold codes' spans")
+        index = index.of(naming.with_evidence(catalogue, naming.found_spans(index, texts, gold), texts, gold))
+    return index, loop.in_a_row(fits)
 
 
 def matching_loss(logits: Tensor, is_gold: Tensor, is_wrong: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -23,7 +24,7 @@ from nclib.models import checkpoints, devices
 from nclib.models.heads.reranker import Reranker
 from nclib.params import Compute
 
-FORMAT = 2
+FORMAT = 3
 MOST_EVIDENCE = 5
 EVIDENCE_WITHIN = 0.1  # of the best mention's cosine
 
@@ -105,11 +106,19 @@ class NoteCoder:
         """
         require_top(top)
         is_one, answers = isinstance(text, str), list[list[Code]]()
-        for answer in self._answers([text] if isinstance(text, str) else text, top):
+        texts = [text] if isinstance(text, str) else list(text)
+        for each, answer in zip(texts, self._answers(texts, top), strict=True):
+            if not isinstance(answer, UserError) and (doubt := self._doubt(each)):
+                warnings.warn(doubt, stacklevel=2)
             if isinstance(answer, UserError) and (is_one or not isinstance(answer, _NoWords)):
                 raise answer
             answers.append([] if isinstance(answer, UserError) else answer)
         return answers[0] if is_one else answers
+
+    def _doubt(self, text: str) -> str:
+        """Return a warning if the note seems to be in another language, and else nothing."""
+        language = self.signals.catalogue.language
+        return f"the note seems not to be in the coder's language, {language.code}" * language.doubts(text)
 
     def _answers(self, texts: Iterable[str], top: int | None) -> Iterator[list[Code] | UserError]:
         """Yield each note's codes, or why it has none."""
@@ -127,9 +136,9 @@ class NoteCoder:
             return UserError(f"the note is longer than {MOST_CHARACTERS:,} characters, the limit; split it")
         try:
             markup.refuse_rtf(text)
+            note = self.signals.index.reading(text)
         except UserError as error:
             return error
-        note = reading.read(text, self.signals.index.matcher.encoder)
         return note if len(note) else _NoWords("the note has no words to code")
 
     @devices.plain_errors()
@@ -169,12 +178,18 @@ def _read_settings(folder: Path) -> Settings:
 
 
 def _evidence(note: reading.Reading, found: Shortlist, place: int) -> tuple[list[Span], str]:
-    """Return the best span with others that assert the same and match nearly as well, and its assertion."""
+    """Return the best mention with others that assert the same and match nearly as well, and its assertion.
+
+    Phrases that earned the code in training are the evidence if the note has any.
+    """
     cosines, spans = found.cosines[place], list[Span]()
     best = np.argsort(-cosines, kind="stable")[:MOST_EVIDENCE]
-    assertions = note.assertions[found.spans[place, best]]
-    for passage in best[(assertions == assertions[0]) & (cosines[best] >= cosines.max() - EVIDENCE_WITHIN)]:
-        span = Span(*note.characters[found.spans[place, passage]].tolist())
-        if all(span.end <= other.start or other.end <= span.start for other in spans):
-            spans.append(span)
-    return spans, ASSERTIONS[assertions[0]]
+    matched = found.spans[place, best[cosines[best] >= cosines.max() - EVIDENCE_WITHIN]]
+    mentions = [(Span(each.start, each.end), each.assertion) for each in found.phrases[place]]
+    mentions = mentions or [
+        (Span(*note.characters[span].tolist()), note.assertions[span]) for span in matched
+    ]
+    for span, assertion in mentions:
+        is_apart = all(span.end <= other.start or other.end <= span.start for other in spans[:MOST_EVIDENCE])
+        spans += [span] * bool(assertion == mentions[0][1] and is_apart)
+    return spans[:MOST_EVIDENCE], ASSERTIONS[mentions[0][1]]

@@ -111,6 +111,8 @@ def code(model: Path, paths: Sequence[Path], top: int | None, as_json: bool, out
                 failed += 1
                 continue
             done += 1
+            if doubt := coder._doubt(text):
+                _say(f"warning: {where}: {doubt}")
             if not journal:
                 print(_line(name, text, answers.as_rows(codes), as_json), flush=True)
                 continue

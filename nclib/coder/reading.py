@@ -6,11 +6,12 @@ sentence, a list item, a heading or a form line.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nclib.coder.text import assertions, layout
+from nclib.coder.text.language import ENGLISH, WORD, Language
 from nclib.coder.text.markup import without_markup
 from nclib.data.tokens import Tokens
 from nclib.models.encoders import AS_PLAIN_TEXT, NoteEncoder
@@ -22,12 +23,6 @@ OVERLAP = 24  # tokens. A sentence longer than a passage is read in overlapping 
 # MIMIC's. It holds no second opening, so that a text of unclosed ones is searched in linear time.
 _PLACEHOLDER = re.compile(r"\[\*\*(?:(?!\[\*\*)[^\]])*\*\*\]")
 _GAP = re.compile(rf"(?:[^\S\x1c-\x1f]|{_PLACEHOLDER.pattern})+")
-_WORD = re.compile(r"[^\W_]+")
-_FILLERS = frozenset(
-    """a about after also an and any are as at be been before being both but by did due during for from had
-    has have he her his however in into is it its no nor not of on or s she since so than that the their
-    there these they this those to was we were when where which who with without""".split()  # noqa: SIM905
-)
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,7 @@ class Reading:
     characters: np.ndarray  # [spans, 2]: start and end in the text as it was given
     is_negated: np.ndarray  # [spans]
     assertions: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # [spans], in ASSERTIONS
+    original: "Reading | None" = None  # if this is its translation
 
     def __len__(self) -> int:
         return len(self.passage)
@@ -77,22 +73,32 @@ def sentences(text: str) -> list[str]:
     return [text[item.start : item.end] for item in layout.items(text)] or [text]
 
 
-def meaningful(text: str) -> list[re.Match]:
+def meaningful(text: str, language: Language = ENGLISH) -> list[re.Match]:
     """Return the words that carry meaning. A digit does, as in "type 2"; longer numbers are measurements."""
-    words = _WORD.finditer(text)
-    return [w for w in words if w[0].lower() not in _FILLERS and not (w[0].isdigit() and len(w[0]) > 1)]
+    words, fillers = WORD.finditer(text), language.fillers
+    return [w for w in words if w[0].lower() not in fillers and not (w[0].isdigit() and len(w[0]) > 1)]
 
 
-def read(text: str, encoder: NoteEncoder) -> Reading:
+def read(text: str, encoder: NoteEncoder, language: Language = ENGLISH) -> Reading:
+    original, start = language.parted(text)
+    if start is None:
+        return _read(text, encoder, language)
+    note = _read(text[start:], encoder, ENGLISH)
+    return replace(note, characters=note.characters + start, original=_read(original, encoder, language))
+
+
+def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
     given = without_markup(text)
     items, (text, places) = layout.items(given), cleaned(given)
+    if not language.is_english:  # names are in lower case, and multilingual vocabularies are cased
+        text = "".join(character.lower()[0] for character in text)
     encoded = encoder.tokenizer(text, return_offsets_mapping=True, **AS_PLAIN_TEXT)
     ids, offsets = np.array(encoded.input_ids, int), np.array(encoded.offset_mapping, int).reshape(-1, 2)
 
     def in_tokens(extents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return offsets[:, 1].searchsorted(extents[:, 0], "right"), offsets[:, 0].searchsorted(extents[:, 1])
 
-    words = meaningful(text)
+    words = meaningful(text, language)
     extents = np.array([word.span() for word in words], int).reshape(-1, 2)
     first_token, end_token = in_tokens(extents)
     end_token = np.minimum(end_token, first_token + OVERLAP)
@@ -112,7 +118,9 @@ def read(text: str, encoder: NoteEncoder) -> Reading:
             rows += span_rows
     passage, first, last, token_start, token_end = np.array(rows, int).reshape(-1, 5).T
     characters = np.c_[places[extents[first, 0]], places[extents[last, 1] - 1] + 1]
-    said = assertions.of_spans(given, assertions.marked(given, items), characters.tolist())
+    said = assertions.of_spans(
+        given, assertions.marked(given, items, language), characters.tolist(), language
+    )
     numbers = np.array([assertions.ASSERTIONS.index(each) for each in said], int)
     lower_case, tokens = [word[0].lower() for word in words], np.c_[token_start, token_end]
     is_negated = numbers == assertions.ASSERTIONS.index(assertions.NEGATED)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from nclib import params
-from nclib.coder import calibration, in_batches, reading
+from nclib.coder import calibration, in_batches
 from nclib.coder.index import Index
+from nclib.coder.phrases import Own
 from nclib.coder.signals import COLUMNS, GROUPS, Signals
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics
@@ -36,19 +38,22 @@ class Retriever:
         codes = index.catalogue.codes.index
         self.labels = task.labels.index.append(codes.difference(task.labels.index))
         self._places = self.labels.get_indexer(codes)
-        self._encoder, self._demotes = index.matcher.encoder, settings.denied == "demote"
+        self._demotes = settings.denied == "demote"
 
     @property
     def least_threshold(self) -> float:
         """Return the threshold's floor. Data that codes negated findings would otherwise pull it lower."""
         return calibration.NEGATED_CEILING if self._demotes else -np.inf
 
-    def shortlists(self, texts: Sequence[str]) -> Iterator[Listed]:
+    def shortlists(self, texts: Sequence[str], gold: csr_array | None = None) -> Iterator[Listed]:
+        """Yield each note's shortlist. The span matcher's own notes come with their `gold`, in its order."""
         report = throttled(self.report, SECONDS_BETWEEN_LINES)
         done = 0
         for batch in in_batches(texts):
-            notes = [reading.read(text, self._encoder) for text in batch]
-            shortlists = self.signals.shortlists(list(filter(len, notes)), self.settings.candidates)
+            notes = list(map(self.signals.index.reading, batch))
+            worded = [number for number, note in enumerate(notes, done) if len(note)]
+            own = [] if gold is None else [Own(number, gold[[number]].indices) for number in worded]
+            shortlists = self.signals.shortlists(list(filter(len, notes)), self.settings.candidates, own)
             for note in notes:
                 if len(note):
                     found = next(shortlists)
@@ -77,7 +82,8 @@ class Retriever:
         other = "learn" if self._demotes else "demote"
         variants = {"none": (logits, self._demotes)}
         variants[f"retriever.denied: {other}"] = logits, not self._demotes
-        for group in list(GROUPS)[1:]:
+        has_phrases = self.signals.catalogue.phrases is not None
+        for group in (group for group in list(GROUPS)[1:] if has_phrases or group != "phrases"):
             variants[f"no signals of {group}"] = self._held_out(dev, GROUPS[group]), self._demotes
         variants["no calibrator"] = [note.signals[:, 0] for note in dev], self._demotes
         rows = {}

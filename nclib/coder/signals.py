@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 import torch
 
-from nclib.coder import span_vectors
+from nclib.coder import phrases, span_vectors
 from nclib.coder.index import Found, Index
+from nclib.coder.phrases import Mention, Own
 from nclib.coder.reading import Reading, meaningful
 from nclib.coder.span_vectors import SpanVectors
 from nclib.coder.text.assertions import ASSERTIONS, FAMILY, HYPOTHETICAL
+from nclib.coder.text.language import ENGLISH, folded
 from nclib.models import devices
 
 GROUPS = {  # of signals, in the order of their columns
@@ -27,6 +30,7 @@ GROUPS = {  # of signals, in the order of their columns
         "behind_in_category",
         "rank",
     ],
+    "phrases": [*phrases.SIGNALS, "is_phrase"],
 }
 COLUMNS = [column for group in GROUPS.values() for column in group]
 IS_NEGATED = COLUMNS.index("is_negated")
@@ -41,7 +45,7 @@ _STEM = 6  # letters that stand for a word: "infection" and "infectious" overlap
 
 
 def _stems(words: list[str]) -> frozenset[str]:
-    return frozenset(word.removesuffix("s")[:_STEM] for word in words)
+    return frozenset(folded(word).removesuffix("s")[:_STEM] for word in words)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Shortlist:
     signals: np.ndarray  # [depth, COLUMNS]
     spans: np.ndarray  # [depth, passages]: its best span in each
     cosines: np.ndarray  # [depth, passages]: of those, less any cost of negation
+    phrases: Sequence[Sequence[Mention]] = ()  # [depth]: where its phrases stand, those that earn it first
 
 
 class Signals:
@@ -58,7 +63,18 @@ class Signals:
 
     @cached_property
     def _name_stems(self) -> list[frozenset[str]]:
-        return [_stems([word[0] for word in meaningful(name)]) for name in self.catalogue.names]
+        language = ENGLISH if self.catalogue.language.is_translated else self.catalogue.language
+        return [_stems([word[0] for word in meaningful(name, language)]) for name in self.catalogue.names]
+
+    @cached_property
+    def _rates(self) -> phrases.Rates | None:
+        table, labels = self.catalogue.phrases, self.catalogue.codes.index
+        return None if table is None else phrases.Rates(table, labels, self.catalogue.language)
+
+    @cached_property
+    def _is_phrase(self) -> np.ndarray:
+        table = self.catalogue.phrases
+        return pd.Index(self.catalogue.names).isin([] if table is None else table["name"][table["is_new"]])
 
     @cached_property
     def _rarity(self) -> dict[str, float]:
@@ -90,15 +106,18 @@ class Signals:
     def warm_up(self) -> None:
         """Build now what the first note would have to wait for."""
         _ = self._rarity, self._priors, self._earned_by, self.catalogue.families, self.index.priors
-        _ = self.index.groups
+        _ = self.index.groups, self._rates, self._is_phrase
 
     def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
         """Return the best codes for a note, with their signals. The note must have at least one span."""
         return next(self.shortlists([note], depth))
 
-    def shortlists(self, notes: Sequence[Reading], depth: int = SHORTLIST) -> Iterator[Shortlist]:
-        """Yield each note's `shortlist`. The encoder reads several notes at a time."""
-        return (self._shortlist(spans, depth) for spans in span_vectors.each(self.index.matcher, notes))
+    def shortlists(
+        self, notes: Sequence[Reading], depth: int = SHORTLIST, own: Sequence[Own] = ()
+    ) -> Iterator[Shortlist]:
+        """Yield each note's `shortlist`, reading several at a time. Training notes come with their `own`."""
+        for spans, left_out in zip_longest(span_vectors.each(self.index.matcher, notes), own):
+            yield self._shortlist(spans, depth, left_out)
 
     def _costed(self, note: Reading, codes: np.ndarray, best: np.ndarray, plain: np.ndarray) -> tuple:
         """Return whether each of the [codes, passages] spans fails to earn its code, and what it is worth."""
@@ -120,16 +139,25 @@ class Signals:
         return best, plain
 
     @devices.plain_errors()
-    def _shortlist(self, spans: SpanVectors, depth: int) -> Shortlist:
+    def _shortlist(self, spans: SpanVectors, depth: int, own: Own | None = None) -> Shortlist:
         name_cosines = reduce(torch.maximum, (self.index.name_cosines(vectors) for _, vectors in spans))
-        found = self.index.best_codes(name_cosines, max(depth, SHORTLIST))
+        original = spans.note if spans.note.original is None else spans.note.original
+        rates = self._rates.of(original, own) if self._rates else {}
+        without = own.number if own else None
+        found = self.index.best_codes(name_cosines, max(depth, SHORTLIST), without=without, first=list(rates))
         note, codes, catalogue = spans.note, found.codes, self.catalogue
         best, plain = self._mentions(spans, found)
         is_negated, cosines = self._costed(note, codes, best, plain)
         chosen = np.arange(len(codes)), cosines.argmax(1)
         span, cosine = best[chosen], plain[chosen]
         logits = self.index.logits(cosine, codes)
-        words = note.word_range[span]
+        words, is_negated = note.word_range[span], is_negated[chosen]
+        rated = [rates.get(code, phrases.UNRATED) for code in codes.tolist()]
+        mentions = [self._best_first(code, each.mentions) for code, each in zip(codes, rated, strict=True)]
+        for place in np.flatnonzero(
+            list(map(len, mentions))
+        ):  # the very words count for more than a likeness
+            is_negated[place] = not self._earned_by[codes[place], mentions[place][0].assertion]
         match = [
             logits,
             cosine,
@@ -137,7 +165,7 @@ class Signals:
             np.sort(np.c_[np.zeros(len(codes)), cosines])[:, -2],
             words[:, 1] - words[:, 0],
             [np.log1p(len(self._name_stems[name])) for name in found.names],
-            is_negated[chosen],
+            is_negated,
         ]
         share_words = (words[:, :1] < words[:, 1]) & (words[:, 0] < words[:, 1:])
         kinship = (kin[codes, None] == kin[codes] for kin in (catalogue.families, catalogue.categories))
@@ -149,7 +177,11 @@ class Signals:
         ]
         overlaps = self._overlaps(note, found, span)
         columns = [np.array(match).T, self._priors[codes], overlaps, np.array(competition).T]
-        return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines)
+        columns += [[each.signals for each in rated], self._is_phrase[found.names, None]]
+        return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines, mentions)
+
+    def _best_first(self, code: int, mentions: Sequence[Mention]) -> list[Mention]:
+        return sorted(mentions, key=lambda each: (not self._earned_by[code, each.assertion], -each.rate))
 
     def _overlaps(self, note: Reading, found: Found, spans: np.ndarray) -> np.ndarray:
         """Measure how much of each name the note has word for word, with rare words counting most."""

@@ -43,7 +43,7 @@ class Teacher:
     @devices.plain_errors()
     def label(self, text: str, gold: np.ndarray | None = None) -> Labelled | None:
         """Find a note's codes and their sentences, or only the sentences of its `gold` codes."""
-        if not len(note := reading.read(text, self.signals.index.matcher.encoder)):
+        if not len(note := self.signals.index.reading(text)):
             return None
         if gold is None:
             found = self.signals.shortlist(note)
@@ -60,9 +60,7 @@ class Teacher:
     def _cosines(self, note: reading.Reading, codes: np.ndarray) -> np.ndarray:
         """Return [codes, sentences]: the best cosine of any of a code's names with any span of a sentence."""
         index = self.signals.index
-        spans = index.matcher.embed(reading.spans([note]))
-        names = (index.vectors[index.matcher.upload(index.catalogue.names_of(code))] for code in codes)
-        best = np.stack([(each @ spans.T).amax(0).cpu().numpy() for each in names])
+        best = index.code_cosines(index.matcher.embed(reading.spans([note])), codes)
         return np.maximum.reduceat(best, np.unique(note.passage, return_index=True)[1], axis=1)
 
 

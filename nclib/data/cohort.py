@@ -1,4 +1,4 @@
-"""Any source as Parquet tables: notes, codes, splits, histories and lists. docs/data.md has the columns."""
+"""Any source as Parquet tables: notes, codes, splits and others. docs/data.md has the columns."""
 
 import glob
 import shutil
@@ -20,7 +20,7 @@ from nclib.data.sources.intake import CLEAN, GAP, Intake
 from nclib.errors import UserError
 from nclib.system.reporting import Report
 
-Table = Literal["notes", "codes", "splits", "histories", "lists"]
+Table = Literal["notes", "codes", "splits", "histories", "lists", "evidence"]
 
 _VERSION_KEY, _VERSION = "notecontrast_format", "1"
 _NOTES_VERSION = "2"  # the text keeps its lines; version 1 is the same table with every text on one line
@@ -29,6 +29,7 @@ _ORDER = {
     "splits": "patient_id",
     "histories": "patient_id, day, encounter_id, code",
     "lists": "task, split, encounter_id",
+    "evidence": "ALL",
 }
 _NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be small beside the memory
 
@@ -60,8 +61,10 @@ def prepare(data: params.Data, folder: Path, report: Report | None = None) -> di
     with preparation.workspace(folder, report) as intake:
         preparation.build(intake, data, published, _stop)
         _write_notes(intake, folder / "notes.parquet")
-        (folder / "lists.parquet").unlink(missing_ok=True)
-        for table in [table for table in _ORDER if published or table != "lists"]:
+        is_made = {"lists": bool(published), "evidence": data.has_evidence}
+        for table in is_made:
+            (folder / f"{table}.parquet").unlink(missing_ok=True)
+        for table in [table for table in _ORDER if is_made.get(table, True)]:
             intake.report(f"writing {table}.parquet")
             options = f"FORMAT parquet, COMPRESSION zstd, KV_METADATA {{{_VERSION_KEY}: '{_VERSION}'}}"
             path = (folder / f"{table}.parquet").absolute()

@@ -19,6 +19,7 @@ from nclib.params.coding import (
 )
 from nclib.params.coding import MatchingRound as MatchingRound
 from nclib.params.compute import Compute, Speed
+from nclib.params.data import TRANSLATION as TRANSLATION
 from nclib.params.data import Data
 from nclib.params.data import Source as Source
 from nclib.params.kinds import CLOZE as CLOZE
@@ -29,6 +30,7 @@ from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contr
 from nclib.params.pretraining import Schedule as Schedule
 from nclib.params.silver import AlignedSpace, Silver, Teacher
 from nclib.params.silver import Cloze as Cloze
+from nclib.params.wording import Wording as Wording
 
 _READ_4K = ("backbone", "notelm_4k", "notecontrast_4k")
 AblationName = Annotated[str, Field(pattern="^[a-z0-9_]+$")]  # it names a folder
@@ -65,6 +67,7 @@ class Params(Section):
     variant: str | None = None
     """A notebook works on this variant instead of the base. `variants/NAME/params.yaml` in a run sets it."""
     data: Data = Data()
+    wording: Wording = Wording()
     backbone: Backbone = Backbone()
     code_encoder: CodeEncoder = CodeEncoder()
     note_lm: NoteLM = NoteLM()
@@ -114,6 +117,19 @@ class Params(Section):
             for model in [*section.models, *getattr(section, "from_top50", [])]:
                 if model.endswith(CLOZE) and not self.silver.enabled:
                     raise ValueError(f"{key}: {model} trains on silver pairs, so it needs silver.enabled")
+        return self
+
+    @model_validator(mode="after")
+    def _found_spans_are_the_notes_own(self) -> Self:
+        each = {
+            self.matching.evidence,
+            self.teacher.evidence,
+            *(self.ablation(n).evidence for n in self.ablations),
+        }
+        if self.data.translated and "found" in each:
+            raise ValueError(
+                "evidence: `found` spans would be the translation's, so it is not for data.translated"
+            )
         return self
 
     def max_length(self, model: str) -> int:

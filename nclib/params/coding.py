@@ -1,6 +1,6 @@
 """The coding tasks, and fine-tuning on them."""
 
-from typing import Annotated, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -138,6 +138,10 @@ class Matching(Section):
     """`whole` offers every code; `near_training` offers only the training codes and their siblings."""
     further_names: bool = True
     """If true, a code's inclusion terms count as its names, beside its title."""
+    names_path: Annotated[Several[ExistingPath], ADDED] = []
+    """These files give codes more names: tables of code and term, or official indexes as XML."""
+    evidence: Annotated[Literal["given", "found", "none"], ADDED] = "given"
+    """Codes learn phrases from any evidence `given` by the data, or from spans `found` in training."""
     notes: Annotated[PositiveInt | None, ADDED] = None
     """If it is set, a seeded sample of this many notes trains the span matcher and the re-rankers."""
     steps: NonNegativeInt = 15_000
@@ -156,6 +160,10 @@ class Matching(Section):
     """Each note brings this many highly ranked wrong codes to its batch."""
     random_negatives: NonNegativeInt = 2
     """Each note brings this many random codes to its batch."""
+
+    def settings(self, *left_out: str) -> dict[str, Any]:
+        """Leave out the paths, since files count by their contents."""
+        return super().settings("names_path", *left_out)
 
     def schedules(self) -> list[MatchingRound]:
         """Return the schedule of each round that has a step."""

@@ -20,6 +20,8 @@ _READ_BY = {  # a key that a format would ignore is a mistake
     "summaries": _OWN_DATA,
     "note_codes": ("meds",),
 }
+TRANSLATION = "[translation]"  # the line between a note and its translation
+_LANGUAGES = {"codiesp": ["en", "es"], "simulated": ["en"], "mimic3": ["en"], "mimic4": ["en"]}
 _PATHS = ("path", "notes_path", "gem_path", "lists_path")
 
 
@@ -32,6 +34,8 @@ class Files(Section):
     """Files with these names hold the codes."""
     splits: Names = []
     """Files with these names assign the splits."""
+    evidence: Annotated[Names, ADDED] = []
+    """Files with these names hold the phrases that justify the codes. None is read unless it is named."""
 
 
 class Columns(Section):
@@ -55,6 +59,8 @@ class Columns(Section):
     """This column holds the date."""
     split: Names = []
     """This column names the split."""
+    phrase: Annotated[Names, ADDED] = []
+    """This column of the evidence holds the note's words."""
 
 
 class Source(Section):
@@ -97,6 +103,10 @@ class Data(Source):
 
     open: bool = False
     """If true, notebooks may quote a note. Changing `data.format` turns it off unless you set it too."""
+    language: Annotated[str, Field(pattern="^[a-z]{2,3}$"), ADDED] = "en"
+    """The coder reads the notes as this language. For CodiEsp, `es` takes the originals and evidence."""
+    translated: Annotated[bool, ADDED] = False
+    """If true, each note is followed by a line `[translation]` and its English translation."""
     dev_share: Share = 0.1
     """This share of the patients goes to dev, if the source has no published split."""
     test_share: Share = 0.1
@@ -122,6 +132,18 @@ class Data(Source):
         return self
 
     @model_validator(mode="after")
+    def _language_suits_format(self) -> Self:
+        if self.language not in _LANGUAGES.get(self.format, [self.language]):
+            raise ValueError(f"format {self.format} has no notes in the language {self.language}")
+        if self.translated and self.language == "en":
+            raise ValueError("translated is for notes in another language; set data.language too")
+        return self
+
+    @property
+    def has_evidence(self) -> bool:
+        return bool(self.files.evidence) or (self.format, self.language) == ("codiesp", "es")
+
+    @model_validator(mode="after")
     def _lists_suit_format(self) -> Self:
         if self.lists and self.format != _FORMAT_OF_LISTS[self.lists]:
             raise ValueError(
@@ -133,7 +155,4 @@ class Data(Source):
         return self
 
     def settings(self, *left_out: str) -> dict[str, Any]:
-        settings = super().settings("open", *left_out)
-        if self.histories and "histories" in settings:
-            settings["histories"] = self.histories.settings()
-        return settings
+        return super().settings("open", *left_out)

@@ -74,6 +74,9 @@ class Section(BaseModel):
             name for name, key in fields if ADDED in key.metadata and getattr(self, name) == key.default
         ]
         settings = self.model_dump(mode="json", exclude={*left_out, *unused})
+        settings |= {
+            name: part.settings() for name, part in self if isinstance(part, Section) and name in settings
+        }
         for key in (key for key in own_code.KEYS if own_code.is_own(settings.get(key))):
             settings[key], settings[f"{key}_source"] = own_code.identify(settings[key])
         return settings

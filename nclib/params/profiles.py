@@ -128,7 +128,11 @@ def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = N
         values = upgrade(values)
     folders += [home() / "params", BUNDLE / "params"]
     params = trees.validated(values, folders)
-    return params.model_copy(update={"variants": variants.typed(params, folders)})
+    ablations = {  # with full paths, as the variants get
+        name: params.ablation(name).model_dump(mode="json", include=set(changes))
+        for name, changes in params.ablations.items()
+    }
+    return params.model_copy(update={"variants": variants.typed(params, folders), "ablations": ablations})
 
 
 def save(params: Params, path: Path) -> None:

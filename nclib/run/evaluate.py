@@ -1,6 +1,7 @@
 """`notecontrast evaluate`: a finished coder on another labelled set. Nothing is trained, and nothing kept."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +60,16 @@ def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str, report: Rep
     """Rank a split's notes by probability. Codes of a system that the data does not use are left out."""
     texts = cohort.texts(tables, task.notes[split]["note_id"], lines=True)
     systems = _systems(task.labels.index)
-    progress, rows = throttled(report, _SECONDS_BETWEEN_LINES), []
+    progress, rows, doubts = throttled(report, _SECONDS_BETWEEN_LINES), [], Counter[str]()
     for number, codes in enumerate(coder._answers(texts, coder.settings.candidates)):
         progress(f"coding {split} note {number + 1:,} of {len(texts):,}")
         if isinstance(codes, UserError):
             report(f"warning: a {split} note gets no code, and counts as missed: {codes}")
             continue
         rows += [(number, f"{c.system}:{c.code}", c.score) for c in codes if c.system in systems]
+        doubts[coder._doubt(texts.iloc[number])] += 1
+    for doubt in filter(None, doubts):
+        report(f"warning: {doubt} ({doubts[doubt]:,} of {len(texts):,} {split} notes)")
     if not rows:
         raise UserError(f"the coder found no code in any {split} note")
     return Ranking.of_labels(task, len(texts), rows)

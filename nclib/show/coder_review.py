@@ -1,16 +1,18 @@
-"""Looking over a coder's work: a note with its evidence, errors by kind of code, and calibration."""
+"""Looking over a coder's work: its evidence, its errors by kind of code, and its calibration."""
 
 from collections.abc import Sequence
 from html import escape
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import expit
 
-from nclib.coder.note_coder import Code
-from nclib.data import labels
+from nclib.coder import phrases
+from nclib.coder.note_coder import Code, NoteCoder
+from nclib.data import cohort, labels
 from nclib.data.tasks import Task
 from nclib.evaluation import comparisons
 from nclib.evaluation.rankings import NOTHING, Ranking
@@ -18,6 +20,7 @@ from nclib.show.figures import panels
 
 _EDGES = [0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
 _LEAST_IN_A_BIN = 10
+_EVIDENCE_NOTES = 500
 
 
 def highlighted(text: str, codes: Sequence[Code]) -> str:
@@ -99,3 +102,21 @@ def calibration(bins: pd.DataFrame, title: str) -> Figure:
     panel.set(xlabel="the coder's probability", ylabel="share of such codes that were right")
     panel.legend(frameon=False, loc="upper left")
     return figure
+
+
+def evidence_agreement(coder: NoteCoder, task: Task, tables: Path, parsing: str) -> pd.Series:
+    """Compare the best evidence of each right code on dev with the coders' own, by their words."""
+    given = cohort.read(tables, "evidence").merge(task.notes["dev"])
+    given["label"] = [labels.of(*row, parsing) for row in given[["system", "code"]].to_numpy()]
+    theirs = given.groupby(["note_id", "label"])["phrase"].agg(list).to_dict()
+    texts = cohort.texts(tables, given["note_id"].unique()[:_EVIDENCE_NOTES], lines=True)
+    language, rows = coder.signals.catalogue.language, []
+    for (note, text), codes in zip(texts.items(), coder.code(texts), strict=True):
+        for code in codes:
+            if own := theirs.get((note, f"{code.system}:{code.code}")):
+                ours = set(phrases.key(text[slice(*code.evidence[0])], language))
+                each = [set(phrases.key(phrase, language)) for phrase in own]
+                overlap = max(2 * len(ours & words) / max(1, len(ours) + len(words)) for words in each)
+                rows.append((overlap == 1, overlap > 0, overlap))
+    scores = pd.DataFrame(rows, columns=["the same words", "a shared word", "F1 of the words"], dtype=float)
+    return scores.mean().rename(f"{len(rows):,} right codes")

@@ -5,7 +5,8 @@ from importlib.metadata import version
 import pandas as pd
 
 from nclib.coder.note_coder import NoteCoder
-from nclib.data import sources
+from nclib.data import shards, sources, tasks
+from nclib.evaluation import comparisons
 from nclib.params import OPEN
 from nclib.show import schedule_tables, tables
 from nclib.show.titles import at_depth
@@ -30,6 +31,7 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
     caption = f"Model {model} on {data_name}, over all gold codes. Dev chose the threshold."
     notes = workbook.labels[OPEN].facts
     systems = sorted({label.partition(":")[0] for label in codes.index})
+    phrases = coder.signals.catalogue.phrases
     seen = (codes["training_notes"] > 0).sum()
     used = [
         workbook.retriever.matcher,
@@ -40,6 +42,8 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
         "Notes": ", ".join(f"{notes[f'{split}_notes']:,} {split}" for split in ("train", "dev", "test")),
         "Codes": f"{len(codes):,} in {', '.join(systems)}; training notes have {seen:,}",
         "Backbone": schedule_tables.backbone(workbook),
+        "Language": params.data.language + ", with an English translation" * params.data.translated,
+        **({} if phrases is None else {"Phrases": f"{len(phrases):,} from training notes, word for word"}),
         "Started from": params.matching.start,
         **({"Silver pairs": MODEL_LABELLED} if any(stage.is_model_labelled for stage in used) else {}),
         "Re-ranker": settings.reranker or "none" + ": none improved MAP on dev" * bool(params.rerank.models),
@@ -54,7 +58,8 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
 It reads a clinical note and gives ICD codes, each with a probability and the words behind it.
 
 **This is a research tool, not for billing or care.** Weights can memorise their training notes, and the
-catalogue counts their codes, so this folder may carry the restrictions of its data and of its backbone.
+catalogue counts their codes and can quote their evidence, so this folder may carry the restrictions of its
+data and of its backbone.
 
 ```sh
 notecontrast code THIS_FOLDER note.txt
@@ -66,12 +71,25 @@ notecontrast code THIS_FOLDER note.txt
 ## Scores
 
 {tables.markdown(tables.Table("scores", caption, at_depth(scores[["split", *_SCORES]], params)))}
+{_intervals(workbook, model)}
+
 ## Limits
 
 - The scores and the probabilities hold for notes like the training data's. They say nothing of other
   hospitals, languages or coding rules, and those on simulated data nothing of real notes.
 - A code is found by words that are like its name. One that follows only from laboratory values, drugs or
   several sentences together is mostly missed.
-- English rules tell what is negated, a relative's or hypothetical, and they miss some wordings.
+- Rules for its language tell what is negated, a relative's or hypothetical, and they miss some wordings.
 - Evidence is where the best match lay. It is no proof that the code is right.
 """
+
+
+def _intervals(workbook: Workbook, model: str) -> str:
+    index = shards.Shards.open(workbook.tokens.require()).index
+    task = tasks.read(workbook.data.require(), index, workbook.params, [OPEN])[OPEN]
+    found = comparisons.outcomes(task, [next(each for each in workbook.scorers(OPEN) if each.model == model)])
+    resampled = comparisons.resampled_means(task, found, workbook.params.pretraining_seed)[model]
+    bounds = {name: f"{low:.3f} to {high:.3f}" for name, _, low, high in comparisons.intervals(resampled)}
+    return "Over test's patients, the 95% interval is {map} for MAP and {micro_f1} for micro F1.".format(
+        **bounds
+    )

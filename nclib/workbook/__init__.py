@@ -104,7 +104,7 @@ class Workbook:
             settings |= {"backbone": params.backbone.settings()} if examples == "notes" else {}
             needs = [self.pretrained.get(each) or getattr(self, each) for each in inputs.split()]
             if self.silver.is_planned and examples in ("histories", "pairs"):
-                notices.require_reads_silver(notebook)
+                notices.require_reads(notebook, "silver", "silver.enabled", "silver pairs")
                 needs.append(self.silver.pairs)
             else:
                 settings.pop("sentences", None)

@@ -25,11 +25,10 @@ def _path(notebook: str) -> Path:
     return path
 
 
-def require_reads_silver(notebook: str) -> None:
-    """Refuse a copy of a notebook that is older than silver pairs, since it would train without them."""
-    if b"silver" not in (path := _path(notebook)).read_bytes():
-        advice = "take it from `notecontrast init` again, or set silver.enabled=false"
-        raise UserError(f"silver.enabled: {path} does not read silver pairs; {advice}")
+def require_reads(notebook: str, code: str, key: str, what: str) -> None:
+    """Refuse a copy of a notebook that lacks some code. It is older than a key, and would ignore that."""
+    if code.encode() not in (path := _path(notebook)).read_bytes():
+        raise UserError(f"{key}: {path} does not read {what}; take it from `notecontrast init` again")
 
 
 def notebook_digest(notebook: str) -> str | None:

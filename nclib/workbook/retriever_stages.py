@@ -7,15 +7,38 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from nclib.coder import MATCHER, candidates
+from nclib.coder.text.language import Language
+from nclib.data import terms
 from nclib.data.sources import archive
 from nclib.evaluation import RETRIEVER
-from nclib.params import OPEN, Matching
+from nclib.params import OPEN, Matching, Params, key_of, trees
 from nclib.stages import Stage, Training, digest
+from nclib.workbook import notices
 
 if TYPE_CHECKING:
     from nclib.workbook import Workbook
 
 NOTEBOOK = "06_retriever"
+
+
+def matcher_settings(params: Params, matching: Matching, notebook: str, is_planned: bool) -> dict[str, Any]:
+    """Return what decides a span matcher and its names. Check now the files and words that it will read."""
+    if not is_planned:
+        return matching.settings()
+    Language.of(params.data.language, params.wording)
+    for path in matching.names_path:
+        terms.check(path)
+    names = {"names_digest": digest(matching.names_path)} if matching.names_path else {}
+    wording = {"wording": words} if (words := params.wording.settings()) else {}
+    asked = {
+        "data.language": params.data.language != "en",
+        "data.files.evidence": params.data.has_evidence,
+        "wording": wording,
+        key_of(matching, "names_path"): names,
+    }
+    for key in filter(asked.get, asked):
+        notices.require_reads(notebook, "naming.catalogue", key, "this key")
+    return matching.settings() | names | wording
 
 
 class RetrieverStages:
@@ -41,8 +64,13 @@ class RetrieverStages:
         """Return dev's scores, a row for each change to the ranking and then for each of `ablations`."""
         rows = pd.read_csv(self.candidates.require() / "ablation.csv", index_col="change")
         for name, stage in self.ablations.items():
-            changes = self._params.ablation(name).model_dump(include=set(self._params.ablations[name]))
-            title = ", ".join(f"matching.{key}: {json.dumps(value)}" for key, value in changes.items())
+            changes = self._params.ablation(name).model_dump(
+                mode="json", include=set(self._params.ablations[name])
+            )
+            title = ", ".join(
+                f"matching.{key}: {json.dumps(value)}"
+                for key, value in trees.without_folders(changes).items()
+            )
             rows.loc[title.replace('"', "") or name] = pd.Series(stage.facts["dev"])
         return rows
 
@@ -61,7 +89,10 @@ class RetrieverStages:
         return self._stage(RETRIEVER, settings, task=OPEN, section="retriever")
 
     def _matcher(self, name: str, matching: Matching, **more: Any) -> Stage:
-        settings, training = matching.settings() | more, Training(matching, "spans")
+        settings, training = (
+            matcher_settings(self._params, matching, NOTEBOOK, self.matches_spans) | more,
+            Training(matching, "spans"),
+        )
         if matching.start == "backbone":
             settings["backbone"] = self._params.backbone.settings()
             return self._stage(name, settings, training=training)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from nclib.params import CLOZE
 from nclib.stages import SILVER, Stage, Training
+from nclib.workbook.retriever_stages import matcher_settings
 
 if TYPE_CHECKING:
     from nclib.workbook import Workbook
@@ -16,7 +17,8 @@ class SilverStages:
         self._workbook, params = workbook, workbook.params
         self.is_planned = params.silver.enabled and bool(workbook.tasks) and not workbook.is_coder_alone
         inputs, seed = (workbook.data, workbook.tokens), params.pretraining_seed
-        settings = params.teacher.settings() | {"backbone": params.backbone.settings()}
+        settings = matcher_settings(params, params.teacher, NOTEBOOK, self.is_planned)
+        settings["backbone"] = params.backbone.settings()
         settings["task"] = params.task.settings("labels", "rare_labels", "rare_below")
         training = Training(params.teacher, "spans")
         self.teacher = workbook.stage(

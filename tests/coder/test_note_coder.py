@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 import torch
 from conftest import tiny_notes
+from safetensors.torch import save_file
 from scipy.special import logit
 from sklearn.metrics import f1_score
+from torch.nn.functional import normalize
 
 from nclib import params
 from nclib.cli import main
@@ -18,8 +20,9 @@ from nclib.coder import span_vectors
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.name_groups import NameGroups
 from nclib.coder.note_coder import Code, NoteCoder, Settings, Span
-from nclib.coder.signals import Signals
+from nclib.coder.signals import COLUMNS, GROUPS, Signals
 from nclib.errors import UserError
 from nclib.models import backbones
 from nclib.models.heads.matcher import SpanMatcher
@@ -246,11 +249,38 @@ def test_a_note_that_is_read_in_parts_gets_the_codes_of_the_whole(coder, monkeyp
     assert coder.code(["Cough.", text], 20)[1] == nearly(whole)
 
 
-def test_a_search_by_groups_gives_the_exact_searchs_best_codes(coder, monkeypatch):
+def test_a_search_by_groups_gives_the_exact_searchs_best_codes(coder, monkeypatch, tmp_path):
     exact = coder.code(text := NOTE + " Fever, headache and a cough. Obesity. Hematuria was noted." * 2, 8)
     monkeypatch.setattr("nclib.coder.index.EXACT_UP_TO", 0)
     grouped = replace(coder, signals=Signals(replace(coder.signals.index)))
     assert len(grouped.signals.index.groups.centres) > 1 and grouped.code(text, 8) == nearly(exact)
+    grouped.save(tmp_path)
+    assert torch.equal(
+        NoteCoder.load(tmp_path).signals.index.stored_groups, grouped.signals.index.groups.places
+    )
+
+
+def test_groups_find_nearly_every_names_best_span_and_never_a_better_one():
+    generator = torch.Generator().manual_seed(0)
+    topics = torch.randn(100, 64, generator=generator)
+    names, spans = (
+        normalize(topics.repeat(count, 1) + 0.6 * torch.randn(100 * count, 64, generator=generator))
+        for count in (50, 6)
+    )
+    found, exact = NameGroups.of(names).best_cosines(spans, len(names)), (names @ spans.T).amax(1)
+    assert (found <= exact + 1e-5).all() and (found >= exact - 1e-5).float().mean() > 0.95
+
+
+def test_a_calibrator_from_before_the_signals_of_phrases_ignores_them(tmp_path):
+    torch.manual_seed(0)
+    weights = {name: torch.randn_like(each) for name, each in Calibrator().state_dict().items()}
+    older = len(COLUMNS) - len(GROUPS["phrases"])
+    cut = {n: w[..., :older].clone() if w.shape[-1] == len(COLUMNS) else w for n, w in weights.items()}
+    save_file(cut, tmp_path / "mixer.safetensors")
+    weights["factor"][older:] = 0
+    (same := Calibrator()).load_state_dict(weights)
+    signals = torch.randn(9, len(COLUMNS)).numpy()
+    np.testing.assert_allclose(Calibrator.read(tmp_path).logits(signals), same.logits(signals), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("stored", "used"), [({"precision": "fp32"}, "fp32"), ({"format": 1}, "auto")])

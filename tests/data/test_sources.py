@@ -8,7 +8,7 @@ import pooch
 import pytest
 
 from nclib import params
-from nclib.data import sources
+from nclib.data import cohort, sources
 from nclib.data.sources import codiesp, dates, reader, scans
 from nclib.data.sources.intake import Intake
 from nclib.errors import UserError
@@ -182,6 +182,7 @@ def corpus(tmp_path):
         files[f"{split}/text_files_en/{split}-1.txt"] = "A fever."
         files[f"{split}/text_files/{split}-1.txt"] = "Fiebre."
         files[f"{split}/{split}D.tsv"] = f"{split}-1\tr50.9\n"
+        files[f"{split}/{split}X.tsv"] = f"{split}-1\tDIAGNOSTICO\tr50.9\tFiebre\t0 6\n"
         files[f"{split}/{split}P.tsv"] = "train-1\tbw03\n"  # a stray in dev and in test
     for name, text in files.items():
         path = tmp_path / "corpus" / "v4" / name
@@ -209,6 +210,17 @@ def test_codiesp(corpus, tmp_path, zipped):
     assert rows(db, query) == [("icd10cm", "r50.9"), ("icd10pcs", "bw03")]
     assert (report["dropped_notes_copying_labelled"], report["dropped_code_rows_without_encounter"]) == (1, 2)
     assert len(sources.files(data)) == (1 if zipped else 11)
+
+
+@pytest.mark.parametrize(("translated", "more"), [(False, ""), (True, "\n\n[translation]\nA fever.")])
+def test_codiesp_in_spanish_has_its_evidence(corpus, tmp_path, translated, more):
+    data = params.Data(format="codiesp", path=corpus, language="es", translated=translated)
+    cohort.prepare(data, tmp_path / "out")
+    assert cohort.texts(tmp_path / "out", ["test-1"], lines=True).tolist() == [f"Fiebre.{more}"]
+    evidence = cohort.read(tmp_path / "out", "evidence")
+    assert (
+        evidence.iloc[0].tolist() == ["dev-1", "dev-1", "icd10cm", "R50.9", "Fiebre"] and len(evidence) == 3
+    )
 
 
 def test_a_missing_file_is_named_before_anything_is_read(corpus):

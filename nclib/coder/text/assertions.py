@@ -1,4 +1,4 @@
-"""Whether a note says that the patient has a finding, by its sentence and its section. English only.
+"""Whether a note says that the patient has a finding, by its sentence and its section.
 
 A finding that is not affirmed is ranked low, so the rules would rather miss a cue than stretch one.
 """
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 from nclib.coder.text import cues, forms, layout, scopes
+from nclib.coder.text.language import ENGLISH, Language
 from nclib.coder.text.layout import Item
 from nclib.coder.text.markup import refuse_rtf, without_markup
 from nclib.coder.text.wording import plain, squeezed
@@ -28,21 +29,23 @@ _RULES = (
 _ANSWERS = {forms.NO: NEGATED, forms.OPEN: HYPOTHETICAL}
 _LONGEST_HEADING = 300  # characters, from its end
 _RUN = re.compile(rb"\x01+|\x02+|\x03+")
-_WITHOUT = re.compile(r"\b(?:without|w/o)\s*+", re.IGNORECASE)
+_OF_CUES = {"family": FAMILY, "hypothetical": HYPOTHETICAL}  # the other lists of a language negate
 
 
-def assertion(text: str, start: int, end: int) -> str:
+def assertion(text: str, start: int, end: int, language: str = "en") -> str:
     """Return "affirmed", "negated", "family" or "hypothetical" for the characters `text[start:end]`."""
     if not isinstance(text, str):
         raise UserError(f"text must be a string, not {type(text).__name__}")
     if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= start < end <= len(text)):
         raise UserError(f"start and end must be whole numbers with 0 <= start < end <= {len(text):,}")
     refuse_rtf(text)
-    text = without_markup(text)
-    return of_spans(text, marked(text, layout.items(text)), [(start, end)])[0]
+    text, read_as = without_markup(text), Language.of(language)
+    return of_spans(text, marked(text, layout.items(text), read_as), [(start, end)], read_as)[0]
 
 
-def of_spans(text: str, marks: Sequence[Mark], spans: Iterable[Sequence[int]]) -> list[str]:
+def of_spans(
+    text: str, marks: Sequence[Mark], spans: Iterable[Sequence[int]], language: Language = ENGLISH
+) -> list[str]:
     """Return the assertion of each (start, end), given what `marked` found in the same text.
 
     A span takes the assertion of any mark that it touches, so "smoker, no diabetes" is negated. But
@@ -51,7 +54,7 @@ def of_spans(text: str, marks: Sequence[Mark], spans: Iterable[Sequence[int]]) -
     painted = bytearray(len(text))
     for start, end, kind in marks:
         painted[start:end] = bytes([ASSERTIONS.index(kind)]) * (end - start)
-    withouts = {found.end(): found.start() for found in _WITHOUT.finditer(text)}
+    withouts = {found.end(): found.start() for found in language.qualifiers().finditer(text)}
     runs = [run.span() for run in _RUN.finditer(painted)]
     ends, found = [end for _, end in runs], []
     for start, end in spans:
@@ -64,7 +67,7 @@ def of_spans(text: str, marks: Sequence[Mark], spans: Iterable[Sequence[int]]) -
     return found
 
 
-def marked(text: str, items: Sequence[Item]) -> list[Mark]:
+def marked(text: str, items: Sequence[Item], language: Language = ENGLISH) -> list[Mark]:
     """Return the (start, end, assertion) of all that is not affirmed. Later marks override earlier ones."""
     text, marks = plain(text), []
     section, has_relative = AFFIRMED, False
@@ -72,12 +75,12 @@ def marked(text: str, items: Sequence[Item]) -> list[Mark]:
         words, places = squeezed(text, item.start, item.end)
         words = forms.YES_OR_NO.sub(lambda found: "_" * len(found[0]), words.replace("\t", " "))
         if item.kind == "heading":
-            section, has_relative = _section(words[-_LONGEST_HEADING:]), False
+            section, has_relative = _section(words[-_LONGEST_HEADING:], language), False
         elif not item.heading or (section != AFFIRMED and _ends(section, item, words, has_relative)):
             section = AFFIRMED
         has_relative = section == FAMILY and (has_relative or bool(cues.A_RELATIVE.search(words)))
 
-        found = _in_sentence(words)
+        found = _in_sentence(words, language)
         if section != AFFIRMED and (
             section == FAMILY or (item.kind != "heading" and item.answer != forms.YES)
         ):
@@ -93,15 +96,17 @@ def marked(text: str, items: Sequence[Item]) -> list[Mark]:
     return marks
 
 
-def _in_sentence(words: str) -> list[Mark]:
+def _in_sentence(words: str, language: Language) -> list[Mark]:
+    if not language.is_english:
+        return [(start, end, _OF_CUES.get(cue, NEGATED)) for start, end, cue in language.scopes(words)]
     return [(start, end, kind) for rule, kind in _RULES for start, end in rule(words)]
 
 
-def _section(heading: str) -> str:
+def _section(heading: str, language: Language) -> str:
     """Return what a heading makes of the items under it."""
     # A lead-in such as "Call if you have:" does to its list what it would do to one more word.
     probe = f"{heading} it"
-    kinds = [kind for start, end, kind in _in_sentence(probe) if start < end == len(probe)]
+    kinds = [kind for start, end, kind in _in_sentence(probe, language) if start < end == len(probe)]
     if kinds and kinds[-1] != FAMILY and heading.endswith(":"):
         return kinds[-1]
     name = heading.strip(" :.*_=#-")

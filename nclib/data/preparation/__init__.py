@@ -12,7 +12,7 @@ import duckdb
 
 from nclib import params
 from nclib.data import sources
-from nclib.data.preparation import codes, listed, notes, splits
+from nclib.data.preparation import codes, evidence, listed, notes, splits
 from nclib.data.sources.intake import Intake
 from nclib.data.sources.lists import Lists
 from nclib.system import parallel
@@ -79,6 +79,9 @@ def build(intake: Intake, data: params.Data, lists: Lists | None, stop: Report) 
         listed.require_notes(data, stop)
     source = sources.load_codes(intake, data)
     codes.parse(intake, data.seed, data.gem_path)
+    if data.has_evidence:
+        sources.load_evidence(intake, data)
+        evidence.match(intake)
     if lists:
         listed.place(intake, lists, stop)
     if data.histories:

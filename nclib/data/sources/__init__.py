@@ -1,6 +1,7 @@
 """The only package that knows a file format. Each format's module fills the tables of `intake.TABLES`.
 
 Such a module has `find` (its files), `has` (any notes? any codes?), `load_codes` and `load_notes`.
+One that can have evidence also has `load_evidence`.
 None imports DuckDB at the top, as the command line imports this package and should start quickly.
 """
 
@@ -74,6 +75,11 @@ def load_codes(intake: Intake, source: params.Source) -> params.Source:
         source = source.model_copy(update={"format": "mimic3", "path": path})
     _FORMATS[source.format][0].load_codes(intake, source)
     return source
+
+
+def load_evidence(intake: Intake, source: params.Data) -> None:
+    """Make `evidence_rows`: patient_id, which may be null, encounter_id, code, phrase, file and row."""
+    _FORMATS[source.format][0].load_evidence(intake, source)
 
 
 def load_notes(intake: Intake, source: params.Source) -> None:

@@ -1,4 +1,4 @@
-"""CodiEsp: case reports with ICD-10 diagnoses and procedures, in the publisher's English translation.
+"""CodiEsp: case reports with ICD-10 diagnoses and procedures, in Spanish or its English translation.
 
 A report has no patient id and no date, so it is one patient with one encounter, all under its own name.
 """
@@ -16,9 +16,7 @@ from nclib.errors import UserError
 _DOI = "doi:10.5281/zenodo.3837305"
 _ZIP = "codiesp.zip"
 _SYSTEMS = {"D": "icd10cm", "P": "icd10pcs"}
-_WANTED = re.compile(
-    r"(.*/|)((?:train|dev|test|background)/text_files_en/[^/]+\.txt|(train|dev|test)/\3[DP]\.tsv)"
-)
+_LAYOUTS = {"en": ("text_files_en", "DP"), "es": ("text_files", "DPX")}  # the X lists quote the Spanish
 
 # Background reports that repeat labelled ones under another name: they would leak into pretraining.
 _COPIES = {
@@ -48,23 +46,26 @@ def download() -> Path:
         ) from None
 
 
-def _find(path: Path) -> dict[str, Member]:
-    """Find the English reports and the code lists, keyed as train/trainD.tsv is. Background is optional."""
+def _find(source: params.Source, language: str = "") -> dict[str, Member]:
+    """Find the reports and the lists, keyed as train/trainD.tsv is. Background is optional."""
+    path, (folder, kinds) = source.path or download(), _LAYOUTS[language or getattr(source, "language", "en")]
+    wanted = rf"(.*/|)((?:train|dev|test|background)/{folder}/[^/]+\.txt|(train|dev|test)/\3[{kinds}]\.tsv)"
     members = archive.members(path)
-    matches = [match for name in members if (match := _WANTED.fullmatch(name))]
+    matches = [match for name in members if (match := re.fullmatch(wanted, name))]
     roots = sorted({match[1] or "./" for match in matches})
     if len(roots) > 1:
         raise UserError(f"{path} has CodiEsp files under both {roots[0]} and {roots[1]}; give one of the two")
     found = {match[2]: members[match[0]] for match in matches}
     for split in SPLITS:
-        for start in [*(f"{split}/{split}{kind}.tsv" for kind in _SYSTEMS), f"{split}/text_files_en/"]:
+        for start in [*(f"{split}/{split}{kind}.tsv" for kind in kinds), f"{split}/{folder}/"]:
             if not any(name.startswith(start) for name in found):
                 raise UserError(f"{path} has no {start}, which is part of CodiEsp")
     return found
 
 
 def find(source: params.Source) -> dict[str, list[Member]]:
-    return {name: [file] for name, file in _find(source.path or download()).items()}
+    translations = _find(source, "en") if getattr(source, "translated", False) else {}
+    return {name: [file] for name, file in (_find(source) | translations).items()}
 
 
 def has(source: params.Source, what: str) -> bool:
@@ -73,12 +74,19 @@ def has(source: params.Source, what: str) -> bool:
 
 def load_codes(intake: Intake, source: params.Source) -> None:
     """Load the codes, and the reports too, since they are the list of encounters."""
-    found = _find(source.path or download())
+    found = _find(source)
     reports = _reports(found)
     copies = [name for name, (part, _) in reports.items() if part == "background" and name in _COPIES]
+    texts = {name: reader.read_text(file) for name, (_, file) in reports.items()}
+    if getattr(source, "translated", False):
+        english = _reports(_find(source, "en"))
+        for name in sorted(texts.keys() - english.keys()):
+            raise UserError(f"{reports[name][1]} has no translation in text_files_en")
+        for name, text in texts.items():
+            texts[name] = f"{text.rstrip()}\n\n{params.TRANSLATION}\n{reader.read_text(english[name][1])}"
     rows = [
-        (name, "train" if part == "background" else part, part, reader.read_text(file))
-        for name, (part, file) in reports.items()
+        (name, "train" if part == "background" else part, part, texts[name])
+        for name, (part, _) in reports.items()
         if name not in copies
     ]
     intake.register("reports", ["id", "split", "part", "text"], rows)
@@ -103,6 +111,18 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         code_rows_read=len(codes),
         dropped_code_rows_without_encounter=len(codes) - kept,
     )
+
+
+def load_evidence(intake: Intake, source: params.Data) -> None:
+    found, rows = _find(source), []
+    for file in (found[f"{split}/{split}X.tsv"] for split in SPLITS):
+        for row, line in enumerate(reader.read_text(file).split("\n"), 1):
+            if len(cells := line.split("\t")) == 5:
+                rows.append((cells[0], cells[0], cells[2], cells[3], str(file), row))
+            elif line.strip():
+                raise UserError(f"{file}, row {row}: expected a report, a kind, a code, a phrase and offsets")
+    names = ["patient_id", "encounter_id", "code", "phrase", "file", "row"]
+    intake.register("evidence_rows", names, rows, row="int64")
 
 
 def load_notes(intake: Intake, source: params.Data) -> None:

@@ -1,6 +1,7 @@
 """A hospital's own export: notes, codes and splits. MEDS and OMOP are queries that end in the same steps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from nclib import params
@@ -14,6 +15,7 @@ from nclib.errors import UserError
 ID = rf"""nullif(nullif(nullif({whole(trimmed("{}"))}, ''), 'NULL'), '\N')"""
 VALUE = or_null("{}")
 _KINDS = "CSV, TSV, Parquet or JSON Lines"
+_PHRASES = ["phrase", "evidence", "covered_text", "text"]
 _SPLITS = {
     "train": "train|training",
     "dev": "dev|development|val|valid|validate|validation|tune|tuning",
@@ -58,6 +60,8 @@ def find(source: params.Source) -> dict[str, list[Member]]:
             f"{source.path} has no {' or '.join(f'{table}.csv' for table in wanted)} (nor .tsv, .parquet or "
             ".jsonl); if the names are others, set data.files.notes and data.files.codes"
         )
+    if source.files.evidence:
+        found["evidence"] = locate(source.path, members, "evidence", source.files.evidence)
     return found
 
 
@@ -103,6 +107,16 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         FROM (SELECT *, list_filter(code, lambda cell: cell IS NOT NULL) AS codes FROM loaded);
         DROP TABLE loaded""")
     bill(intake, source, by_day=False)
+
+
+def load_evidence(intake: Intake, source: params.Data) -> None:
+    advice = "it holds the note's words, since offsets are not read; set data.columns.phrase to its name"
+    phrase = Column("phrase", source.columns.phrase or _PHRASES, advice=advice)
+    patient = replace(column(source, "patient_id", ID), required=False)
+    code = replace(column(source, "code"), aliases=["code", *source.columns.code], many=False)
+    intake.load(
+        "evidence_rows", find(source)["evidence"], [patient, column(source, "encounter_id", ID), code, phrase]
+    )
 
 
 def load_notes(intake: Intake, source: params.Data) -> None:

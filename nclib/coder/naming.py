@@ -1,0 +1,107 @@
+"""Where a run's catalogue gets more names: from the user's terms, the coders' evidence, or found spans."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from nclib import icd
+from nclib.coder import phrases, reading
+from nclib.coder.catalogue import Catalogue, as_name
+from nclib.coder.index import Index
+from nclib.coder.text.language import Language
+from nclib.data import cohort, labels, terms
+from nclib.data.tasks import Task
+from nclib.errors import UserError
+from nclib.params import Matching, Params
+from nclib.system.reporting import Report, silent
+
+_JUDGED = 200  # notes whose language is looked at
+FOUND_FROM = 0.7  # the cosine from which a gold code's best span counts as its evidence
+
+
+def catalogue(
+    task: Task, rows: np.ndarray, tables: Path, params: Params, settings: Matching, report: Report = silent
+) -> Catalogue:
+    """Return the catalogue of a span matcher that trains on these `rows` of the task's training notes."""
+    notes, language = (
+        task.notes["train"].iloc[rows],
+        Language.of(params.data.language, params.wording, params.data.translated),
+    )
+    texts = cohort.texts(tables, notes["note_id"], lines=True).tolist()
+    try:
+        doubted = sum(map(language.doubts, texts[:_JUDGED]))
+    except UserError as error:
+        raise UserError(f"data.translated: {error}") from None
+    if doubted > len(texts[:_JUDGED]) / 2:
+        report(f"warning: most notes seem not to be in the language {language.code}; set data.language")
+    named = replace(
+        Catalogue.build(task.labels[task.seen], params.task.parsing, settings.further_names),
+        language=language,
+    )
+    for path in settings.names_path:
+        named = with_terms(named, path, params.task.parsing, report)
+    if settings.evidence == "given" and params.data.has_evidence:
+        given = notes.assign(note=range(len(notes))).merge(cohort.read(tables, "evidence"))
+        given["label"] = [
+            labels.of(*row, params.task.parsing) for row in given[["system", "code"]].to_numpy()
+        ]
+        named = with_evidence(named, given, texts, task.positives["train"][rows])
+    return named if settings.catalogue == "whole" else named.only(named.near_training())
+
+
+def with_terms(named: Catalogue, path: Path, parsing: str, report: Report = silent) -> Catalogue:
+    """Add a file's terms. Those of a code that the catalogue lacks are counted in a warning."""
+    systems, rows = sorted({label.partition(":")[0] for label in named.codes.index}), terms.read(path)
+    readings = {code: _labels(code, systems, parsing) for code, _ in rows}
+    lacking = named.lacks(label for each in readings.values() for label in each)
+    known = {code: [label for label in each if label not in lacking] for code, each in readings.items()}
+    for code in (code for code, each in known.items() if len(each) > 1):
+        raise UserError(f"{path}: {code} could be {' or '.join(known[code])}; write it as one of these")
+    unknown = [code for code, _ in rows if not known[code]]
+    if len(unknown) == len(rows):
+        raise UserError(
+            f"{path}: none of its codes, such as {icd.shown(unknown[0])}, is in {' or '.join(systems)}"
+        )
+    if unknown:
+        cause = f"the catalogue lacks their codes, such as {icd.shown(unknown[0].split(':')[-1])}"
+        report(f"warning: {path}: {len(unknown):,} of {len(rows):,} terms are left out, since {cause}")
+    return named.with_names((label, as_name(term)) for code, term in rows for label in known[code])
+
+
+def _labels(written: str, systems: Sequence[str], parsing: str) -> list[str]:
+    """Return what a code can be in each system. If it has a dot, that must be the system's own."""
+    system, _, code = written.upper().rpartition(":")
+    shaped = [each for each in systems if system.lower() in ("", each) and icd.is_shaped(code, each)]
+    spelled = {each: icd.dotted(code, each) for each in shaped}
+    return [labels.of(each, own, parsing) for each, own in spelled.items() if "." not in code or own == code]
+
+
+def with_evidence(
+    named: Catalogue, evidence: pd.DataFrame, texts: Sequence[str], gold: csr_array
+) -> Catalogue:
+    """Add rows of note (its place in `texts`), label and phrase. Training labels lead every catalogue."""
+    of_notes = [set(named.codes.index[codes]) for codes in np.split(gold.indices, gold.indptr[1:-1])]
+    return named.with_phrases(phrases.counted(evidence, texts, of_notes, named.language))
+
+
+def found_spans(index: Index, texts: Sequence[str], gold: csr_array) -> pd.DataFrame:
+    """Return, as evidence, the span that best matches each gold code of each note, if it matches well."""
+    rows = []
+    for number, codes in enumerate(np.split(gold.indices, gold.indptr[1:-1])):
+        if not len(note := index.reading(text := texts[number])):
+            continue
+        spans = index.matcher.embed(reading.spans([note]))
+        for code, cosines in zip(codes, index.code_cosines(spans, codes), strict=True):
+            if cosines.max() >= FOUND_FROM:
+                rows.append(
+                    (
+                        number,
+                        index.catalogue.codes.index[code],
+                        text[slice(*note.characters[cosines.argmax()])],
+                    )
+                )
+    return pd.DataFrame(rows, columns=["note", "label", "phrase"])
