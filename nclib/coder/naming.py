@@ -13,7 +13,7 @@ from nclib.coder import phrases, reading
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
 from nclib.coder.text.language import Language
-from nclib.data import cohort, labels, terms
+from nclib.data import cohort, labels, tasks, terms
 from nclib.data.tasks import Task
 from nclib.errors import UserError
 from nclib.params import Matching, Params
@@ -45,10 +45,7 @@ def catalogue(
     for path in settings.names_path:
         named = with_terms(named, path, params.task.parsing, report)
     if settings.evidence == "given" and params.data.has_evidence:
-        given = notes.assign(note=range(len(notes))).merge(cohort.read(tables, "evidence"))
-        given["label"] = [
-            labels.of(*row, params.task.parsing) for row in given[["system", "code"]].to_numpy()
-        ]
+        given = tasks.evidence(tables, notes.assign(note=range(len(notes))), params.task.parsing)
         named = with_evidence(named, given, texts, task.positives["train"][rows])
     return named if settings.catalogue == "whole" else named.only(named.near_training())
 

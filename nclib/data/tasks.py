@@ -121,6 +121,11 @@ def build(
     return _assembled(name, chosen, counts, notes, coded)
 
 
+def evidence(tables: Path, notes: pd.DataFrame, parsing: str) -> pd.DataFrame:
+    """Return a row for each phrase of some of a task's notes: their columns, with label and phrase."""
+    return _labelled(notes.merge(cohort.read(tables, "evidence")), parsing)
+
+
 def _labelled(coded: pd.DataFrame, parsing: str) -> pd.DataFrame:
     spellings = coded[["system", "code"]].drop_duplicates()
     written = [labels.of(system, code, parsing) for system, code in spellings.to_numpy()]

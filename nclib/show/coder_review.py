@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from nclib.coder import phrases
 from nclib.coder.note_coder import Code, NoteCoder
-from nclib.data import cohort, labels
+from nclib.data import cohort, labels, tasks
 from nclib.data.tasks import Task
 from nclib.evaluation import comparisons
 from nclib.evaluation.rankings import NOTHING, Ranking
@@ -106,8 +106,7 @@ def calibration(bins: pd.DataFrame, title: str) -> Figure:
 
 def evidence_agreement(coder: NoteCoder, task: Task, tables: Path, parsing: str) -> pd.Series:
     """Compare the best evidence of each right code on dev with the coders' own, by their words."""
-    given = cohort.read(tables, "evidence").merge(task.notes["dev"])
-    given["label"] = [labels.of(*row, parsing) for row in given[["system", "code"]].to_numpy()]
+    given = tasks.evidence(tables, task.notes["dev"], parsing)
     theirs = given.groupby(["note_id", "label"])["phrase"].agg(list).to_dict()
     texts = cohort.texts(tables, given["note_id"].unique()[:_EVIDENCE_NOTES], lines=True)
     language, rows = coder.signals.catalogue.language, []
