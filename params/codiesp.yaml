@@ -30,7 +30,8 @@ finetune:
    steps: 120, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
 span_finetune: {steps: 180, batch_size: 4, learning_rate: 7e-5, warmup_steps: 15, evaluations: 2}
 aligned_space: {models: [backbone, notecontrast_8k, notecontrast_8k_icd]}
-matching: {start: backbone, steps: 600, batch_size: 4, learning_rate: 1e-4, warmup_steps: 15, rounds: 3}
+matching:
+  {start: backbone, evidence: found, steps: 600, batch_size: 4, learning_rate: 1e-4, warmup_steps: 15, rounds: 3}
 rerank: {depth: 25, slots: 25, steps: 125, batch_size: 4, learning_rate: 1e-4, warmup_steps: 10, evaluations: 1}
 label_attention:
   {tasks: [full], steps: 250, batch_size: 4, learning_rate: 1e-4, head_rate_factor: 50, warmup_steps: 15,

@@ -4,7 +4,7 @@ extends: codiesp
 tasks: [full]
 variants: {}
 rerank: {models: []}
-matching: {start: backbone, catalogue: near_training, notes: 250, steps: 60, warmup_steps: 6, rounds: 1}
+matching: {evidence: given, catalogue: near_training, notes: 250, steps: 60, warmup_steps: 6, rounds: 1}
 ablations:
   pretrained: {start: notecontrast_8k_icd}
   no_hard_negatives: {hard_negatives: 0, random_negatives: 18}

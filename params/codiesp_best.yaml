@@ -1,5 +1,5 @@
 # The best coder for CodiEsp's diagnoses, on two CPU cores. It looks up the coders' evidence in the Spanish
-# originals, and its span matcher, which is that of the profile `codiesp`, reads their English translation.
+# originals, and its span matcher, which trains as that of `codiesp` does, reads their English translation.
 seeds: [7]
 data: {format: codiesp, language: es, translated: true, open: true}
 backbone: {name: sentence-transformers/all-MiniLM-L6-v2, attention: dense, dropout: 0, attention_dropout: 0}

@@ -28,6 +28,7 @@ _NAMES_AT_ONCE = 2048
 _SECONDS_BETWEEN_LINES = 10
 EXACT_UP_TO = 16_384  # names. Among more, a CPU would spend most of a note's time on an exact search.
 _CHECKED_CODES = 800  # the best of an approximate search, whose names then meet every span
+_COMMON_CODES = 2000  # of training, whose names always do: with their priors, a poor match can be enough
 
 
 class Found(NamedTuple):
@@ -80,6 +81,11 @@ class Index:
     def groups(self) -> NameGroups | None:
         return NameGroups.of(self.vectors, self.stored_groups) if len(self.vectors) > EXACT_UP_TO else None
 
+    @cached_property
+    def _common_names(self) -> np.ndarray:
+        codes = np.flatnonzero(self.catalogue.counts)[:_COMMON_CODES]  # they come commonest first
+        return np.concatenate([np.empty(0, int), *map(self.catalogue.names_of, codes)])
+
     @torch.no_grad()
     def logits(self, cosines: np.ndarray, codes: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.matcher.odds(self.matcher.upload(cosines), self.priors[codes]).cpu().numpy()
@@ -94,7 +100,8 @@ class Index:
             return self._exact_cosines(self.vectors, spans)
         cosines = self.groups.best_cosines(spans, len(self.vectors))
         codes = self._best(cosines.cpu().numpy(), _CHECKED_CODES)
-        names = self.matcher.upload(np.unique(np.concatenate(list(map(self.catalogue.names_of, codes)))))
+        checked = np.concatenate([self._common_names, *map(self.catalogue.names_of, codes)])
+        names = self.matcher.upload(np.unique(checked))
         return cosines.index_put_((names,), self._exact_cosines(self.vectors[names], spans))
 
     def code_cosines(self, spans: Tensor, codes: np.ndarray) -> np.ndarray:
