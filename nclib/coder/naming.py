@@ -32,11 +32,7 @@ def catalogue(
         Language.of(params.data.language, params.wording, params.data.translated),
     )
     texts = cohort.texts(tables, notes["note_id"], lines=True).tolist()
-    try:
-        doubted = sum(map(language.doubts, texts[:_JUDGED]))
-    except UserError as error:
-        raise UserError(f"data.translated: {error}") from None
-    if doubted > len(texts[:_JUDGED]) / 2:
+    if np.mean(list(map(language.doubts, texts[:_JUDGED]))) > 0.5:
         report(f"warning: most notes seem not to be in the language {language.code}; set data.language")
     named = replace(
         Catalogue.build(task.labels[task.seen], params.task.parsing, settings.further_names),

@@ -46,6 +46,11 @@ def test_evidence_that_cannot_be_placed_is_refused(evidence, cause, tmp_path):
         prepared(tmp_path, evidence, CODES + "7,a,I21.4,icd10cm,2019-03-04\n")
 
 
+def test_notes_that_lack_their_translation_are_refused_before_any_training(tmp_path):
+    with pytest.raises(UserError, match=r"3 notes, such as a, lack the one line \[translation\]"):
+        prepared(tmp_path, "", files=(), language="es", translated=True)
+
+
 def test_a_file_that_is_not_named_is_not_read_and_the_recorded_params_are_as_before(tmp_path):
     prepared(tmp_path, "something else", files=())
     assert not (tmp_path / "out" / "evidence.parquet").exists()

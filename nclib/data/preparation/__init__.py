@@ -95,6 +95,8 @@ def build(intake: Intake, data: params.Data, lists: Lists | None, stop: Report) 
     sources.load_notes(intake, source)
     splits.assign(intake, data.seed, data, fixed=lists is not None)
     notes.assemble(intake)
+    if data.translated:
+        notes.require_translations(intake)
     if lists:
         listed.count(intake, lists, stop)
     codes.histories(intake, "other" if data.histories else "main")

@@ -11,6 +11,7 @@ from nclib.data.preparation import buckets
 from nclib.data.sources import scans
 from nclib.data.sources.intake import FLAT_TEXT, Intake
 from nclib.errors import UserError
+from nclib.params import TRANSLATION
 
 
 def assemble(intake: Intake) -> None:
@@ -33,6 +34,16 @@ def assemble(intake: Intake) -> None:
         FROM prints ANTI JOIN copies USING (note_id)""")
     parts, whole = intake.count("written_notes"), intake.count("prints")
     intake.counts["dropped_notes_empty"] += parts - whole - intake.counts["note_rows_joined_to_summary"]
+
+
+def require_translations(intake: Intake) -> None:
+    query = "SELECT count(*), min(note_id) FROM notes WHERE len(string_split(lower(text), ?)) != 2"
+    [(count, first)] = intake.rows(query, TRANSLATION)
+    if count:
+        raise UserError(
+            f"data.translated: {count:,} notes, such as {first}, lack the one line {TRANSLATION} "
+            "between the note and its English translation"
+        )
 
 
 def _join_summaries(intake: Intake) -> None:
