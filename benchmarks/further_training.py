@@ -5,6 +5,7 @@ itself. Dev is ranked among the training codes and their siblings. Nothing is st
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from nclib.data import cohort, shards, tasks
 from nclib.train import loop
 from nclib.workbook import Workbook
 
-workbook, steps = Workbook.open(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 75
+workbook, steps = Workbook.open(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 40
 params, tables, seed = workbook.params, workbook.data.require(), workbook.params.pretraining_seed
 notes = shards.Shards.open(workbook.tokens.require()).index
 task = tasks.read(tables, notes, params, ["full"])["full"]
@@ -47,7 +48,9 @@ def scores(retriever: Retriever, dev: list[Listed]) -> dict[str, float]:
 def trained(own_texts: list[str], gold: csr_array) -> dict[str, float]:
     index = stored()
     mined, budget = matching.mine(index, own_texts, gold), params.compute.token_budget
-    examples = matching.SpanMatching(index.matcher, index.catalogue, own_texts, mined, settings, budget)
+    counts = np.maximum(index.catalogue.counts, np.bincount(gold.indices, minlength=len(index.catalogue)))
+    counted = replace(index.catalogue, codes=index.catalogue.codes.assign(training_notes=counts))
+    examples = matching.SpanMatching(index.matcher, counted, own_texts, mined, settings, budget)
     loop.fit(examples, settings.schedules()[0], seed, rate_factors=matching.RATE_FACTORS)
     return scores(*ranked(Index.build(index.matcher, index.catalogue)))
 
