@@ -170,7 +170,7 @@ def test_a_pipe_gets_offsets_and_none_of_the_notes_words(folder, tmp_path, capsy
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("coder.json", b'{"format": 3}', "upgrade"),
+        ("coder.json", b'{"format": 4}', "upgrade"),
         ("coder.json", b"[]", "is no coder"),
         ("names.safetensors", b"cut", "damaged"),
         ("catalogue.parquet", b"cut", "damaged"),
@@ -275,8 +275,8 @@ def test_a_calibrator_from_before_the_signals_of_phrases_ignores_them(tmp_path):
     torch.manual_seed(0)
     weights = {name: torch.randn_like(each) for name, each in Calibrator().state_dict().items()}
     older = len(COLUMNS) - len(GROUPS["phrases"])
-    cut = {n: w[..., :older].clone() if w.shape[-1] == len(COLUMNS) else w for n, w in weights.items()}
-    save_file(cut, tmp_path / "mixer.safetensors")
+    cut = {n: weights[n][..., :older].clone() for n in ("centre", "factor", "hidden.weight", "direct.weight")}
+    save_file(weights | cut, tmp_path / "mixer.safetensors")
     weights["factor"][older:] = 0
     (same := Calibrator()).load_state_dict(weights)
     signals = torch.randn(9, len(COLUMNS)).numpy()
