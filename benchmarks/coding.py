@@ -11,8 +11,10 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+from safetensors.numpy import load_file, save_file
 
 from nclib.coder import icd10cm
+from nclib.coder.signals import COLUMNS, GROUPS
 from nclib.data import cohort, shards, tasks
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import Ranking
@@ -51,6 +53,10 @@ with tempfile.TemporaryDirectory() as scratch:
     record = json.loads((coder / "coder.json").read_text()) | {"format": 1}  # which both can open
     record.pop("precision", None)
     (coder / "coder.json").write_text(json.dumps(record))
+    weights, known = load_file(coder / "mixer.safetensors"), len(COLUMNS) - len(GROUPS["phrases"])
+    for name in ("centre", "factor", "hidden.weight", "direct.weight"):  # 0.3 has no signals of phrases
+        weights[name] = weights[name][..., :known].copy()
+    save_file(weights, coder / "mixer.safetensors")
     subprocess.run(["git", "archive", "-o", f"{scratch}/old.tar", RELEASE, "nclib"], cwd=CLONE, check=True)
     shutil.unpack_archive(f"{scratch}/old.tar", scratch)
     sources = {"0.3": Path(scratch), "today": CLONE}
