@@ -97,7 +97,7 @@ def sentences_of_0_3(text):
     return [match.span() for match in re.finditer(r".+?(?:[.!?;](?= )|$)", text)]
 
 
-def negations_of_0_3(text, items):
+def negations_of_0_3(text, items, language):
     cues = re.finditer(r"(?:No evidence|negative for)[^.,]*", text)
     return [(match.start() + 3 + 10 * match[0].startswith("neg"), match.end(), "negated") for match in cues]
 
