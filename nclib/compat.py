@@ -64,6 +64,7 @@ RENAMED: dict[str, dict[str, str]] = {
         "choose(first, answers, positives)": "fit",
     },
     "coder.calibration": {"Mixer": "Calibrator", "DENIED_CEILING": "NEGATED_CEILING"},
+    "coder.catalogue": {"Catalogue.for_task": "compat:_for_task"},
     "coder.note_coder": {"NoteCoder.mixer": "calibrator", "MOST_CODES": "coder:MOST_CODES"},
     "coder.reading": {"Reading.is_denied": "is_negated", "SHORTEST_SENTENCE": "compat:_SHORTEST_SENTENCE"},
     "coder.retriever": {"Ranker": "Retriever"},
@@ -260,6 +261,13 @@ def _packed(self: Any, notes: Any) -> tuple:
 
 
 @staticmethod  # type: ignore[misc]
+def _for_task(task: Any, parsing: str, settings: Any) -> Any:
+    from nclib.coder.catalogue import Catalogue
+
+    whole = Catalogue.build(task.labels[task.seen], parsing, settings.further_names)
+    return whole if settings.catalogue == "whole" else whole.only(whole.near_training())
+
+
 def _of_spans(readings: Any) -> Any:
     return import_module("nclib.coder.reading").spans(readings)
 

@@ -16,8 +16,7 @@ from nclib import icd
 from nclib.coder.phrases import SHARED
 from nclib.coder.text.language import ENGLISH, Language
 from nclib.data import labels
-from nclib.data.tasks import Task
-from nclib.params import Matching, Wording
+from nclib.params import Wording
 
 # What a title says about the coding and not about the patient. No note has these words.
 _CLERICAL = re.compile(
@@ -37,11 +36,6 @@ class Catalogue:
     codes: pd.DataFrame  # indexed by label: description, training_notes, names (the title's first), form_rate
     phrases: pd.DataFrame | None = None  # as `phrases.counted` returns them
     language: Language = ENGLISH  # of the notes
-
-    @classmethod
-    def for_task(cls, task: Task, parsing: str, settings: Matching) -> Self:
-        whole = cls.build(task.labels[task.seen], parsing, settings.further_names)
-        return whole if settings.catalogue == "whole" else whole.only(whole.near_training())
 
     @classmethod
     def build(cls, seen: pd.DataFrame, parsing: str = "correct", further_names: bool = True) -> Self:
@@ -213,11 +207,7 @@ def _stem(label: str) -> str:
 def _bare_stem(label: str) -> str:
     """Return the code without any padding and seventh character: W19 of W19.XXXA."""
     stem = _stem(label)
-    return (
-        stem.rstrip("X").rstrip(".")
-        if stem.startswith("icd10cm:") and len(stem) == len("icd10cm:") + _STEM
-        else stem
-    )
+    return stem.rstrip("X").rstrip(".") if _is_padded_stem(stem) else stem
 
 
 def _is_procedure_stem(label: str) -> bool:

@@ -48,11 +48,11 @@ class Index:
     def build(cls, matcher: SpanMatcher, catalogue: Catalogue, report: Report | None = None) -> Self:
         return cls(matcher, catalogue, torch.cat(_embedded(matcher, catalogue.names, report)))
 
-    def of(self, catalogue: Catalogue, report: Report | None = None) -> Self:
+    def of(self, catalogue: Catalogue) -> Self:
         """Index another catalogue with the same span matcher, and embed only the names that are new."""
         known = pd.Index(self.catalogue.names)
         new = pd.Index(catalogue.names).difference(known, sort=False)
-        vectors = torch.cat([self.vectors, *_embedded(self.matcher, new.tolist(), report)])
+        vectors = torch.cat([self.vectors, *_embedded(self.matcher, new.tolist(), None)])
         places = self.matcher.upload(known.append(new).get_indexer(catalogue.names))
         return type(self)(self.matcher, catalogue, vectors[places])
 

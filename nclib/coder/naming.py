@@ -27,10 +27,8 @@ def catalogue(
     task: Task, rows: np.ndarray, tables: Path, params: Params, settings: Matching, report: Report = silent
 ) -> Catalogue:
     """Return the catalogue of a span matcher that trains on these `rows` of the task's training notes."""
-    notes, language = (
-        task.notes["train"].iloc[rows],
-        Language.of(params.data.language, params.wording, params.data.translated),
-    )
+    notes = task.notes["train"].iloc[rows]
+    language = Language.of(params.data.language, params.wording, params.data.translated)
     texts = cohort.texts(tables, notes["note_id"], lines=True).tolist()
     if np.mean(list(map(language.doubts, texts[:_JUDGED]))) > 0.5:
         report(f"warning: most notes seem not to be in the language {language.code}; set data.language")

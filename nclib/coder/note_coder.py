@@ -190,6 +190,7 @@ def _evidence(note: reading.Reading, found: Shortlist, place: int) -> tuple[list
         (Span(*note.characters[span].tolist()), note.assertions[span]) for span in matched
     ]
     for span, assertion in mentions:
-        is_apart = all(span.end <= other.start or other.end <= span.start for other in spans[:MOST_EVIDENCE])
-        spans += [span] * bool(assertion == mentions[0][1] and is_apart)
-    return spans[:MOST_EVIDENCE], ASSERTIONS[mentions[0][1]]
+        is_apart = all(span.end <= other.start or other.end <= span.start for other in spans)
+        if assertion == mentions[0][1] and is_apart and len(spans) < MOST_EVIDENCE:
+            spans.append(span)
+    return spans, ASSERTIONS[mentions[0][1]]

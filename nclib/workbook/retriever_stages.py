@@ -89,10 +89,8 @@ class RetrieverStages:
         return self._stage(RETRIEVER, settings, task=OPEN, section="retriever")
 
     def _matcher(self, name: str, matching: Matching, **more: Any) -> Stage:
-        settings, training = (
-            matcher_settings(self._params, matching, NOTEBOOK, self.matches_spans) | more,
-            Training(matching, "spans"),
-        )
+        settings = matcher_settings(self._params, matching, NOTEBOOK, self.matches_spans) | more
+        training = Training(matching, "spans")
         if matching.start == "backbone":
             settings["backbone"] = self._params.backbone.settings()
             return self._stage(name, settings, training=training)

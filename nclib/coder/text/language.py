@@ -40,9 +40,7 @@ def _folded(character: str) -> str:
 class Language:
     code: str
     wording: Wording
-    is_translated: bool = (
-        False  # a note comes with its translation, which the span matcher reads in its place
-    )
+    is_translated: bool = False  # a note comes with its translation, which the span matcher reads
 
     @classmethod
     def of(cls, code: str, own: Wording | None = None, is_translated: bool = False) -> Self:
