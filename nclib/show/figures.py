@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps, rc_context
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
@@ -15,7 +15,10 @@ from matplotlib.ticker import MaxNLocator
 from nclib import icd
 
 DPI = 160
-_COLOURS = [*colormaps["tab10"](range(10)), "black"]
+_COLOURS = (  # one for each chapter, in order; chosen to lie as far apart in OKLab as 22 can on white
+    "#006900 #a50fb4 #a50000 #ffa500 #875aff #005a69 #69e11e #a56996 #ff4b00 #00d2ff #967800 "
+    "#ff96a5 #0fa578 #1e1ec3 #ff69f0 #b4a5ff #5a2d69 #000000 #0087e1 #5a3c00 #e10078 #b4c3a5"
+)
 _SHAPES = {  # plotly's name for a marker -> matplotlib's
     "circle": "o",
     "square": "s",
@@ -47,10 +50,10 @@ class Style(NamedTuple):
         return {"marker": _SHAPES[self.shape], "mec": self.colour, "mfc": face, "mew": 0.6, "linestyle": ""}
 
 
-# No two chapters have the same mark, so they can be told apart in grey.
+# No two chapters have the same colour. Nor do they have the same mark, so they can be told apart in grey.
 CHAPTER_STYLES = {
-    chapter: Style(_COLOURS[(place + place // 11 * 4) % 11], list(_SHAPES)[place % 11], place < 11)
-    for place, chapter in enumerate(icd.CHAPTERS)
+    chapter: Style(colour, list(_SHAPES)[place % 11], place < 11)
+    for place, (chapter, colour) in enumerate(zip(icd.CHAPTERS, _COLOURS.split(), strict=True))
 }
 
 
