@@ -30,6 +30,7 @@ from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contr
 from nclib.params.pretraining import Schedule as Schedule
 from nclib.params.silver import AlignedSpace, Silver, Teacher
 from nclib.params.silver import Cloze as Cloze
+from nclib.params.style import Style as Style
 from nclib.params.wording import Wording as Wording
 
 _READ_4K = ("backbone", "notelm_4k", "notecontrast_4k")
@@ -92,6 +93,7 @@ class Params(Section):
     aligned_space: AlignedSpace = AlignedSpace()
     embeddings: Embeddings = Embeddings()
     probes: Probes = Probes()
+    style: Style = Style()
     compute: Compute = Compute()
     speed: Speed = Speed()
 

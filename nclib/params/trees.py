@@ -62,7 +62,8 @@ def without_folders(value: Any) -> Any:
 
 def decisive(params: Params) -> dict[str, Any]:
     """Return by key all that can decide a result, with the hashes of the user's own code."""
-    values = params.model_dump(mode="json", exclude={"out", "compute", "speed", "variants", "variant"})
+    left_out = {"out", "style", "compute", "speed", "variants", "variant"}
+    values = params.model_dump(mode="json", exclude=left_out)
     recorded = {
         name: value.settings() for name, value in params if name in values and isinstance(value, Section)
     }

@@ -12,7 +12,17 @@ from nclib.errors import UserError
 from nclib.params import Params, trees
 
 MOST = 200
-_OF_THE_WHOLE_RUN = ("out", "compute", "speed", "embeddings", "probes", "ablations", "variants", "variant")
+_OF_THE_WHOLE_RUN = (
+    "out",
+    "style",
+    "compute",
+    "speed",
+    "embeddings",
+    "probes",
+    "ablations",
+    "variants",
+    "variant",
+)
 
 
 class Variant(NamedTuple):

@@ -29,7 +29,7 @@ def figure_2(workbook: Workbook) -> str:
         for stage in workbook.aligned_space.baseline
     )
     return (
-        "Silver pairs are not in the paper. Their codes were found by these descriptions, so the middle "
-        "column is partly circular.\nThis is not: its model finds a test note's set of gold codes with a "
-        f"recall@10 of {recall(workbook.notecontrast_8k)}.{baseline}"
+        "Silver pairs are not in the paper. Their codes were found by these descriptions, so the map "
+        "after contrastive training is partly circular.\nThis is not: its model finds a test note's set "
+        f"of gold codes with a recall@10 of {recall(workbook.notecontrast_8k)}.{baseline}"
     )

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from scipy.linalg import orthogonal_procrustes
 
-from nclib import icd
+from nclib import icd, params
+from nclib.show import layout
+from nclib.show.titles import title_of
 
 DPI = 160
 _COLOURS = (  # one for each chapter, in order; chosen to lie as far apart in OKLab as 22 can on white
@@ -34,9 +37,11 @@ _SHAPES = {  # plotly's name for a marker -> matplotlib's
 }
 _FIGURE_2 = {
     "before": "Before contrastive training",
-    "notecontrast_8k": "After: NoteContrast 8k",
-    "notecontrast_8k_icd": "8k ICD, trained on these pairs",
+    "notecontrast_8k": "After: {}",
+    "notecontrast_8k_icd": "{}, trained on these pairs",
 }
+_SIDES = {"code": "Codes", "text": "Descriptions"}
+_UNDATED: dict[str, dict] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 class Style(NamedTuple):
@@ -68,13 +73,15 @@ def panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> t
     return figure, each
 
 
-def save(figure: Figure, stem: Path) -> None:
-    """Write a PNG and a PDF. The PDF has the fonts that journals ask for, and no date, so reruns match."""
+def save(figure: Figure, stem: Path, style: params.Style = layout.DEFAULT) -> None:
+    """Write the style's file types. A PDF has the fonts that journals ask for, and no file has a date."""
     stem.parent.mkdir(exist_ok=True)
-    figure.savefig(stem.with_suffix(".png"), dpi=DPI)
-    figure.set_layout_engine("none")  # reuse the PNG's layout, which took half of the time
-    with rc_context({"pdf.fonttype": 42}):
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+    if engine := figure.get_layout_engine():  # once for all the files, since it takes half of the time
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "nclib"}):
+        for kind in style.formats:
+            figure.savefig(f"{stem}.{kind}", dpi=style.dpi, metadata=_UNDATED[kind])
 
 
 def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str) -> Figure:
@@ -147,36 +154,58 @@ def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     return figure
 
 
-def figure_2(folder: Path, data_name: str, caveat: str = "") -> Figure:
-    """Draw the paper's Figure 2 at a page's width: a column a model, codes above and descriptions below."""
-    coordinates = pd.read_parquet(folder / "coordinates.parquet")
-    numbers, count = pd.read_csv(folder / "alignment.csv", index_col="model"), coordinates["code"].nunique()
-    figure = Figure(figsize=(7.2, 6.6), layout="constrained")
-    figure.suptitle(f"{count:,} ICD-10 codes and their descriptions ({data_name})", fontsize=10)
-    maps: FigureBase = figure
-    if caveat:
-        figure.set_figheight(7.1)
-        maps, foot = figure.subfigures(2, squeeze=False, height_ratios=[13, 1]).flat
-        foot.text(0.5, 0.5, caveat, fontsize=7.5, ha="center", va="center")
-    grid = maps.subplots(2, len(numbers), sharex="col", sharey="col", squeeze=False)
-    size = np.clip(90 / np.sqrt(count), 1.5, 4.5)
-    for column, (model, row) in zip(grid.T, numbers.iterrows(), strict=True):
-        measures = f"disparity {row.disparity_map:.2f}, recall@10 {row.recall_at_10:.2f}"
-        column[0].set_title(f"{_FIGURE_2[model]}\n{measures}", fontsize=8)
-        column[1].set_xlabel("UMAP 1", fontsize=8)
-        for panel, side in zip(column, ("code", "text"), strict=True):
-            points = coordinates[(coordinates["model"] == model) & (coordinates["side"] == side)]
-            for chapter, group in points.groupby("chapter"):
+def figure_2(
+    folder: Path,
+    data_name: str,
+    caveat: str = "",
+    style: params.Style = layout.DEFAULT,
+    title: str | None = None,
+) -> Figure:
+    """Draw the paper's Figure 2. A model's two maps are a column of it, or a row if it is narrow."""
+    points = _rotated(pd.read_parquet(folder / "coordinates.parquet"))
+    numbers, count = pd.read_csv(folder / "alignment.csv", index_col="model"), points["code"].nunique()
+    title = f"{count:,} ICD-10 codes and their descriptions ({data_name})" if title is None else title
+    sheet, is_narrow = layout.Sheet(style, title), style.width < layout.COLUMN
+    models = {
+        model: _FIGURE_2[model].format(title_of(model, style.names))
+        + f"\ndisparity {row.disparity_map:.2f}, R@10\N{NO-BREAK SPACE}{row.recall_at_10:.2f}"
+        for model, row in numbers.iterrows()
+    }
+    rows, columns = (len(models), len(_SIDES)) if is_narrow else (len(_SIDES), len(models))
+    width = (sheet.room - 2 * (not is_narrow)) / columns - 0.6
+    height = width * (0.8 if is_narrow else 1)
+    headings = [sheet.wrapped(text, sheet.room if is_narrow else width) for text in models.values()]
+    above = [sheet.height(heading) + 0.5 for heading in headings]
+    sheet.grow(sum(above) + 2 if is_narrow else max(above))
+    grid = np.reshape(np.array(sheet.panels(rows * columns, columns, height + 0.8)), (rows, columns))
+    grid = grid if is_narrow else grid.T  # [models, sides]
+    size = np.clip(45 * height * sheet.em / np.sqrt(count), 1.2, 4.5)
+    for model, heading, pair in zip(models, headings, grid, strict=True):
+        own = points[points["model"] == model]
+        low, high = own[["x", "y"]].min().to_numpy(), own[["x", "y"]].max().to_numpy()
+        reach = 0.54 * np.array([width, height]) * ((high - low) / [width, height]).max()  # no axis stretches
+        x, y = np.transpose([(low + high) / 2 - reach, (low + high) / 2 + reach])
+        for panel, side in zip(pair, _SIDES, strict=True):
+            for chapter, group in own[own["side"] == side].groupby("chapter"):
                 panel.plot(group["x"], group["y"], ms=size, alpha=0.85, **CHAPTER_STYLES[chapter].marks)
-            panel.set(xticks=[], yticks=[])
-    grid[0, 0].set_ylabel("Codes, by the code encoder\nUMAP 2", fontsize=8)
-    grid[1, 0].set_ylabel("Descriptions, by the note encoder\nUMAP 2", fontsize=8)
-    present = set(coordinates["chapter"])
+            panel.set(xticks=[], yticks=[], xlim=x, ylim=y)
+            panel.spines[:].set(visible=True, color="0.6", linewidth=0.5)
+        pair[0].set_title(heading, loc="left" if is_narrow else "center", pad=3, **sheet.text)
+    for panel, name in zip(grid[-1] if is_narrow else grid[0], _SIDES.values(), strict=True):
+        (panel.set_xlabel if is_narrow else panel.set_ylabel)(name)
+    present = set(points["chapter"])
     handles = [
-        Line2D([], [], label=f"{chapter} {name}", ms=5, **CHAPTER_STYLES[chapter].marks)
+        Line2D([], [], label=name, ms=0.6 * sheet.size, **CHAPTER_STYLES[chapter].marks)
         for chapter, name in icd.CHAPTERS.items()
         if chapter in present
     ]
-    legend = {"ncols": 4, "fontsize": 7.5, "frameon": False, "columnspacing": 0.8, "handletextpad": 0.2}
-    maps.legend(handles=handles, loc="outside lower center", **legend)
-    return figure
+    sheet.legend(handles, " ".join(caveat.split()))
+    return sheet.figure
+
+
+def _rotated(points: pd.DataFrame) -> pd.DataFrame:
+    """Rotate or mirror each model's maps to lie over the last model's. Its two sides move together."""
+    models = [own.sort_values(["side", "code"]) for _, own in points.groupby("model", sort=False)]
+    maps = [own[["x", "y"]].to_numpy() for own in models]
+    turned = (xy @ orthogonal_procrustes(xy, maps[-1])[0] for xy in maps)
+    return pd.concat(own.assign(x=xy[:, 0], y=xy[:, 1]) for own, xy in zip(models, turned, strict=True))

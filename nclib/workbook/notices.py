@@ -14,7 +14,7 @@ from nclib.stages import Stage
 if TYPE_CHECKING:
     from nclib.workbook import Workbook
 
-_PARAMETERS = {"parameters", "injected-parameters"}  # the tags of the cells that only say what to run
+_NO_RESULT = {"parameters", "injected-parameters", "drawing"}  # the tags of cells that decide no result
 _OWN = tuple(f"{key}_" for key in own_code.KEYS)  # the params and the hash of the user's own code
 
 
@@ -32,7 +32,7 @@ def require_reads(notebook: str, code: str, key: str, what: str) -> None:
 
 
 def notebook_digest(notebook: str) -> str | None:
-    """Hash a notebook's code as it is saved. Prose, outputs and the parameters cell do not count."""
+    """Hash a notebook's code as it is saved. Prose, outputs, parameters and drawing cells do not count."""
     path = _path(notebook)
     return _code_digest(path, path.stat().st_mtime_ns)
 
@@ -43,7 +43,7 @@ def _code_digest(path: Path, modified: int) -> str | None:
         cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
     except (ValueError, KeyError):  # JupyterLab may be saving it just now
         return None
-    cells = [cell for cell in cells if _PARAMETERS.isdisjoint(cell["metadata"].get("tags", []))]
+    cells = [cell for cell in cells if _NO_RESULT.isdisjoint(cell["metadata"].get("tags", []))]
     code = ["".join(cell["source"]).strip() for cell in cells]
     return hashlib.sha256(json.dumps(list(filter(None, code))).encode()).hexdigest()[:16]
 

@@ -1,0 +1,94 @@
+"""A folder of drawn files. They follow from finished stages and `style`, and are no part of any result."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from matplotlib.figure import Figure
+
+from nclib.params.style import Format
+from nclib.show import figures, latex
+from nclib.stages import Stage, digest
+from nclib.system import files
+from nclib.workbook import Workbook
+
+
+class Plot(NamedTuple):
+    figure: Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A saved figure. A notebook shows its PNG, and so does not draw it a second time."""
+
+    path: Path
+    caption: str
+    inches: float
+
+    def _repr_png_(self) -> tuple[bytes, dict]:
+        return self.path.read_bytes(), {"width": round(130 * self.inches)}
+
+
+@dataclass(frozen=True)
+class Drawings:
+    workbook: Workbook
+    folder: Path
+    stages: Sequence[Stage]  # that the figures are drawn from
+
+    @property
+    def is_current(self) -> bool:
+        """Return whether every file is there, drawn from these results in this style by this release."""
+        record = self._record()
+        return record.get("key") == self._key() and all((self.folder / n).exists() for n in record["files"])
+
+    def pictures(self) -> dict[str, Picture]:
+        saved = self._record().get("pictures", {})
+        return {name: Picture(self.folder / file, *rest) for name, (file, *rest) in saved.items()}
+
+    def save(self, plots: Mapping[str, Plot], others: Sequence[Path] = ()) -> dict[str, Any]:
+        """Write each figure with a LaTeX float, and return what a notebook shows for each.
+
+        `others` are files that were drawn with them. If one goes missing, they are all drawn again.
+        """
+        if not os.access(self.folder if self.folder.exists() else self.folder.parent, os.W_OK):
+            return {name: plot.figure for name, plot in plots.items()}  # a colleague's run can be looked at
+        style, earlier, written, pictures = self.workbook.params.style, self.pictures(), list(others), {}
+        self.folder.mkdir(exist_ok=True)
+        self._record_path.unlink(missing_ok=True)
+        for name in {*earlier, *plots}:
+            for file in (f".{name}.png", *(f"{name}.{kind}" for kind in (*get_args(Format), "tex"))):
+                (self.folder / file).unlink(missing_ok=True)
+        for name, (figure, caption) in plots.items():
+            figures.save(figure, self.folder / name, style)
+            shown = name if "png" in style.formats else f".{name}"  # notebooks and the report need a PNG
+            if shown != name:
+                figures.save(figure, self.folder / shown, style.model_copy(update={"formats": ["png"]}))
+            written += [self.folder / f"{name}.{kind}" for kind in (*style.formats, "tex")]
+            written[-1].write_text(latex.figure(name, caption, figure.get_figwidth()), encoding="utf-8")
+            written.append(self.folder / f"{shown}.png")
+            pictures[name] = written[-1].name, caption, figure.get_figwidth()
+        names = [os.path.relpath(path, self.folder) for path in written]
+        with files.replacing(self._record_path) as draft:
+            draft.write_text(json.dumps({"key": self._key(), "files": names, "pictures": pictures}))
+        return self.pictures()
+
+    @property
+    def _record_path(self) -> Path:
+        return self.folder / ".drawn.json"
+
+    def _record(self) -> dict[str, Any]:
+        try:
+            return json.loads(self._record_path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
+
+    def _key(self) -> str:
+        made = [(stage.title, stage.manifest["digest"]) for stage in self.stages]
+        code = digest(Path(__file__).parent.glob("*.py"))
+        key = [self.workbook.params.style.model_dump(), self.workbook.data_name, made, code]
+        return hashlib.sha256(json.dumps(key).encode()).hexdigest()
