@@ -25,6 +25,7 @@ from nclib.models.heads.reranker import Reranker
 from nclib.params import Compute
 
 FORMAT = 3
+_FILES = ("coder.json", "names.safetensors", "mixer.safetensors", "catalogue.parquet", "phrases.parquet")
 MOST_EVIDENCE = 5
 EVIDENCE_WITHIN = 0.1  # of the best mention's cosine
 
@@ -74,6 +75,7 @@ class NoteCoder:
     def load(cls, folder: str | Path, compute: Compute | None = None) -> Self:
         """Open a coder's folder, or by the name "icd10cm" the coder that needs no training."""
         folder = icd10cm.resolve(folder)
+        checkpoints.require_readable(*(folder / name for name in _FILES))
         settings = _read_settings(folder)
         if (compute := compute or Compute()).precision == "auto":
             compute = compute.model_copy(update={"precision": settings.precision})
@@ -81,12 +83,17 @@ class NoteCoder:
             index, fitted = Index.read(folder, compute), calibration.Calibrator.read(folder)
         except (OSError, SafetensorError, pa.ArrowInvalid) as error:
             raise UserError(f"{folder} lacks a file of the coder, or has a damaged one ({error})") from None
-        reranker = checkpoints.load(folder / "reranker", settings.reranker) if settings.reranker else None
+        reranker = (
+            checkpoints.load(folder / "reranker", stage, is_bare=True)
+            if (stage := settings.reranker)
+            else None
+        )
         coder = cls(Signals(index), fitted, settings, reranker and devices.place(reranker, compute))
         coder.signals.warm_up()
         return coder
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | Path) -> None:
+        folder = Path(folder).expanduser()
         self.signals.index.write(folder)
         self.calibrator.write(folder)
         shutil.rmtree(folder / "reranker", ignore_errors=True)
@@ -172,7 +179,7 @@ def _read_settings(folder: Path) -> Settings:
         if (version := record.pop("format")) > FORMAT:
             raise UserError(f"{folder} is in coder format {version}: upgrade notecontrast-workbook")
         return Settings(**record)
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         hint = f"; did you mean {folder / 'coder'}?" if (folder / "coder").is_dir() else ""
         raise UserError(f"{folder} is no coder: it has no readable coder.json{hint}") from None
 

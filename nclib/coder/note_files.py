@@ -84,17 +84,24 @@ def _line(name: str, text: str, codes: Sequence[dict], as_json: bool) -> str:
     return "\n".join(lines)
 
 
-def code(model: Path, paths: Sequence[Path], top: int | None, as_json: bool, out: Path | None = None) -> None:
+def code(
+    model: str | Path,
+    paths: Sequence[str | Path],
+    top: int | None,
+    as_json: bool,
+    out: str | Path | None = None,
+) -> None:
     """Print or write each note's codes. One that cannot be coded is named on stderr, and the others go on."""
     require_top(top)
+    files, out = list(map(Path, paths)), Path(out) if out else None
     if out:
-        answers.require_writable(out, paths)
-    missing = [path for path in paths if not path.exists()]
+        answers.require_writable(out, files)
+    missing = [path for path in files if not path.exists()]
     for path in missing:
         _say(f"{path}: No such file or directory")
-    if len(missing) == len(paths):
+    if len(missing) == len(files):
         raise UserError("there is no note to code")
-    notes = _notes(_named([path for path in paths if path.exists()]))
+    notes = _notes(_named([path for path in files if path.exists()]))
     from nclib.coder import icd10cm, note_coder  # torch takes seconds, so mistakes are reported first
 
     coder, failed, done = note_coder.NoteCoder.load(model := icd10cm.resolve(model)), len(missing), 0

@@ -32,9 +32,9 @@ FEATURES = datasets.Features(
 )
 
 
-def write(tables: Path, tokenizer: Any, folder: Path, report: Report | None = None) -> None:
+def write(tables: str | Path, tokenizer: Any, folder: str | Path, report: Report | None = None) -> None:
     """Write every note's token ids, uncut, since each stage cuts notes to its own length."""
-    shards = folder / "shards"
+    tables, shards = Path(tables), Path(folder, "shards")
     shutil.rmtree(shards, ignore_errors=True)
     shards.mkdir(parents=True)
     with cohort.open_table(tables, "notes") as file:
@@ -98,9 +98,9 @@ class Shards:
         return type(self), (self._dataset,)
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
+    def open(cls, folder: str | Path) -> Self:
         # Release 0.1 cut shards of over 500 MB into several files.
-        paths = sorted(folder.glob("shards/data-*.arrow")) or [folder / "shards" / _FILE]
+        paths = sorted(Path(folder).glob("shards/data-*.arrow")) or [Path(folder, "shards", _FILE)]
         parts = [datasets.Dataset.from_file(str(path.absolute())) for path in paths]
         return cls(datasets.concatenate_datasets(parts))
 

@@ -26,7 +26,8 @@ class BatchTokenizer:
         self._backend.no_padding()
         self._backend.encode_special_tokens = True
         self._kept = pa.array([], pa.string()), pa.array([], pa.list_(pa.int32()))  # words, and their ids
-        added = self._backend.get_added_tokens_decoder().values()
+        # A cleaned text has no run of spaces, so ModernBERT's tokens for those never match.
+        added = [t for t in self._backend.get_added_tokens_decoder().values() if "  " not in t.content]
         probe = pa.array([_PROBE])
         self.by_word = (
             type(self._backend.pre_tokenizer).__name__ in ("BertPreTokenizer", "ByteLevel")

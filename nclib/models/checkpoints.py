@@ -10,16 +10,18 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoTokenizer
 
 from nclib.data.sequences import Vocabulary
 from nclib.errors import UserError
-from nclib.models import heads, own_code
+from nclib.models import bare, heads, own_code
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
+from nclib.models.stored_tokenizer import StoredTokenizer
 from nclib.system import files
 
 FORMAT = 1
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+_CURE = "copy the folder again, or redo its stage with --again"
 _ADVICE = "put your loss, pooling or head in a file, and name it in the profile as FILE:NAME"
 
 
@@ -36,14 +38,14 @@ def weights(model: nn.Module) -> dict[str, Tensor]:
 
 def save(
     model: nn.Module,
-    folder: Path,
+    folder: str | Path,
     stage: str,
     labels: list[str] | None = None,
     threshold: float | None = None,
 ) -> None:
     record = {"format": FORMAT, "stage": stage, "labels": labels, "threshold": threshold}
     record["model"] = _describe(model)
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
     with files.replacing(folder / "model.safetensors") as draft:
         save_file({name: tensor.contiguous() for name, tensor in weights(model).items()}, draft)
     for module in model.modules():
@@ -52,26 +54,53 @@ def save(
     (folder / "checkpoint.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
-def read_record(folder: Path, stage: str | None) -> dict[str, Any]:
+def read_record(folder: str | Path, stage: str | None) -> dict[str, Any]:
     """Return the checkpoint's stage, labels, threshold and shape. One from another stage is refused."""
+    folder = Path(folder).expanduser()
+    require_readable(folder / "checkpoint.json")
     try:
         record = json.loads((folder / "checkpoint.json").read_bytes())
-    except (OSError, ValueError):
+        if record["format"] > FORMAT:
+            raise UserError(
+                f"{folder} is in checkpoint format {record['format']}: upgrade notecontrast-workbook"
+            )
+        found = record["stage"]
+    except (OSError, ValueError, KeyError, TypeError):
         raise UserError(f"{folder} holds no readable checkpoint{f' of {stage}' if stage else ''}") from None
-    if record["format"] > FORMAT:
-        raise UserError(f"{folder} is in checkpoint format {record['format']}: upgrade notecontrast-workbook")
-    if stage and record["stage"] != stage:
-        raise UserError(f"{folder} holds a checkpoint of {record['stage']}, not of {stage}")
+    if stage and found != stage:
+        raise UserError(f"{folder} holds a checkpoint of {found}, not of {stage}")
     return record
 
 
-def load(folder: Path, stage: str) -> Any:
+def require_readable(*paths: Path) -> None:
+    """Name a file that the user may not read. safetensors would call it missing."""
+    for path in paths:
+        try:
+            path.open("rb").close()
+        except PermissionError:
+            raise UserError(f"no permission to read {path}; its owner can give it with chmod") from None
+        except OSError:
+            continue  # its reader says what is lacking
+
+
+def load(folder: str | Path, stage: str, is_bare: bool = False) -> Any:
     """Return the model, on the CPU, in eval mode.
 
     It is built by its constructor and then filled: `from_pretrained` leaves some buffers uninitialised.
+    With `is_bare`, a BERT or RoBERTa opens seconds sooner, but its `lm` is no transformers model.
     """
-    model = _build(read_record(folder, stage)["model"], partial(_build_encoder, folder))
-    path = folder / "model.safetensors"
+    folder = Path(folder).expanduser()
+    record, path = read_record(folder, stage), folder / "model.safetensors"
+    require_readable(path, *(folder / "tokenizer" / name for name in _TOKENIZER_FILES))
+    if (description := record.get("model")) is None:
+        raise _damaged(folder / "checkpoint.json")
+    is_bare = is_bare and "own_code" not in description  # such a head may use all of transformers
+    try:
+        model = _build(description, partial(_build_encoder, folder, is_bare))
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # transformers checks a config with exceptions of many kinds
+        raise _damaged(folder / "checkpoint.json") from error
     try:
         missing, unexpected = load_model(model, path, strict=False)
     except (OSError, RuntimeError, SafetensorError):
@@ -79,8 +108,12 @@ def load(folder: Path, stage: str) -> Any:
     if isinstance(model, DualEncoder) and model.lacks_its_loss:
         unexpected = [name for name in unexpected if not name.startswith("loss.")]
     if missing or unexpected:
-        raise UserError(f"{path} is missing or is not the weights of {stage}")
+        raise UserError(f"{path} is missing, damaged or not the weights of {stage}; {_CURE}")
     return model.eval()
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path} is {'damaged' if path.exists() else 'missing'}; {_CURE}")
 
 
 def require_storable(model: nn.Module) -> None:
@@ -142,10 +175,24 @@ def _build(description: dict[str, Any], encoder: Callable[[dict], Any]) -> Any:
             return heads.find(kind)(encoder(description["notes"]), **description.get("options", {}))
 
 
-def _build_encoder(folder: Path, description: dict[str, Any]) -> Encoder:
-    config = AutoConfig.for_model(**description["config"])
+def _build_encoder(folder: Path, is_bare: bool, description: dict[str, Any]) -> Encoder:
+    if is_bare and bare.can_build(description["config"]):
+        config = bare.Config(**description["config"])
+    else:
+        from transformers import AutoConfig
+
+        config = AutoConfig.for_model(**description["config"])
     if description["kind"] == "codes":
         return CodeEncoder(config, Vocabulary(description["vocabulary"]))
-    if not (folder / "tokenizer" / "tokenizer.json").exists():
-        raise UserError(f"{folder / 'tokenizer'} is missing from the checkpoint")
-    return NoteEncoder(config, AutoTokenizer.from_pretrained(folder / "tokenizer"), description["attention"])
+    return NoteEncoder(config, _read_tokenizer(folder / "tokenizer", is_bare), description["attention"])
+
+
+def _read_tokenizer(folder: Path, is_bare: bool) -> Any:
+    for path in (folder / name for name in _TOKENIZER_FILES):
+        if not path.exists():  # transformers would make up a tokenizer
+            raise _damaged(path)
+    try:
+        tokenizer = StoredTokenizer(folder)
+    except Exception:  # the tokenizers library raises no narrower kind
+        raise UserError(f"{folder} has a damaged {' or '.join(_TOKENIZER_FILES)}; {_CURE}") from None
+    return tokenizer if is_bare else tokenizer.stock

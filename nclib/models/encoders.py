@@ -2,34 +2,44 @@
 
 import copy
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers import AutoModelForMaskedLM, RobertaConfig
 
 from nclib import params
 from nclib.data import sequences
 from nclib.data.tokens import Tokens
-from nclib.models import devices, layers
+from nclib.errors import UserError
+from nclib.models import bare, devices, families
+from nclib.models.families import stock
 from nclib.models.kernels import vocabulary_loss
 from nclib.models.packing import Pack, pack
+from nclib.models.stored_tokenizer import AS_PLAIN_TEXT as AS_PLAIN_TEXT
 
-# Tokenizer options: add no CLS or SEP, and read "[MASK]" in a note as ordinary text.
-AS_PLAIN_TEXT = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+_POSITIONS = ".position_embeddings"
+
+
+def _language_model(config: Any) -> Any:
+    if isinstance(config, bare.Config):
+        return bare.Model(config)
+    from transformers import AutoModelForMaskedLM  # it takes seconds, which a bare model spares
+
+    return AutoModelForMaskedLM.from_config(config, dtype=torch.float32)
 
 
 class Encoder(nn.Module):
-    """A BERT or RoBERTa with its masked-token head."""
+    """A masked language model. `families` says how each kind reads a pack."""
 
     mask_id: int
     ordinary_ids: np.ndarray  # what a masked token may be swapped for
 
     def __init__(self, config: Any, pattern: str) -> None:
         super().__init__()
-        self.lm = AutoModelForMaskedLM.from_config(copy.deepcopy(config), dtype=torch.float32)
+        self.lm = _language_model(copy.deepcopy(config))
         self.pattern = pattern
         self.width: int = config.hidden_size
         self.compute = params.Compute()  # `devices.place` sets it
@@ -43,32 +53,32 @@ class Encoder(nn.Module):
 
     def forward(self, batch: Pack, rows: np.ndarray | None = None) -> Tensor:
         """Return the last states, [tokens, width], or only those at `rows`, [*rows.shape, width] (faster)."""
-        body = self.lm.base_model
         with devices.mixed_precision(self.compute, self.device):
-            inputs = {name: tensor[None] for name, tensor in self._inputs(batch).items()}
-            hidden = body.embeddings(**inputs).squeeze(0)
-            return layers.run(body.encoder.layer, hidden, batch, self.pattern, rows, self._compiles).float()
+            return self._family.states(self, batch, rows, self._compiles).float()
 
     def vocabulary_logits(self, hidden: Tensor) -> Tensor:
         """Turn [..., width] states into [..., vocabulary] logits."""
         with devices.mixed_precision(self.compute, self.device):
-            return self.lm.get_output_embeddings()(self._before_vocabulary(hidden)).float()
+            if self._family is stock:
+                return stock.logits(self.lm, hidden).float()
+            return self.lm.get_output_embeddings()(self._family.before_vocabulary(self.lm, hidden)).float()
 
     def masked_token_loss(self, hidden: Tensor, labels: np.ndarray) -> Tensor:
         """Return the summed cross-entropy of [positions, width] states against [positions] labels."""
-        decoder, ids = self.lm.get_output_embeddings(), self._upload(labels).long()
+        ids = self._upload(labels).long()
+        if self._family is stock:
+            return F.cross_entropy(self.vocabulary_logits(hidden), ids, reduction="sum")
         with devices.mixed_precision(self.compute, self.device):
-            states = self._before_vocabulary(hidden)
-            return vocabulary_loss.cross_entropy(states, decoder, ids, self._compiles)
+            states = self._family.before_vocabulary(self.lm, hidden)
+            return vocabulary_loss.cross_entropy(states, self.lm.get_output_embeddings(), ids, self._compiles)
+
+    @property
+    def _family(self) -> ModuleType:
+        return families.of(self.lm.config.model_type)
 
     @property
     def _compiles(self) -> bool:
         return devices.compiles(self.compute, self.device)
-
-    def _before_vocabulary(self, hidden: Tensor) -> Tensor:
-        if self.lm.config.model_type == "bert":
-            return self.lm.cls.predictions.transform(hidden)
-        return self.lm.lm_head.layer_norm(F.gelu(self.lm.lm_head.dense(hidden)))
 
     def _upload(self, array: np.ndarray) -> Tensor:
         return devices.upload(array, self.device)
@@ -101,6 +111,8 @@ class CodeEncoder(Encoder):
 
     @classmethod
     def fresh(cls, vocabulary: sequences.Vocabulary, size: params.CodeEncoder) -> Self:
+        from transformers import RobertaConfig
+
         config = RobertaConfig(
             vocab_size=len(vocabulary),
             hidden_size=size.width,
@@ -135,8 +147,10 @@ class NoteEncoder(Encoder):
         self.tokenizer = tokenizer
         self.mask_id = tokenizer.mask_token_id
         self.ordinary_ids = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
-        # RoBERTa keeps the first rows of its position table for padding.
-        self.first_position: int = 0 if config.model_type == "bert" else config.pad_token_id + 1
+        tables = (part for name, part in self.lm.named_modules() if name.endswith(_POSITIONS))
+        padding = getattr(next(tables, None), "padding_idx", None)
+        # RoBERTa and its kin keep the first rows of their position table for padding.
+        self.first_position: int = 0 if padding is None else padding + 1
         self.max_length: int = config.max_position_embeddings - self.first_position
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
@@ -156,14 +170,27 @@ class NoteEncoder(Encoder):
         return self.frame(self.token_ids(text), max_length)
 
     def stretched(self, max_length: int) -> "NoteEncoder":
-        """Return a copy that reads `max_length` tokens: its position table repeats this one's."""
+        """Return a copy that reads `max_length` tokens: its position table, if any, repeats this one's."""
         config = copy.deepcopy(self.lm.config)
         config.max_position_embeddings = self.first_position + max_length
-        repeated = self.first_position + torch.arange(max_length) % self.max_length
-        rows = torch.cat([torch.arange(self.first_position), repeated])
-        table = f"{self.lm.base_model_prefix}.embeddings.position_embeddings.weight"
-        weights = self.lm.state_dict()
         longer = NoteEncoder(config, self.tokenizer, self.pattern)
-        longer.lm.load_state_dict(weights | {table: weights[table][rows]})
+        weights, learned = self.lm.state_dict(), dict(self.lm.named_parameters())
+        for name, fresh in longer.lm.state_dict().items():
+            if fresh.shape == weights[name].shape:
+                continue
+            if name.endswith(f"{_POSITIONS}.weight"):
+                reserved = len(fresh) - max_length
+                rows = torch.cat(
+                    [torch.arange(reserved), reserved + torch.arange(max_length) % self.max_length]
+                )
+                weights[name] = weights[name][rows]
+            elif name in learned and learned[name].requires_grad:
+                problem = (
+                    f"{name} depends on the length, so this backbone reads only {self.max_length} tokens"
+                )
+                raise UserError(f"note_lm.max_length, contrastive_8k.max_length: {problem}")
+            else:  # a table that is computed, such as sinusoids
+                weights[name] = fresh
+        longer.lm.load_state_dict(weights)
         longer.compute = self.compute
         return longer.to(self.device).train(self.training)

@@ -10,17 +10,31 @@ from transformers import AutoModel
 
 from nclib.errors import UserError
 from nclib.models import checkpoints
-from nclib.models.attention import FULL_ATTENTION_UP_TO
+from nclib.models.attention import FULL_ATTENTION_UP_TO, Blocks
 from nclib.models.dual_encoder import DualEncoder, Projection
 from nclib.models.encoders import NoteEncoder
 from nclib.stages import silver_notice
 
-_STOCK = """\
+_SENTENCE_TRANSFORMERS = """\
+```python
+from sentence_transformers import SentenceTransformer
+
+vectors = SentenceTransformer(FOLDER).encode(notes)
+```
+
+Or with transformers alone:
+
+"""
+_TOKENIZED = """\
 from transformers import AutoModel, AutoTokenizer
 
 tokens = AutoTokenizer.from_pretrained(FOLDER)(notes, padding=True, truncation=True, return_tensors="pt")
-states = AutoModel.from_pretrained(FOLDER)(**tokens).last_hidden_state
 """
+_GLOBAL_CLS = """\
+tokens["global_attention_mask"] = 0 * tokens.attention_mask
+tokens["global_attention_mask"][:, 0] = 1
+"""
+_STATES = "states = AutoModel.from_pretrained(FOLDER)(**tokens).last_hidden_state\n"
 _POOLED = {
     "cls": "states = states[:, 0]\n",
     "mean": "real = tokens.attention_mask[..., None]\nstates = (states * real).sum(1) / real.sum(1)\n",
@@ -36,8 +50,9 @@ vectors = F.normalize(states @ dense["linear.weight"].T)
 """
 
 
-def write(checkpoint: Path, folder: Path) -> str:
+def write(checkpoint: str | Path, folder: str | Path) -> str:
     """Export the checkpoint's note encoder. Return a line on how far the stock libraries agree with us."""
+    checkpoint, folder = Path(checkpoint).expanduser(), Path(folder).expanduser()
     stage = checkpoints.read_record(checkpoint, None)["stage"]
     model = checkpoints.load(checkpoint, stage)
     if not isinstance(model, DualEncoder | NoteEncoder):
@@ -48,25 +63,40 @@ def write(checkpoint: Path, folder: Path) -> str:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty")
     encoder, projection = checkpoints.note_encoder(model), getattr(model, "note_projection", None)
-    stock = AutoModel.from_config(encoder.lm.config)
-    stock.base_model.load_state_dict(encoder.lm.base_model.state_dict(), strict=False)
-    for unused in stock.pooler.parameters():  # ours has none; were it missing, every load would warn
-        torch.nn.init.zeros_(unused)
+    lm = encoder.lm
+    if encoder.pattern == "big_bird":  # the stock model pads to whole blocks, and needs their positions
+        lm = encoder.stretched(encoder.max_length + -encoder.max_length % lm.config.block_size).lm
+    stock = AutoModel.from_config(lm.config, dtype=torch.float32)
+    lacking = stock.load_state_dict(lm.base_model.state_dict(), strict=False).missing_keys
+    for unused in lacking:  # a pooler. Ours has none; were it missing, every load would warn.
+        stock.state_dict()[unused].zero_()
     stock.save_pretrained(folder)
     tokenizer = encoder.tokenizer
     tokenizer.model_max_length, tokenizer.split_special_tokens = encoder.max_length, True
     tokenizer.init_kwargs["split_special_tokens"] = True  # "[MASK]" in a note is text
     tokenizer.save_pretrained(folder)
     _write_modules(folder, encoder, projection, pooling)
-    agreement = f"{_agreement(encoder)} {silver_notice(checkpoint)}".strip()
-    (folder / "README.md").write_text(
-        _readme(stage, agreement, projection is not None, pooling), encoding="utf-8"
-    )
+    is_cls_global = encoder.pattern == "longformer" and projection is not None and pooling == "cls"
+    agreement = f"{_agreement(encoder, is_cls_global)} {silver_notice(checkpoint)}".strip()
+    readme = _readme(stage, agreement, projection is not None, pooling, is_cls_global)
+    (folder / "README.md").write_text(readme, encoding="utf-8")
     return f"Wrote {stage} to {folder}. {agreement}"
 
 
-def _agreement(encoder: NoteEncoder) -> str:
-    if encoder.pattern == "dense" or encoder.max_length <= FULL_ATTENTION_UP_TO:
+def _agreement(encoder: NoteEncoder, is_cls_global: bool) -> str:
+    config = encoder.lm.config
+    if is_cls_global:
+        return (
+            "transformers gives our vectors if CLS has global attention, as in the export's README.md. "
+            "sentence-transformers gives it none, so its vectors differ."
+        )
+    if encoder.pattern == "big_bird" and config.attention_type == "block_sparse":
+        short = Blocks(config.block_size, config.num_random_blocks).dense_up_to
+        return (
+            "The stock libraries give our vectors for one note at a time (batch_size=1), the longest first. "
+            f"Stock BigBird's blocks depend on padding, and a note of up to {short} tokens turns it dense."
+        )
+    if encoder.pattern != "bigbird" or encoder.max_length <= FULL_ATTENTION_UP_TO:
         return f"The stock libraries give our vectors for notes of up to {encoder.max_length:,} tokens."
     return (
         f"The stock libraries give our vectors only for notes of up to {FULL_ATTENTION_UP_TO} tokens. "
@@ -109,22 +139,15 @@ def _write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=1), encoding="utf-8")
 
 
-def _readme(stage: str, agreement: str, is_projected: bool, pooling: str) -> str:
+def _readme(stage: str, agreement: str, is_projected: bool, pooling: str, is_cls_global: bool) -> str:
     vector = "its unit vector in the space shared with the codes" if is_projected else "its CLS state"
+    code = _TOKENIZED + _GLOBAL_CLS * is_cls_global + _STATES + _POOLED[pooling] + _PROJECTED * is_projected
     return f"""# The note encoder of {stage}
 
 A note becomes {vector}. {agreement}
 
-```python
-from sentence_transformers import SentenceTransformer
-
-vectors = SentenceTransformer(FOLDER).encode(notes)
-```
-
-Or with transformers alone:
-
-```python
-{_STOCK}{_POOLED[pooling]}{_PROJECTED if is_projected else ""}```
+{"" if is_cls_global else _SENTENCE_TRANSFORMERS}```python
+{code}```
 
 Training notes had their runs of white space joined, and MIMIC's placeholders removed. This is a research
 tool, and its weights may carry the restrictions of its training data and of its backbone.

@@ -1,6 +1,6 @@
-"""The layers of a stock BERT or RoBERTa, run over a pack."""
+"""The layers of a stock BERT, run over a pack, and the steps that other families share with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nclib.models import devices
-from nclib.models.attention import Plan
+from nclib.models.attention import Pattern, Plan
 from nclib.models.kernels import flash, sdpa
 from nclib.models.packing import Pack, take
 
@@ -17,13 +17,12 @@ CPU_SLAB = 2048  # tokens: larger feed-forward buffers come fresh from the syste
 
 
 def run(
-    layers: Any, hidden: Tensor, batch: Pack, pattern: str, rows: np.ndarray | None, compiled: bool
+    layers: Any, hidden: Tensor, batch: Pack, pattern: Pattern, rows: np.ndarray | None, compiled: bool
 ) -> Tensor:
     """Run the layers on [tokens, width], and return the last states: at `rows`, in their shape, or else all.
 
     No layer reads the last one, so it works out only the rows that were asked for.
     """
-    project, finish = (devices.compiled(step) if compiled else step for step in (_project, _finish))
     plan = Plan(batch.lengths, pattern)
     for number, layer in enumerate(layers):
         asking = hidden
@@ -31,27 +30,36 @@ def run(
             needed = np.union1d(batch.starts, rows)
             plan, asking = Plan(batch.lengths, pattern, needed), take(hidden, needed)
         attention = layer.attention.self
-        query, key, value = project(attention, asking, hidden)
-        kernel = flash if flash.can_attend(query) else sdpa
-        rate = attention.dropout.p if attention.training else 0.0
-        context = kernel.attend(query, key, value, plan, number, rate)
-        hidden = _in_slabs(finish, layer, context.flatten(1), asking)
+        projected = step(_project, compiled)(attention, asking, hidden)
+        # BigBird's sparse attention has no dropout.
+        rate = attention.dropout.p if attention.training and hasattr(attention, "dropout") else 0.0
+        context = attend(projected, attention.num_attention_heads, plan, number, rate)
+        hidden = in_slabs(step(finish, compiled), layer, context, asking)
     return hidden if rows is None else take(hidden, np.searchsorted(needed, rows))
 
 
-def _project(attention: Any, asking: Tensor, hidden: Tensor) -> list[Tensor]:
-    """Return the query, key and value, each [tokens, heads, size]."""
-    projected = attention.query(asking), attention.key(hidden), attention.value(hidden)
-    return [states.unflatten(1, (attention.num_attention_heads, -1)) for states in projected]
+def step(function: Callable, compiled: bool) -> Callable:
+    return devices.compiled(function) if compiled else function
 
 
-def _finish(layer: Any, context: Tensor, hidden: Tensor) -> Tensor:
+def _project(attention: Any, asking: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
+    return attention.query(asking), attention.key(hidden), attention.value(hidden)
+
+
+def attend(projected: Sequence[Tensor], heads: int, plan: Plan, layer: int, dropout: float) -> Tensor:
+    """Turn the query, key and value, each [tokens, width], into [queries, width] with the fastest kernel."""
+    query, key, value = (states.unflatten(1, (heads, -1)) for states in projected)
+    kernel = flash if flash.can_attend(query) and not plan.global_tokens.any() else sdpa
+    return kernel.attend(query, key, value, plan, layer, dropout).flatten(1)
+
+
+def finish(layer: Any, context: Tensor, hidden: Tensor) -> Tensor:
     """Apply the part of a layer that follows attention, which treats each token alone."""
     hidden = _add_and_norm(layer.attention.output, context, hidden)
     return _add_and_norm(layer.output, layer.intermediate(hidden), hidden)
 
 
-def _in_slabs(finish: Callable, layer: Any, context: Tensor, hidden: Tensor) -> Tensor:
+def in_slabs(finish: Callable, layer: Any, context: Tensor, hidden: Tensor) -> Tensor:
     if hidden.device.type != "cpu" or len(hidden) <= CPU_SLAB:
         return finish(layer, context, hidden)
     count = -(-len(hidden) // CPU_SLAB)

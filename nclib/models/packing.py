@@ -4,8 +4,8 @@ Packs are NumPy arrays, so that another process can build them while the device 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -25,9 +25,16 @@ class Pack:
     current: np.ndarray
     starts: np.ndarray  # [sequences]: where each CLS token lies
     lengths: tuple[int, ...]
+    global_tokens: tuple[int, ...] = ()  # [sequences]: how many of each one's first tokens, for Longformer
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def global_through(self, rows: np.ndarray) -> Self:
+        """Mark as global each sequence's tokens up to its last of `rows`, and at least its CLS."""
+        counts = np.ones(len(self.starts), int)
+        np.maximum.at(counts, self.starts.searchsorted(rows, "right") - 1, self.positions[rows] + 1)
+        return replace(self, global_tokens=tuple(counts.tolist()))
 
 
 def pack(sequences: Sequence[Tokens]) -> Pack:

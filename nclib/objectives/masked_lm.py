@@ -100,14 +100,17 @@ class MaskedLM:
 def warm_head(objective: MaskedLM, schedule: params.NoteLM, seed: int, stage: Stage | None = None) -> None:
     """Fit a fresh head on the frozen encoder, whose weights its first gradients would otherwise damage."""
     encoder = objective.model
-    bias = encoder.lm.get_output_embeddings().bias
-    sample = next(batches(len(objective), PRIOR_NOTES, seed)).indices
-    token_ids = np.concatenate([objective.examples[i].ids[1:-1] for i in sample])
-    counts = np.bincount(token_ids, minlength=len(bias))
-    with torch.no_grad():  # start from word frequencies, which a few steps could not learn
-        bias.copy_(torch.as_tensor(np.log((counts + 0.1) / counts.sum())))
+    bias = getattr(encoder.lm.get_output_embeddings(), "bias", None)
+    if bias is not None and len(bias) == encoder.lm.config.vocab_size:  # some stock heads have no such bias
+        sample = next(batches(len(objective), PRIOR_NOTES, seed)).indices
+        token_ids = np.concatenate([objective.examples[i].ids[1:-1] for i in sample])
+        counts = np.bincount(token_ids, minlength=len(bias))
+        with torch.no_grad():  # start from word frequencies, which a few steps could not learn
+            bias.copy_(torch.as_tensor(np.log((counts + 0.1) / counts.sum())))
     if schedule.head_steps:
+        body = [weight for weight in encoder.lm.base_model.parameters() if weight.requires_grad]
         encoder.lm.base_model.requires_grad_(False)
         head_only = {"steps": schedule.head_steps, "learning_rate": 2e-3, "warmup_steps": 0, "accumulate": 1}
         fit(objective, schedule.model_copy(update=head_only), seed, stage=stage, phase="head")
-        encoder.lm.base_model.requires_grad_(True)
+        for weight in body:
+            weight.requires_grad_(True)

@@ -21,15 +21,17 @@ class Backbone(Section):
     """The pretrained text encoder that every text model starts from."""
 
     name: BackboneName = "FacebookAI/roberta-base"
-    """This names a BERT or RoBERTa with safetensors weights, on the hub or in a folder, or is `tiny`."""
+    """This names a masked language model, on the hub or in a folder, or is `tiny`."""
     layers: PositiveInt | None = None
     """If it is set, only this many of the backbone's first layers are kept."""
     attention: Literal["bigbird", "dense"] = "bigbird"
-    """Tokens attend in BigBird's sparse pattern (`bigbird`) or to the whole note (`dense`)."""
+    """A BERT or RoBERTa attends in sparse blocks (`bigbird`) or densely. Other families keep their own."""
     dropout: Dropout = 0.1
     """Hidden states are dropped with this probability."""
     attention_dropout: Dropout = 0.1
     """Attention weights are dropped with this probability. On a CPU, only 0 allows the fused kernel."""
+    lowercase: Annotated[bool | None, ADDED] = None
+    """Notes are put in lower case, or not. If null, as the tokenizer says, unless its vocabulary is cased."""
 
 
 class Schedule(Section):

@@ -40,6 +40,12 @@ def test_outputs_and_cpu_gradients_equal_a_plain_masked_softmax(**case):
     torch.testing.assert_close(*fast_and_plain(sdpa, **case), atol=1e-4, rtol=1e-4)
 
 
+@given(lengths=LENGTHS, reach=st.sampled_from([1, 4, 63, 64, 100]), global_tokens=st.sampled_from([0, 1, 70]))
+def test_a_window_with_global_tokens_equals_a_plain_masked_softmax(lengths, reach, global_tokens):
+    window = attention.Window(reach, tuple(min(global_tokens, length) for length in lengths))
+    torch.testing.assert_close(*fast_and_plain(sdpa, lengths, window, 0, 1), atol=1e-4, rtol=1e-4)
+
+
 def by_sequence(query, key, value, query_bounds, key_bounds, most_queries, most_keys):
     """What the flash operator computes, and what it demands."""
     assert query_bounds.dtype == key_bounds.dtype == torch.int32 and query_bounds[0] == key_bounds[0] == 0
@@ -53,19 +59,24 @@ def by_sequence(query, key, value, query_bounds, key_bounds, most_queries, most_
 def flash_on_the_cpu():
     """Plain kernels under the real operator, so that its signature and derivative are used without a GPU."""
 
-    def weights(query, key):
-        return (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
+    def weights(query, key, window_size_left=None, window_size_right=None, **_):
+        logits = query @ key.mT / query.shape[-1] ** 0.5
+        if window_size_left is not None:  # query i sees the keys from i - left to i + right
+            is_seen = torch.ones_like(logits).triu(-window_size_left).tril(window_size_right).bool()
+            logits = logits.masked_fill(~is_seen, -torch.inf)
+        return logits.softmax(-1)
 
-    def forward(*arguments, **_):
-        output = torch.cat([(weights(q, k) @ v).transpose(0, 1) for q, k, v in by_sequence(*arguments[:7])])
+    def forward(*arguments, **options):
+        pieces = by_sequence(*arguments[:7])
+        output = torch.cat([(weights(q, k, **options) @ v).transpose(0, 1) for q, k, v in pieces])
         return output, *(torch.empty(0) for _ in range(4))
 
-    def backward(upstream, query, key, value, _output, _logsumexp, *arguments, **_):
+    def backward(upstream, query, key, value, _output, _logsumexp, *arguments, **options):
         pieces, slopes = by_sequence(query, key, value, *arguments[:4]), []
         for (q, k, v), up in zip(
             pieces, upstream.transpose(0, 1).split(arguments[0].diff().tolist(), 1), strict=True
         ):
-            weight, by_weight = weights(q, k), up @ v.mT
+            weight, by_weight = weights(q, k, **options), up @ v.mT
             by_logit = weight * (by_weight - (weight * by_weight).sum(-1, keepdim=True)) / q.shape[-1] ** 0.5
             slopes.append((by_logit @ k, by_logit.mT @ q, weight.mT @ up))
         return tuple(torch.cat(parts, 1).transpose(0, 1) for parts in zip(*slopes, strict=True))
@@ -80,6 +91,16 @@ def flash_on_the_cpu():
 @given(**CASES)
 def test_the_flash_kernel_is_handed_the_right_sequences(flash_on_the_cpu, **case):
     torch.testing.assert_close(*fast_and_plain(flash, **case), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("pattern", [attention.Window(4), attention.Window(64), attention.Blocks(16, 2)])
+def test_the_flash_kernel_is_handed_a_window_or_other_blocks(flash_on_the_cpu, device, pattern):
+    if device == "cuda" and not (torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0)):
+        pytest.skip("needs a GPU with flash attention")
+    dtype, tolerance = (torch.float32, 1e-4) if device == "cpu" else (torch.bfloat16, 0.04)
+    both = fast_and_plain(flash, [5, 65, 66, 300], pattern, 0, 1, device, dtype)
+    torch.testing.assert_close(*both, atol=tolerance, rtol=tolerance)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

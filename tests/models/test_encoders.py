@@ -60,7 +60,7 @@ def test_a_backbone_without_a_head_says_so_and_can_be_cut_short(tmp_path):
 
 
 def test_unusable_backbones_are_refused_by_name(tmp_path):
-    stock = saved_backbone(tmp_path, "Bert")
+    saved_backbone(tmp_path, "Bert")
     with pytest.raises(UserError, match=r"backbone\.layers.*only 2"):
         backbones.load(params.Backbone(name=str(tmp_path), layers=3))
     for path in tmp_path.glob("tokenizer*"):
@@ -68,8 +68,7 @@ def test_unusable_backbones_are_refused_by_name(tmp_path):
     with pytest.raises(UserError, match="no tokenizer files"):
         backbones.load(params.Backbone(name=str(tmp_path)))
     (tmp_path / "model.safetensors").unlink()
-    torch.save(stock.state_dict(), tmp_path / "pytorch_model.bin")
-    with pytest.raises(UserError, match="pickles"):
+    with pytest.raises(UserError, match=r"neither model\.safetensors nor pytorch_model\.bin"):
         backbones.load(params.Backbone(name=str(tmp_path)))
     transformers.GPT2Config().save_pretrained(tmp_path)
     with pytest.raises(UserError, match="gpt2"):

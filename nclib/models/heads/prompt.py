@@ -63,9 +63,6 @@ class SlotReader(Head):
     """A head that gives a logit at each mask of a prompt.
 
     `linear` is a fresh layer that all slots share; `verbaliser` is the language model's "yes" minus "no".
-
-    Head `linear` is a fresh layer shared by all slots; `verbaliser` is the language model's own "yes" minus
-    "no".
     """
 
     def __init__(self, encoder: NoteEncoder, head: str) -> None:
@@ -83,7 +80,7 @@ class SlotReader(Head):
 
     def answer(self, batch: Pack, slots: np.ndarray) -> Tensor:
         """Return a logit for each of `slots`, which are rows of the pack, in their shape."""
-        states = self.encoder(batch, slots)
+        states = self.encoder(batch.global_through(slots), slots)
         if self.head == "linear":
             return self.linear(states).squeeze(-1)
         logits = self.encoder.vocabulary_logits(states)

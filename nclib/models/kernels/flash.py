@@ -1,6 +1,7 @@
 """Packed attention through the fused variable-length flash kernel: at most two calls for a whole pack.
 
 To the kernel, each inner BigBird block is one more sequence: up to 64 queries, and the keys gathered for it.
+A sliding window is the kernel's own, which has no global tokens.
 """
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from nclib.models.attention import BLOCK, Plan, attended_blocks
+from nclib.models.attention import Plan, attended_blocks
 from nclib.models.devices import is_ampere_or_later, upload
 from nclib.models.packing import take
 
@@ -24,7 +25,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dr
     """Attend from [queries, heads, size] to [tokens, heads, size] keys and values, in `plan`'s pattern."""
     inner, outer = np.flatnonzero(plan.is_inner), np.flatnonzero(~plan.is_inner)
     if not len(inner):
-        return _kernel(query, key, value, plan.queries, plan.lengths, dropout)
+        reach = plan.reach if plan.is_windowed.any() else None
+        return _kernel(query, key, value, plan.queries, plan.lengths, dropout, reach)
     order = np.r_[outer, inner]
     outer_query, inner_query = take(query, order).split([len(outer), len(inner)])
     outputs = [
@@ -42,11 +44,12 @@ def _inner_blocks(
     first_inner = inner_blocks.cumsum() - inner_blocks
     counts = np.bincount((first_inner[plan.sequence] + plan.block - 1)[plan.is_inner])
     asking = np.flatnonzero(counts)
-    tables = [attended_blocks(blocks, layer) for blocks in plan.blocks[plan.is_sparse].tolist()]
+    tables = [attended_blocks(blocks, layer, plan.bigbird) for blocks in plan.blocks[plan.is_sparse].tolist()]
     table = np.concatenate(tables)[asking]  # [asking, 8], like `sizes` and `firsts`
     sequence = np.arange(len(inner_blocks)).repeat(inner_blocks)[asking, None]
-    sizes = np.where(table < 0, 0, np.minimum(BLOCK, plan.lengths[sequence] - table * BLOCK))
-    firsts = plan.starts[sequence] + table * BLOCK
+    size = plan.bigbird.size
+    sizes = np.where(table < 0, 0, np.minimum(size, plan.lengths[sequence] - table * size))
+    firsts = plan.starts[sequence] + table * size
     seen = _ranges(firsts[sizes > 0], sizes[sizes > 0], key.device)
 
     def gathered(states: Tensor) -> Tensor:
@@ -65,7 +68,13 @@ def _ranges(firsts: np.ndarray, sizes: np.ndarray, device: torch.device) -> Tens
 
 
 def _kernel(
-    query: Tensor, key: Tensor, value: Tensor, queries: np.ndarray, keys: np.ndarray, dropout: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    queries: np.ndarray,
+    keys: np.ndarray,
+    dropout: float,
+    reach: int | None = None,
 ) -> Tensor:
     """Call flash attention, where sequence i has the next `queries[i]` queries and `keys[i]` keys.
 
@@ -73,6 +82,7 @@ def _kernel(
     """
     bounds = [upload(np.r_[0, sizes.cumsum()].astype(np.int32), key.device) for sizes in (queries, keys)]
     longest = int(queries.max()), int(keys.max())
+    window = {"window_size_left": reach, "window_size_right": reach}  # both ends are included
     return torch.ops.aten._flash_attention_forward(
-        query, key, value, *bounds, *longest, dropout, is_causal=False, return_debug_mask=False
+        query, key, value, *bounds, *longest, dropout, is_causal=False, return_debug_mask=False, **window
     )[0]

@@ -16,7 +16,8 @@ def cross_entropy(states: Tensor, decoder: nn.Linear, labels: Tensor, compiled: 
     """Return `F.cross_entropy(decoder(states), labels, reduction="sum")`, in the precision of autocast."""
     device = states.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
-    weight, bias = decoder.weight.to(dtype), decoder.bias.to(dtype)
+    weight = decoder.weight.to(dtype)
+    bias = weight.new_zeros(len(weight)) if decoder.bias is None else decoder.bias.to(dtype)
     if device != "cpu":
         missing = -len(bias) % ALIGNMENT
         weight, bias = F.pad(weight, (0, 0, 0, missing)), F.pad(bias, (0, missing), value=-torch.inf)
