@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import log_expit
-from sklearn.linear_model import LogisticRegression
 
 from nclib.evaluation.rankings import NOTHING, Ranking
 
@@ -40,6 +39,8 @@ def reranker_logits(first: Ranking, reranked: Ranking, depth: int | None) -> np.
 
 def fit(first: Ranking, logits: np.ndarray, positives: csr_array) -> tuple[Blend, dict[str, float]]:
     """Fit a blend on dev. Also return what the best blend would add to MAP, with its standard error."""
+    from sklearn.linear_model import LogisticRegression  # a finished coder need not wait for it
+
     kept = first.places != NOTHING
     hits, blend = first.hits(positives)[kept], Blend()
     if hits.any() and not hits.all():

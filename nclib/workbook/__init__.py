@@ -89,7 +89,8 @@ class Workbook:
         self.tasks: list[str] = [t for t in TASKS if t in params.tasks and self.has_notes and self.has_codes]
         # No training stage names the audit as an input. It is in 01_data, which every other job waits for.
         self.audit = self.stage("audit", "01_data", {}, self.data)
-        self.tokens = self.stage("tokens", "01_data", {"backbone": params.backbone.name}, self.data)
+        case = params.backbone.model_dump(include={"lowercase"}, exclude_none=True)
+        self.tokens = self.stage("tokens", "01_data", {"backbone": params.backbone.name, **case}, self.data)
         self._planned += [self.data, self.audit, *[self.tokens] * self.has_notes]
         self._labels = {task: self._labels_stage(task) for task in TASKS}
         needed = {*self.tasks, *["top50"] * bool("rare50" in self.tasks and params.rare_finetune.from_top50)}
