@@ -66,7 +66,7 @@ def test_chapter_titles_are_in_order():
         ("N18.31", "icd10cm", "Chronic kidney disease, stage 3a", "edition"),
         ("M54.50", "icd10cm", "Low back pain, unspecified", "edition"),
         ("E66.811", "icd10cm", "Obesity, class 1", "edition"),
-        ("H40.11X0", "icd10cm", "Primary open-angle glaucoma", "ancestor"),
+        ("H40.11X0", "icd10cm", "Primary open-angle glaucoma, stage unspecified", "edition"),
         ("w19.xxx", "icd10cm", "Unspecified fall", "ancestor"),
         ("bw03", "icd10pcs", "Plain Radiography of Chest", "ancestor"),
         ("3e03", "icd10pcs", "Introduction into Peripheral Vein", "ancestor"),
@@ -86,6 +86,20 @@ def test_a_code_outside_the_catalogue_is_described(text, system, description, or
 def test_a_malformed_code_is_refused(text, system):
     with pytest.raises(UserError, match=f"'{text}' is not an ICD"):
         icd.parse(text, system)
+
+
+@pytest.mark.parametrize(
+    ("system", "standings"),
+    [
+        ("icd10cm", {"E11.9": "COMPLETE", "E66811": "COMPLETE", "T814XXA": "COMPLETE", "M54.5": "COMPLETE"}),
+        ("icd10cm", {"E11": "BRANCH", "W19.XXX": "BRANCH", "V5861": "ANCESTOR", "I10X": "ANCESTOR"}),
+        ("icd10cm", {"I64": "UNKNOWN", "4019": "MALFORMED"}),
+        ("icd10pcs", {"5A1D70Z": "COMPLETE", "BW03": "BRANCH", "5A1D60Z": "ANCESTOR", "ZZZZZZZ": "UNKNOWN"}),
+        ("icd9cm", {"789.5": "COMPLETE", "372.2": "BRANCH", "401.5": "ANCESTOR", "E119": "UNKNOWN"}),
+    ],
+)
+def test_a_code_is_known_if_any_edition_has_it(system, standings):
+    assert {code: icd.standing(code, system).name for code in standings} == standings
 
 
 def test_an_unknown_system_is_refused():

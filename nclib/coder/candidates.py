@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +13,11 @@ import numpy as np
 import pandas as pd
 
 from nclib import icd, params
-from nclib.data import labels
-from nclib.data.sources import archive, reader, scans
+from nclib.data import labels, spellings
+from nclib.data.sources import answers, archive, reader, scans
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import Intake, or_null, trimmed, whole
+from nclib.data.sources.intake import Intake
 from nclib.data.sources.lists import SPLITS
-from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 from nclib.system.reporting import Report, silent
 
@@ -27,19 +27,13 @@ if TYPE_CHECKING:  # the command line calls `find`, and should start without tor
 
 _KEY = "retriever.candidates_path"
 _KEPT = re.compile(r"(train|dev|test)_predtop\d+\.txt$")
-_IDS = ["encounter_id", "hadm_id", "admission_id", "admission", "_id", "id"]
-_CODE = Column("code", ["code", "icd_code", "icd9_code", "icd10_code", "label"], sql=or_null("{}"))
-_COLUMNS = [
-    Column("encounter_id", _IDS, sql=whole(trimmed("{}"))),
-    _CODE,
-    Column("score", ["score", "probability", "prob", "logit"], required=False, sql=trimmed("{}")),
-    Column("rank", required=False, sql=trimmed("{}")),
-]
 _MISSING_SHARE = 0.01  # of a split's notes. Up to this they score zero; more mean the wrong file.
+_OUTSIDE_SHARE = 0.05  # of a system's candidates. A model that learned this task's labels gives next to none.
 
 
-def find(path: Path) -> list[Member]:
+def find(path: str | Path) -> list[Member]:
     """Find the candidates' files and check their headers. KEPT's three come in the order of the splits."""
+    path = Path(path).expanduser()
     is_single = path.is_file() and not (path.suffix == ".zip" and zipfile.is_zipfile(path))
     members: list[Member] = [path] if is_single else list(archive.members(path).values())
     if kept := [(match[1], file) for file in members if (match := _KEPT.search(file.name))]:
@@ -54,13 +48,12 @@ def find(path: Path) -> list[Member]:
             "pickles and bare arrays are not read"
         )
     for file in files:
-        if not scans.begins_with_pair(file) and _CODE.numeric_in(reader.describe(file, _COLUMNS)):
-            raise UserError(f"{file}: the codes are numbers, which lose their zeros; write them as text")
+        answers.named_columns(file)
     return files
 
 
 def read(
-    run: params.Params, task: Task, scratch: Path, report: Report = silent
+    run: params.Params, task: Task, scratch: str | Path, report: Report = silent
 ) -> tuple[dict[str, Ranking], dict[str, int]]:
     """Return each split's best `retriever.candidates` codes for a note, and counts of what was left out."""
     from nclib.data import preparation
@@ -68,18 +61,13 @@ def read(
     assert run.retriever.candidates_path
     files = find(run.retriever.candidates_path)
     is_kept = bool(_KEPT.search(files[0].name))
-    with preparation.workspace(scratch, report) as intake:
-        reader.create_table(intake.db, "loaded", _COLUMNS)
-        for file in files:
-            if is_kept:
-                _load_kept(intake, file, task.notes[SPLITS[files.index(file)]])
-            elif scans.begins_with_pair(file):
-                rows = reader.read_numbered_pairs(file)
-                pairs = pd.DataFrame(rows, columns=["row", "encounter_id", "code"])
-                intake.db.append("loaded", pairs.assign(file=str(file)), by_name=True)
-            else:
-                intake.load("loaded", [file], _COLUMNS)
-        _give_values(intake)
+    with preparation.workspace(Path(scratch), report) as intake:
+        for split, file in zip(SPLITS, files, strict=True) if is_kept else ():
+            _load_kept(intake, file, task.notes[split])
+        answers.load(intake, [] if is_kept else files)
+        answers.rank(intake, "admission")
+        intake.counts["rows"] = intake.count("answers")
+        intake.counts["dropped_rows_without_code"] = intake.number("DELETE FROM answers WHERE code IS NULL")
         names = _give_labels(intake, task, run.task.parsing)
         rankings = {split: _ranking(intake, task, split, names, run.retriever.candidates) for split in SPLITS}
     for split in SPLITS[:2] if is_kept else ():
@@ -96,69 +84,74 @@ def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
             "give a table of admission and code instead"
         )
     ordered = notes.sort_values(["patient_id", "encounter_id"], key=lambda ids: ids.str.zfill(20))
-    rows = list(zip(ordered["encounter_id"], lines, range(1, len(lines) + 1), strict=True))
-    intake.register("lines", ["encounter_id", "line", "row"], rows, row="int64")
-    query = f"""INSERT INTO loaded SELECT encounter_id, {or_null("code")}, NULL, rank, ?, row
-                FROM (SELECT *, unnest(codes) AS code, generate_subscripts(codes, 1) AS rank
-                      FROM (SELECT *, string_split(line, ';') AS codes FROM lines))"""
-    intake.db.execute(query, [str(file)])
-
-
-def _give_values(intake: Intake) -> None:
-    """Give each row a value, higher for better: its score, else minus its rank, else minus its place."""
-    intake.counts["rows"] = intake.count("loaded")
-    intake.counts["dropped_rows_without_code"] = intake.number("DELETE FROM loaded WHERE code IS NULL")
-    intake.refuse("loaded", "coalesce(encounter_id, '') = ''", "the admission's id is empty")
-    value = "-row_number() OVER (PARTITION BY encounter_id ORDER BY file, row)"
-    for column, sign in [("rank", "-"), ("score", "")]:
-        if intake.count("loaded", f"{column} != ''"):
-            value = f"{sign}TRY_CAST(replace({column}, ',', '.') AS FLOAT)"
-            is_number = f"coalesce(isfinite({value}), false)"
-            intake.refuse("loaded", f"NOT {is_number}", f"the {column} is not a number")
-    intake.db.execute(f"CREATE VIEW valued AS SELECT encounter_id, code, row, {value} AS value FROM loaded")
+    rows = enumerate(zip(ordered["encounter_id"], lines, strict=True), 1)
+    answers.add(intake, file, [(row, name, line, None) for row, (name, line) in rows])
 
 
 def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
-    """Map each spelling to a label and return the labels. One that no note has stays, and is never right."""
-    written = [code for (code,) in intake.rows("SELECT DISTINCT code FROM loaded ORDER BY 1")]
+    """Map each spelling to its labels, and return them all. One that no note has stays, and is wrong."""
+    uses = dict(intake.rows("SELECT code, count(*) FROM answers GROUP BY code ORDER BY 2 DESC, 1"))
     known = set(task.labels.index)
     systems = sorted({label.partition(":")[0] for label in known})
-    dotted = any("." in code for code in written)
-    found = []
-    for code in written:
+    dotted = any("." in code for code in uses)
+    found = _respelled(intake, uses, task.labels.index, dotted)
+    for code in [code for code in uses if code not in found]:
         try:
-            found.append(label_of(code, systems, dotted, parsing, known))
+            found[code] = [label_of(code, systems, dotted, parsing, known)]
         except UserError as error:
-            intake.refuse("loaded", "code = '" + code.replace("'", "''") + "'", str(error))
-    names = task.labels.index.append(pd.Index(sorted(set(found) - known), dtype=str))
+            intake.refuse("answers", "code = '" + code.replace("'", "''") + "'", str(error))
+    outside = {code: each[0] for code in uses if (each := found[code])[0] not in known}
+    names = task.labels.index.append(pd.Index(sorted(set(outside.values())), dtype=str))
     intake.counts["codes_outside_the_task"] = len(names) - len(known)
-    places = pd.DataFrame({"code": pd.array(written, dtype=str), "place": names.get_indexer(found)})
-    intake.db.register("places", places)
+    for system in systems:
+        ours = [code for code in uses if found[code][0].startswith(f"{system}:")]
+        strays = [code for code in ours if code in outside]
+        count, total = sum(uses[code] for code in strays), sum(uses[code] for code in ours)
+        if count > _OUTSIDE_SHARE * total:
+            intake.warn(
+                f"{_KEY}: {count:,} of {total:,} {system} candidates are no label of the task, and can "
+                f"only be wrong, such as {', '.join(strays[:5])}; were they made for these labels?"
+            )
+    places = [(code, names.get_loc(label)) for code, each in found.items() for label in each]
+    intake.register("places", ["code", "label_place"], places, label_place="int32")
     return names
+
+
+def _respelled(
+    intake: Intake, written: Collection[str], known: pd.Index, dotted: bool
+) -> dict[str, list[str]]:
+    """If the file's ICD-9 codes have lost zeros, map each to every label that would be written so."""
+    own = {label: label.partition(":")[2] for label in known if label.startswith("icd9")}
+    own = own if dotted else {label: code.replace(".", "") for label, code in own.items()}
+    loss = spellings.loss_of(written, own.values(), spellings.OF_PROCEDURES + spellings.OF_ANY_CODE)
+    if not loss.name:
+        return {}
+    by_spelling = defaultdict(list)
+    for label, code in own.items():
+        by_spelling[loss.spell(code)].append(label)
+    found = {code: by_spelling[loss.spell(code)] for code in written if loss.spell(code) in by_spelling}
+    several = [f"{code} for {' and '.join(each)}" for code, each in found.items() if len(each) > 1]
+    line = f"{_KEY} writes {loss.name}, and each is matched to its label"
+    if several:
+        intake.warn(f"{line}; {len(several):,} stand for several, such as {several[0]}, and propose them all")
+    else:
+        intake.report(line)
+    return found
 
 
 def label_of(code: str, systems: Collection[str], dotted: bool, parsing: str, known: Collection[str]) -> str:
     """Return a code's label. If the file is `dotted`, every dot counts. `icd9pcs:3722` names its system."""
-    system, _, text = code.upper().rpartition(":")
-    if "icd9pcs" in systems and re.fullmatch(r"\d\d?\.", text):
-        if parsing == "correct":
-            raise UserError(f"{code!r} is a procedure that has lost its zeros; set task.parsing=literature")
-        return labels.of("icd9pcs", text, parsing)
-    fitting = []
-    for each in [system.lower()] if system.lower() in systems else [] if system else systems:
-        try:
-            parsed = icd.parse(text, each)
-        except UserError:
-            continue
-        if system or not dotted or parsed.code == text.rstrip("."):
-            label = labels.of(each, parsed.code, parsing)
-            fitting.append((label, label in known or parsed.origin == "catalogue"))
-    real = [label for label, is_real in fitting if is_real]
+    if "icd9pcs" in systems and (lost := re.fullmatch(r"(?i:icd9pcs:)?(\d\d?)\.|(\d)\.0", code)):
+        return labels.of("icd9pcs", f"00.{(lost[1] or lost[2]).zfill(2)}", parsing)  # 66. was 00.66
+    fitting = spellings.readings(code, systems, parsing, dotted)
+    real = [label for label, is_complete in fitting.items() if is_complete or label in known]
     if len(real) > 1:
-        raise UserError(f"{code!r} could be {' or '.join(real)}; write the codes with their dots")
+        raise UserError(
+            f"{code!r} could be {' or '.join(real)}; write each with its dot or its system, as here"
+        )
     if not fitting:
         raise UserError(f"{icd.shown(code)} is not a code of {' or '.join(systems)}")
-    return real[0] if real else fitting[0][0]
+    return [*real, *fitting][0]
 
 
 def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int) -> Ranking:
@@ -167,10 +160,10 @@ def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int
     notes = task.notes[split]
     intake.db.register("wanted", notes[["encounter_id"]].assign(note=np.arange(len(notes))))
     rows = intake.db.execute(f"""
-        SELECT note::INTEGER AS note, place::INTEGER AS place, max(value)::FLOAT AS best
-        FROM valued JOIN wanted USING (encounter_id) JOIN places USING (code) GROUP BY note, place
-        QUALIFY row_number() OVER (PARTITION BY note ORDER BY best DESC, place) <= {depth}
-        ORDER BY note, best DESC, place""").fetchnumpy()
+        SELECT note::INTEGER AS note, label_place, max(value)::FLOAT AS best
+        FROM answers JOIN wanted ON id = encounter_id JOIN places USING (code) GROUP BY note, label_place
+        QUALIFY row_number() OVER (PARTITION BY note ORDER BY best DESC, min(place), label_place) <= {depth}
+        ORDER BY note, best DESC, min(place), label_place""").fetchnumpy()
     ranking = Ranking.from_rows(names, len(notes), *map(np.asarray, rows.values()))
     missing = notes["encounter_id"][ranking.places[:, 0] == NOTHING]
     intake.counts[f"{split}_notes_without_candidates"] = len(missing)

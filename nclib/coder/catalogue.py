@@ -52,7 +52,10 @@ class Catalogue:
         ordered = sorted(described)
         branches = {a for a, b in pairwise(ordered) if b.startswith(a)}
         counts = seen["training_notes"].reindex(list(described), fill_value=0).to_numpy()
-        names = [_names(label, title, further_names) for label, title in described.items()]
+        names = [list(_names(label, title, further_names)) for label, title in described.items()]
+        for row, (label, title) in zip(names, seen["description"].items(), strict=False):
+            if title != labels.describe(label) and as_name(title) not in row:  # the data's own dictionary's
+                row.insert(0, as_name(title))
         rates = _rates(_numbered(_form(label, label not in branches) for label in described), counts > 0)
         table = dict(
             description=list(described.values()), training_notes=counts, names=names, form_rate=rates

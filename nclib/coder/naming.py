@@ -13,7 +13,7 @@ from nclib.coder import phrases, reading
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
 from nclib.coder.text.language import Language
-from nclib.data import cohort, labels, tasks, terms
+from nclib.data import cohort, spellings, tasks, terms
 from nclib.data.tasks import Task
 from nclib.errors import UserError
 from nclib.params import Matching, Params
@@ -47,7 +47,7 @@ def catalogue(
 def with_terms(named: Catalogue, path: Path, parsing: str, report: Report = silent) -> Catalogue:
     """Add a file's terms. Those of a code that the catalogue lacks are counted in a warning."""
     systems, rows = sorted({label.partition(":")[0] for label in named.codes.index}), terms.read(path)
-    readings = {code: _labels(code, systems, parsing) for code, _ in rows}
+    readings = {code: spellings.readings(code, systems, parsing) for code, _ in rows}
     lacking = named.lacks(label for each in readings.values() for label in each)
     known = {code: [label for label in each if label not in lacking] for code, each in readings.items()}
     for code in (code for code, each in known.items() if len(each) > 1):
@@ -61,14 +61,6 @@ def with_terms(named: Catalogue, path: Path, parsing: str, report: Report = sile
         cause = f"the catalogue lacks their codes, such as {icd.shown(unknown[0].split(':')[-1])}"
         report(f"warning: {path}: {len(unknown):,} of {len(rows):,} terms are left out, since {cause}")
     return named.with_names((label, as_name(term)) for code, term in rows for label in known[code])
-
-
-def _labels(written: str, systems: Sequence[str], parsing: str) -> list[str]:
-    """Return what a code can be in each system. If it has a dot, that must be the system's own."""
-    system, _, code = written.upper().rpartition(":")
-    shaped = [each for each in systems if system.lower() in ("", each) and icd.is_shaped(code, each)]
-    spelled = {each: icd.dotted(code, each) for each in shaped}
-    return [labels.of(each, own, parsing) for each, own in spelled.items() if "." not in code or own == code]
 
 
 def with_evidence(

@@ -24,9 +24,9 @@ _LEAKS = {  # preparation makes none of these, so any is a reason not to train
 _COPIES = [("train", "test"), ("train", "dev"), ("dev", "test")]  # tables from release 0.1 can share texts
 
 
-def run(data: params.Data, tables: Path) -> dict[str, int]:
+def run(data: params.Data, tables: str | Path) -> dict[str, int]:
     """Count what was examined (names that end in `_checked`) and the leaks, which should all be 0."""
-    with preparation.workspace(tables.parent) as intake:
+    with preparation.workspace(Path(tables).expanduser().parent) as intake:
         for name in ("notes", "codes", "splits", "histories"):
             cohort.attach(intake.db, tables, name)
         intake.tally("""

@@ -20,7 +20,7 @@ from nclib.data.sources.intake import CLEAN, GAP, Intake
 from nclib.errors import UserError
 from nclib.system.reporting import Report
 
-Table = Literal["notes", "codes", "splits", "histories", "lists", "evidence"]
+Table = Literal["notes", "codes", "splits", "histories", "lists", "evidence", "titles"]
 
 _VERSION_KEY, _VERSION = "notecontrast_format", "1"
 _NOTES_VERSION = "2"  # the text keeps its lines; version 1 is the same table with every text on one line
@@ -30,6 +30,7 @@ _ORDER = {
     "histories": "patient_id, day, encounter_id, code",
     "lists": "task, split, encounter_id",
     "evidence": "ALL",
+    "titles": "ALL",
 }
 _NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be small beside the memory
 
@@ -49,11 +50,12 @@ def _stop(line: str) -> NoReturn:
     raise UserError(line)
 
 
-def prepare(data: params.Data, folder: Path, report: Report | None = None) -> dict[str, int]:
+def prepare(data: params.Data, folder: str | Path, report: Report | None = None) -> dict[str, int]:
     """Write the tables in `folder`, and return counts of what was read, kept and dropped.
 
     `report` is given lines of progress, and warnings.
     """
+    folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     for left in folder.glob(".scratch-*"):  # by a run that was killed
         shutil.rmtree(left)
@@ -61,7 +63,7 @@ def prepare(data: params.Data, folder: Path, report: Report | None = None) -> di
     with preparation.workspace(folder, report) as intake:
         preparation.build(intake, data, published, _stop)
         _write_notes(intake, folder / "notes.parquet")
-        is_made = {"lists": bool(published), "evidence": data.has_evidence}
+        is_made = {"lists": bool(published), "evidence": data.has_evidence, "titles": intake.count("titles")}
         for table in is_made:
             (folder / f"{table}.parquet").unlink(missing_ok=True)
         for table in [table for table in _ORDER if is_made.get(table, True)]:
@@ -85,8 +87,12 @@ def _write_notes(intake: Intake, path: Path) -> None:
                 intake.report(f"writing {path.name}, {done:,} of {intake.counts['notes']:,} notes")
 
 
-def open_table(folder: Path, table: Table) -> pq.ParquetFile:
-    path = folder / f"{table}.parquet"
+def _path(folder: str | Path, table: Table) -> Path:
+    return Path(folder, f"{table}.parquet").expanduser()
+
+
+def open_table(folder: str | Path, table: Table) -> pq.ParquetFile:
+    path = _path(folder, table)
     try:
         file = pq.ParquetFile(path, pre_buffer=False)
     except (OSError, pa.ArrowInvalid):
@@ -98,14 +104,14 @@ def open_table(folder: Path, table: Table) -> pq.ParquetFile:
     return file
 
 
-def attach(db: duckdb.DuckDBPyConnection, folder: Path, table: Table) -> None:
+def attach(db: duckdb.DuckDBPyConnection, folder: str | Path, table: Table) -> None:
     """Add a table that `prepare` wrote to a database, as a view."""
     open_table(folder, table).close()
-    path = glob.escape(str((folder / f"{table}.parquet").absolute()))
+    path = glob.escape(str(_path(folder, table).absolute()))
     db.read_parquet(path, hive_partitioning=False).create_view(table)
 
 
-def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.DataFrame:
+def read(folder: str | Path, table: Table, columns: list[str] | None = None) -> pd.DataFrame:
     """Read a table that `prepare` wrote, or some of its columns. A note's text comes on one line."""
     with open_table(folder, table) as file:
         rows = file.read(columns)
@@ -118,7 +124,13 @@ def read(folder: Path, table: Table, columns: list[str] | None = None) -> pd.Dat
     return frame[rows.column_names]
 
 
-def texts(folder: Path, note_ids: Iterable[str], lines: bool = False) -> pd.Series:
+def titles(folder: str | Path) -> dict[str, str]:
+    """Map `system:code` to its title in the data's own dictionary, which most data lacks."""
+    rows = read(folder, "titles").to_numpy() if _path(folder, "titles").exists() else []
+    return {f"{system}:{code}": title for system, code, title in rows}
+
+
+def texts(folder: str | Path, note_ids: Iterable[str], lines: bool = False) -> pd.Series:
     """Read some notes' text, by id and in the order asked for, without loading the whole table.
 
     With `lines`, a text keeps its line ends and indents, which the coder reads.

@@ -1,5 +1,7 @@
 """Labels, written `system:code`: their spelling in the literature, their descriptions and chapters."""
 
+from collections.abc import Mapping
+
 from nclib import icd
 
 # CAML's, commonest first. Its ranking counted a code twice where one admission had it twice, so a recount
@@ -35,17 +37,19 @@ def as_number(label: str) -> str:
     return label.rstrip("0").rstrip(".") if "." in label else label
 
 
-def describe(label: str, billed: str | None = None) -> str:
-    """Return a label's description.
+def describe(label: str, billed: str | None = None, titles: Mapping[str, str] | None = None) -> str:
+    """Return a label's description, from the data's own `titles` if they have it.
 
     A misread procedure that is another real code has that code's description, as in the literature.
     One that is no code has the description of the code that was `billed`.
     """
     system, _, code = label.partition(":")
     if system == "icd9pcs" and code.endswith("."):
-        return icd.parse(billed or code[:-1].zfill(4), system).description
-    written = icd.parse(code, system)
-    return (icd.parse(billed, system) if billed and written.origin != "catalogue" else written).description
+        code = billed or code[:-1].zfill(4)
+    elif billed not in (None, code) and icd.standing(code, system) < icd.Standing.COMPLETE:
+        code = str(billed)
+    meant = icd.parse(code, system)
+    return (titles or {}).get(f"{system}:{meant.code}", meant.description)
 
 
 def chapter(label: str) -> str:

@@ -1,6 +1,6 @@
 """Which notes go with which codes: the contrastive pairs, and the tasks top50, rare50 and full."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,7 +83,7 @@ def read(tables: Path, index: pd.DataFrame, run: params.Params, names: Iterable[
     lists = cohort.read(tables, "lists") if run.data.lists else None
     if run.data.lists and run.data.lists.startswith("edin_"):  # a few admissions are coded in both versions
         codes = codes[codes["system"].str.startswith(run.data.lists.removeprefix("edin_"))]
-    return {name: build(name, index, codes, run.task, lists) for name in names}
+    return {name: build(name, index, codes, run.task, lists, cohort.titles(tables)) for name in names}
 
 
 def build(
@@ -92,6 +92,7 @@ def build(
     codes: pd.DataFrame,
     settings: params.Task,
     lists: pd.DataFrame | None = None,
+    titles: Mapping[str, str] | None = None,
 ) -> Task:
     """Choose a task's labels and notes. A task with published lists has exactly their admissions.
 
@@ -118,7 +119,7 @@ def build(
         raise UserError(_NO_NOTE[name].format(empty[0]))
     notes = _summaries(index).set_index("row")
     notes = notes if listed is not None else notes[notes.index.isin(coded["row"])]
-    return _assembled(name, chosen, counts, notes, coded)
+    return _assembled(name, chosen, counts, notes, coded, titles)
 
 
 def evidence(tables: Path, notes: pd.DataFrame, parsing: str) -> pd.DataFrame:
@@ -182,12 +183,17 @@ def _kept_labels(
 
 
 def _assembled(
-    name: str, chosen: pd.Index, counts: pd.Series, notes: pd.DataFrame, coded: pd.DataFrame
+    name: str,
+    chosen: pd.Index,
+    counts: pd.Series,
+    notes: pd.DataFrame,
+    coded: pd.DataFrame,
+    titles: Mapping | None,
 ) -> Task:
     billed = coded.dropna(subset="code").groupby("label")["code"].min().to_dict()
     columns = {
         "code": [label.partition(":")[2] for label in chosen],
-        "description": [labels.describe(label, billed.get(label)) for label in chosen],
+        "description": [labels.describe(label, billed.get(label), titles) for label in chosen],
         "training_notes": counts.reindex(chosen, fill_value=0).to_numpy(),
     }
     by_split, positives = {}, {}

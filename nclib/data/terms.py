@@ -22,9 +22,9 @@ def check(path: Path) -> None:
         raise UserError(f"{path}: the codes are numbers, which lose their zeros; write them as text")
 
 
-def read(path: Path) -> list[tuple[str, str]]:
+def read(path: str | Path) -> list[tuple[str, str]]:
     """Return the (code, term) rows. An index's codes begin with their system, as `icd10pcs:0UT9` does."""
-    check(path)
+    check(path := Path(path).expanduser())
     rows = _index(path) if path.suffix.lower() == ".xml" else _table(path)
     if not (found := list(dict.fromkeys((code, " ".join(term.split())) for code, term in rows))):
         raise UserError(f"{path} has no code with a term")
@@ -32,8 +32,7 @@ def read(path: Path) -> list[tuple[str, str]]:
 
 
 def _table(path: Path) -> Iterator[tuple[str, str]]:
-    scan = reader.describe(path, [_CODE, _TERM])
-    for batch in scan.batches([column.among(scan.names)[0] for column in (_CODE, _TERM)]):
+    for batch in reader.batches(path, [_CODE, _TERM]):
         for code, term, row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
             code, term = (code or "").strip(), str(term or "").strip()
             if bool(code) != bool(term):

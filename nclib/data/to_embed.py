@@ -1,8 +1,10 @@
 """The user's tables of notes or of billed codes, read for embedding or coding. They need no splits."""
 
 import datetime
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,14 @@ import pyarrow as pa
 from nclib import icd, params
 from nclib.data import preparation
 from nclib.data.preparation import codes
-from nclib.data.sources import reader, scans, tables
-from nclib.data.sources.intake import CLEAN, TABLES
+from nclib.data.sources import reader, scans, split_notes, tables
+from nclib.data.sources.intake import CLEAN, TABLES, Intake
 from nclib.errors import UserError
 from nclib.system.reporting import Report
 
 _ID = reader.Column("id", ["note_id", "id", "encounter_id"], sql=tables.ID)
 _TEXT = reader.Column("text", sql=CLEAN)
+_LINE = reader.Column("line", split_notes.LINES, required=False, sql=tables.VALUE)
 _ROWS_AT_ONCE = 2048
 
 
@@ -39,10 +42,17 @@ def notes(given: Path | pd.DataFrame | Iterable[str], as_written: bool = False) 
 
 
 def _file_batches(path: Path) -> Iterator[pa.RecordBatch]:
-    scan = reader.describe(_existing(path), [_ID, _TEXT])
-    for batch in scan.batches([column.among(scan.names)[0] for column in (_ID, _TEXT)]):
-        scans.refuse_long_values(path, batch)
-        yield batch.rename_columns(["id", "text", "row"])
+    """Yield a table's notes as it is read or, if it numbers the lines of its notes, once they are joined."""
+    if not _LINE.among(reader.describe(_existing(path), [_ID, _TEXT, _LINE]).names):
+        yield from reader.batches(path, [_ID, _TEXT])
+        return
+    with duckdb.connect() as db:
+        intake = Intake(db, path.parent, _warnings(lambda line: print(line, file=sys.stderr)))
+        intake.load("loaded", [path], [replace(_ID, name="note_id"), reader.Column("text"), _LINE])
+        split_notes.join(intake, "loaded", "note_id", "note_id IS NOT NULL")
+        yield from db.sql("SELECT note_id AS id, text, row FROM loaded ORDER BY row").to_arrow_reader(
+            _ROWS_AT_ONCE
+        )
 
 
 def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[pa.RecordBatch]:

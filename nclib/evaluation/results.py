@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from nclib.data.sources import answers
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics, rankings
 from nclib.evaluation.rankings import Ranking
@@ -58,5 +59,5 @@ def export(folder: Path, task: Task, scorers: Iterable[Stage]) -> None:
 
 
 def _write_pairs(rows: pd.DataFrame, path: Path) -> None:
-    pairs = rows[["note_id"]].assign(code=rows["label"].map(lambda label: label.partition(":")[2]))
-    pairs.to_csv(path, sep="\t", header=False, index=False)
+    ids, codes = rows["note_id"].map(answers.inert), rows["label"].map(lambda label: label.partition(":")[2])
+    pd.concat([ids, codes], axis=1).to_csv(path, sep="\t", header=False, index=False)

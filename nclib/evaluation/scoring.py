@@ -1,27 +1,92 @@
 """`notecontrast score`: any system's ranked codes against gold ones."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 
-from nclib.data.sources import reader
+import duckdb
+
+from nclib import icd
+from nclib.data import spellings
+from nclib.data.sources import answers
+from nclib.data.sources.intake import Intake
 from nclib.errors import UserError
 from nclib.evaluation import metrics
 
+Pairs = list[tuple[str, str]]  # of a note and a code
 
-def _comparable(pairs: list[tuple[str, str]], ignore_dots: bool) -> list[tuple[str, str]]:
-    return [(note, code.upper().replace(".", "") if ignore_dots else code.upper()) for note, code in pairs]
+_IDS = ["note_id", *answers.IDS]
+_FOREIGN_SHARE = 0.1  # of the answers. More that are of another version than the gold codes get a warning.
 
 
-def score_files(gold_path: Path, ranked_path: Path) -> dict[str, float]:
-    gold, ranked = reader.read_pairs(gold_path), reader.read_pairs(ranked_path)
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def _read(path: Path, is_gold: bool = False) -> tuple[Pairs, set[str]]:
+    """Return a file's pairs, each note's best first, and its notes, including those with no code."""
+    with duckdb.connect() as db:
+        intake = Intake(db, path.parent)
+        answers.load(intake, [path], _IDS)
+        answers.rank(intake)
+        if is_gold and intake.number("SELECT count(DISTINCT score) FROM loaded") > 1:
+            raise UserError(f"{path} has a column of scores; the first file must hold the gold codes alone")
+        code = r"regexp_replace(upper(code), '^ICD\w+:', '')"
+        rows = intake.rows(f"SELECT id, {code} FROM answers ORDER BY id, value DESC, place")
+    return [(note, code) for note, code in rows if code], {note for note, _ in rows}
+
+
+def score_files(gold_path: str | Path, ranked_path: str | Path) -> dict[str, float]:
+    gold_path, ranked_path = Path(gold_path).expanduser(), Path(ranked_path).expanduser()
+    (gold, _), (ranked, answered) = _read(gold_path, is_gold=True), _read(ranked_path)
     if not gold:
         raise UserError(f"{gold_path} has no rows of a note and a code")
-    if unranked := sorted({note for note, _ in gold} - {note for note, _ in ranked}):
-        count, first = len(unranked), unranked[0]
-        print(f"Gold notes not in {ranked_path} score zero: {count}, such as {first}", file=sys.stderr)
+    if unranked := sorted({note for note, _ in gold} - answered):
+        _say(f"Gold notes not in {ranked_path} score zero: {len(unranked)}, such as {unranked[0]}")
+    spelled = _spellings({gold_path: {code for _, code in gold}, ranked_path: {code for _, code in ranked}})
+    _require_one_version(gold, ranked, spelled, ranked_path)
+    return metrics.score_ranking(*([(note, spelled[code]) for note, code in each] for each in (gold, ranked)))
+
+
+def _spellings(files: dict[Path, set[str]]) -> dict[str, str]:
+    """Map each code of the gold and of the ranked file to the spelling in which the two can be compared."""
+    sets = [*files.values()] * (2 // len(files))  # a file can be scored against itself
     # An ICD-10 code is the same with or without its dot. Among ICD-9's, only the dot tells procedure 37.22
     # from diagnosis 372.2, so there it counts as long as both files write it.
-    both_dotted = all(any("." in code for _, code in pairs) for pairs in (gold, ranked))
-    numeric = any(code[0].isdigit() and "." in code for _, code in gold)
-    ignore_dots = not (both_dotted and numeric)
-    return metrics.score_ranking(_comparable(gold, ignore_dots), _comparable(ranked, ignore_dots))
+    both_dotted = all(any("." in code for code in codes) for codes in sets)
+    keeps_dots = both_dotted and any(code[0].isdigit() and "." in code for code in sets[0])
+    spelled = {code: code.rstrip(".") if keeps_dots else code.replace(".", "") for code in sets[0] | sets[1]}
+    for path, written, meant in zip(files, sets, reversed(sets), strict=False):
+        if not keeps_dots:
+            written, meant = ({spelled[code] for code in each} for each in (written, meant))
+        if (loss := spellings.loss_of(written, meant, spellings.OF_PROCEDURES)).name:
+            _say(f"{path} writes ICD-9 {loss.name}, so those of both files are compared in that form")
+            spelled = {code: loss.spell(code if "." not in now else now) for code, now in spelled.items()}
+        # 428 for 428.0 is a lost zero or a broad answer, so it is not counted as right.
+        if (
+            loss := spellings.loss_of(written, meant, spellings.OF_PROCEDURES + spellings.OF_ANY_CODE)
+        ).of_diagnoses:
+            _say(f"warning: {path} seems to write {loss.name}, and those count as wrong; export them as text")
+    return spelled
+
+
+def _require_one_version(gold: Pairs, ranked: Pairs, spelled: dict[str, str], path: Path) -> None:
+    """Refuse ICD-9 answers to ICD-10 gold, or the reverse, and warn of a file that has many."""
+    gold_codes = {code for _, code in gold}
+    possible = {spelled[code] for code in gold_codes}
+    wrong = Counter(code for _, code in ranked if spelled[code] not in possible)
+    if wrong.total() <= _FOREIGN_SHARE * len(ranked):
+        return
+    versions = set(map(_version, gold_codes)) - {None}
+    foreign = [code for code, _ in wrong.most_common() if _version(code) not in {None, *versions}]
+    if len(versions) == 1 and (count := sum(wrong[code] for code in foreign)) > _FOREIGN_SHARE * len(ranked):
+        line = f"{path}: {count:,} of {len(ranked):,} answers are in {_version(foreign[0])}, such as "
+        line += f"{foreign[0]}, and the gold codes are in {versions.pop()}"
+        if wrong.total() == len(ranked):
+            raise UserError(f"{line}; none can be right")
+        _say(f"warning: {line}")
+
+
+def _version(code: str) -> str | None:
+    found = {system[:4] for system in icd.SYSTEMS if icd.is_listed(code, system)}
+    return {"icd9": "ICD-9", "icd1": "ICD-10"}[found.pop()] if len(found) == 1 else None

@@ -36,6 +36,8 @@ class Files(Section):
     """Files with these names assign the splits."""
     evidence: Annotated[Names, ADDED] = []
     """Files with these names hold the phrases that justify the codes. None is read unless it is named."""
+    titles: Annotated[Names, ADDED] = []
+    """Files with these names are a dictionary of `code` and `title`. None is read unless it is named."""
 
 
 class Columns(Section):
@@ -61,6 +63,10 @@ class Columns(Section):
     """This column names the split."""
     phrase: Annotated[Names, ADDED] = []
     """This column of the evidence holds the note's words."""
+    note_id: Annotated[Names, ADDED] = []
+    """This column identifies a note that is split over several rows."""
+    line: Annotated[Names, ADDED] = []
+    """This column numbers the rows of such a note."""
 
 
 class Source(Section):

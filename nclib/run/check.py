@@ -1,14 +1,20 @@
 """`notecontrast check`: prepare the data as a run would, say what is in it, and keep nothing."""
 
 import os
+import shutil
+import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from filelock import FileLock
 
 from nclib import icd
 from nclib.data import audit, preparation, sources
+from nclib.data.preparation import codes
 from nclib.data.sources import lists
 from nclib.data.sources.intake import FLAT_TEXT, Intake
 from nclib.errors import UserError
@@ -17,9 +23,11 @@ from nclib.system.reporting import Report
 
 _SAMPLE = 2000  # of the long summaries, and of the other long notes, are tokenized
 _EXAMPLES = 8
+_LOCK = ".lock"
 _NOTES_GIVEN = ("notes", "note_rows_joined_to_summary", "dropped_notes_copying_held_out")
 _ODD_CODES = {
     "unknown_codes": "Unknown codes (in no catalogue; kept)",
+    "ancestor_codes": "Codes in no edition, known only through a broader code (kept)",
     "unmapped_codes": "Unmapped codes (no ICD-10 target; not in pretraining)",
 }
 _DROPPED = {
@@ -32,6 +40,7 @@ _DROPPED = {
     "dropped_code_rows_without_code": "code rows: no code",
     "dropped_code_rows_without_encounter": "codes: no encounter, or an unknown one",
     "dropped_code_rows_malformed": "codes: malformed",
+    "dropped_code_rows_ambiguous": "codes: in ICD-9 and in ICD-10, with nothing to say which",
     "dropped_code_rows_not_icd": "codes: not ICD-9 or ICD-10",
     "rows_of_other_events": "events: neither an ICD code nor a note",
 }
@@ -51,10 +60,7 @@ def run(params: Params, report: Report | None = None) -> dict[str, Any]:
     except UserError as error:
         published = None
         stop(f"{error}; the split here is drawn instead")
-    with (
-        tempfile.TemporaryDirectory(prefix=".check-", dir=beside(params.out)) as folder,
-        preparation.workspace(Path(folder), report) as intake,
-    ):
+    with scratch(params.out) as folder, preparation.workspace(folder, report) as intake:
         preparation.build(intake, data, published, stop)
         counts = dict(intake.counts)
         findings = {
@@ -79,13 +85,31 @@ def beside(out: Path) -> Path | None:
     return parent if os.access(parent, os.W_OK) else None
 
 
+@contextmanager
+def scratch(out: Path) -> Iterator[Path]:
+    """Yield a private folder for a copy of the notes, which is deleted even if this process is killed."""
+    parent = beside(out) or Path(tempfile.gettempdir())
+    for left in parent.glob(".check-*"):  # by a power cut, or by a kill that took the cleaner too
+        with suppress(OSError):  # it is in use, or is a colleague's
+            if any(left.iterdir()):  # an empty one is about to be locked
+                with FileLock(left / _LOCK, timeout=0):
+                    shutil.rmtree(left)
+    with tempfile.TemporaryDirectory(prefix=".check-", dir=parent) as folder, FileLock(Path(folder, _LOCK)):
+        # The cleaner's input closes when this process ends, however it ends.
+        cleaner = ["sh", "-c", 'read _; rm -rf -- "$0"', folder]
+        with subprocess.Popen(cleaner, stdin=subprocess.PIPE, start_new_session=True):
+            yield Path(folder)
+
+
 def _odd_codes(intake: Intake) -> dict[str, list[str]]:
-    """List the unknown and the unmapped codes as system:code, the commonest first."""
-    codes = intake.rows("""
-        SELECT system, code, count(*), bool_and(icd10 = []) FROM codes GROUP BY ALL ORDER BY 3 DESC, 1, 2""")
+    """List the codes of each kind of `_ODD_CODES` as system:code, the commonest first."""
+    unmapped = intake.rows("""
+        SELECT system || ':' || code FROM codes WHERE system = 'icd9cm'
+        GROUP BY 1 HAVING bool_and(icd10 = []) ORDER BY count(*) DESC, 1""")
     return {
-        "unknown_codes": [f"{s}:{code}" for s, code, _, _ in codes if icd.parse(code, s).origin == "unknown"],
-        "unmapped_codes": [f"{s}:{code}" for s, code, _, unmapped in codes if s == "icd9cm" and unmapped],
+        "unknown_codes": codes.with_standing(intake, icd.Standing.UNKNOWN),
+        "ancestor_codes": codes.with_standing(intake, icd.Standing.ANCESTOR),
+        "unmapped_codes": [label for (label,) in unmapped],
     }
 
 

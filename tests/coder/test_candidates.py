@@ -26,13 +26,13 @@ def lines(form, rows=ROWS):
     return "".join(form.format(*row) + "\n" for row in rows)
 
 
-def read(folder, files, parsing="correct", depth=300):
+def read(folder, files, parsing="correct", depth=300, billed=BILLED, report=print):
     for name, content in files.items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     settings = params.Task(parsing=parsing)
     run = params.Params(out=folder, task=settings, retriever={"candidates_path": folder, "candidates": depth})
-    task = tasks.build("full", *data(BILLED), settings)
-    rankings, _ = candidates.read(run, task, folder)
+    task = tasks.build("full", *data(billed), settings)
+    rankings, _ = candidates.read(run, task, folder, report)
     return {
         note: " ".join(ranking.labels[place].split(":")[1] for place in places if place >= 0)
         for split, ranking in rankings.items()
@@ -50,6 +50,9 @@ def read(folder, files, parsing="correct", depth=300):
         },
         {"a.csv": "\ufeffMSMN\r\nICD9_CODE;Score;HADM_ID\r\n\r\n" + lines(' {1} ;"{2}";{0}.0\r').lower()},
         {"a.tsv": lines("{}\t{}")},
+        {"a.tsv": lines("{}\t{}\t{}", ROWS[::-1])},
+        {"a.psv": "".join(f"{note}|{codes.replace(' ', '|')}\n" for note, codes in RANKED.items())},
+        {"a.csv": "LABELS,HADM_ID\n" + "".join(f"{c.replace(' ', ';')},{n}\n" for n, c in RANKED.items())},
         {"a.csv.gz": gzip.compress(("encounter_id,label\n" + lines("{},{}")).encode())},
         {
             "a.jsonl": "".join(
@@ -82,10 +85,46 @@ def test_kepts_lines_are_in_the_order_of_the_patients_numbers(tmp_path):
     assert read(tmp_path, KEPT, "literature") == RANKED | {"9": "66. 372.2", "10": "401.9 V10.61 33.1"}
 
 
+ZEROS = {"1": ("train", "00.66 39.50 03.31 250.00"), "2": ("dev", "038.9 31.1"), "3": ("test", "486 99.20")}
+
+
+@pytest.mark.parametrize("parsing", ["correct", "literature"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1|00.66|39.50|03.31|250.00\n2|038.9|31.1\n3|486|99.20",
+        "1|66.|39.50|33.1|250.00\n2|038.9|31.1\n3|486|99.20",  # the labels of CAML's pipeline
+        "1|66.0|39.5|33.1|250.00\n2|038.9|31.1\n3|486|99.2",  # its predictions
+        "1|66.0|39.5|33.1|250.0\n2|38.9|31.1\n3|486.0|99.2",  # those, read as floats once more
+        "1|66|39.5|33.1|250\n2|38.9|31.1\n3|486|99.2",
+    ],
+)
+def test_candidates_meet_their_labels_whatever_zeros_they_lost(tmp_path, content, parsing):
+    said = []
+    found = read(tmp_path, {"a.psv": content}, parsing, billed=ZEROS, report=said.append)
+    first = "00.66 39.50 03.31 250.00" if parsing == "correct" else "66. 39.50 33.1 250.00"
+    assert found == {"1": first, "2": "038.9 31.1", "3": "486 99.20"}
+    assert not [line for line in said if line.startswith("warning")]
+
+
+@pytest.mark.parametrize(("first", "meant"), [("66.0|39.5", {"39.50", "39.5"}), ("66.|39.50|39.5", None)])
+def test_a_float_proposes_every_label_that_it_may_be_and_an_exact_spelling_one(tmp_path, first, meant):
+    billed, said = ZEROS | {"2": ("dev", "03.95")}, []
+    found = read(tmp_path, {"a.psv": f"1|{first}\n2|39.5\n3|486"}, "literature", 9, billed, said.append)
+    assert set(found["2"].split()) == (meant or {"39.5"})
+    assert any("stand for several" in line for line in said) == bool(meant)
+
+
+def test_many_candidates_outside_the_task_are_warned_of(tmp_path):
+    said = []
+    read(tmp_path, {"a.psv": "1|00.66|88.72|96.04\n2|038.9\n3|486"}, billed=ZEROS, report=said.append)
+    [line] = [line for line in said if line.startswith("warning")]
+    assert "2 of 3 icd9pcs candidates are no label of the task" in line and "88.72, 96.04" in line
+
+
 @pytest.mark.parametrize(
     ("files", "parsing", "message"),
     [
-        (KEPT, "correct", "row 1.*'66.' is a procedure that has lost its zeros; set task.parsing=literature"),
         (KEPT | {"mimic3_dev_predtop50.txt": "486"}, "literature", "has 1 lines and no ids.*has 2 notes"),
         (
             KEPT | {"mimic3_dev_predtop50.txt": "038.9\n486"},

@@ -233,7 +233,7 @@ LONG = "CANARY" + "x" * scans.NOTE_LIMIT
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"codes.csv": HEAD + "1,1,E849,,"}, "codes.csv, row 2 .*'E849' is a code in more than one system"),
+        ({"codes.csv": HEAD + "1,2,V462,,"}, "codes.csv, row 2 .*'V462' is a code in more than one system"),
         (
             {"codes.csv": HEAD + "1,1,3722,9,\n1,1,9915,9,\n1,1,0066,9,\n1,1,3995,9,"},
             "row 2 .*the file has both",

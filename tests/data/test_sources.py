@@ -137,44 +137,6 @@ def test_a_doubtful_date_is_refused(tmp_path, values, message):
         read_dates(tmp_path, *values)
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "007\tgzhzzzz\nNA\te11.9\n",
-        '\ufeff"007";"gzhzzzz";\r\n;;\r\nNA; e11.9 ;',
-        "Run of 3 May\n\narticleID,ICD10\n007,gzhzzzz\n  \nNA,e11.9\n",
-        "007 gzhzzzz\nNA  e11.9\n",
-    ],
-)
-def test_pairs_saved_another_way_read_the_same(tmp_path, content):
-    (tmp_path / "pairs.tsv").write_bytes(content.encode())
-    assert reader.read_pairs(tmp_path / "pairs.tsv") == [("007", "gzhzzzz"), ("NA", "e11.9")]
-
-
-@pytest.mark.parametrize("content", ["", "\n\n", "id\tcode\n"])
-def test_no_pairs(tmp_path, content):
-    (tmp_path / "pairs.tsv").write_text(content)
-    assert reader.read_pairs(tmp_path / "pairs.tsv") == []
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"n1\ti10\n\nn2\n", "row 3: expected two"),
-        (b"n1\nn2\ti10\n", "row 1: expected two"),
-        (b"n1\ti10\t0.9\n", "row 1: expected two"),
-        (b"first\ti10\t0.9\nsecond\ti10\n", "row 1: expected two"),
-        (b"Some other file.\n", "row 1: expected two"),
-        (b"i10\tS0004-1\n", "id must come first"),
-        ("n1\ti10\n".encode("utf-16"), "not UTF-8"),
-    ],
-)
-def test_broken_pairs_are_refused(tmp_path, content, message):
-    (tmp_path / "pairs.tsv").write_bytes(content)
-    with pytest.raises(UserError, match=f"pairs.tsv.*{message}"):
-        reader.read_pairs(tmp_path / "pairs.tsv")
-
-
 @pytest.fixture
 def corpus(tmp_path):
     files = {f"background/text_files_en/{name}.txt": "Uncoded." for name in ["extra", COPY]}

@@ -1,4 +1,9 @@
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
 
 import pandas as pd
 import pytest
@@ -7,6 +12,7 @@ from nclib import cli
 from nclib.data.sources import lists, rehearsal
 from nclib.errors import UserError
 from nclib.models import backbones
+from nclib.run.check import scratch
 
 
 @pytest.fixture
@@ -78,3 +84,37 @@ def test_what_is_dropped_unknown_unmapped_and_cut(check, tmp_path, monkeypatch):
         part in words for part in ["5 notes", "1 codes: repeated", "A12.3", "no tokenizer", "no dates"]
     )
     assert "CANARY" not in words
+
+
+def test_codes_of_another_system_are_named_with_their_count(check, tmp_path):
+    (tmp_path / "codes.csv").write_text("patient_id,encounter_id,code\n1,1,V5861\n1,1,E8497\n2,2,I10\n")
+    found = check("data.format=tables", "data.path=.", "data.system=icd10cm")
+    assert found["ancestor_codes"] == ["icd10cm:E84.97", "icd10cm:V58.61"]
+    assert "2 of 3 icd10cm codes fit icd9cm better, such as E8497 (E849.7)" in found["warnings"][0]
+
+
+def test_the_scratch_copy_of_the_notes_does_not_outlive_a_kill(tmp_path):
+    code = f"""
+import pathlib, time
+from nclib.run import check
+with check.scratch(pathlib.Path({str(tmp_path / "out")!r})) as folder:
+    (folder / "notes").write_text("CANARY")
+    print(folder, flush=True)
+    time.sleep(600)"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, start_new_session=True
+    ) as job:
+        assert job.stdout.readline() and list(tmp_path.glob(".check-*/notes"))
+        os.killpg(job.pid, signal.SIGKILL)
+    for _ in range(600):
+        if not list(tmp_path.iterdir()):
+            break
+        time.sleep(0.1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_copy_that_a_power_cut_left_is_deleted_and_one_in_use_is_not(tmp_path):
+    (tmp_path / ".check-left").mkdir()
+    (tmp_path / ".check-left" / "notes").write_text("CANARY")
+    with scratch(tmp_path / "out") as first, scratch(tmp_path / "out") as second:
+        assert set(tmp_path.iterdir()) == {first, second}

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from nclib import icd
 from nclib.data import gem
+from nclib.data.preparation import misfits, titles
 from nclib.data.sources import scans
 from nclib.data.sources.intake import Intake
 from nclib.errors import UserError
@@ -22,7 +23,8 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
         try:
             parsed[system, written] = icd.parse(written, system) if system else icd.refuse(written)
         except UserError as error:
-            malformed[system, written] = str(error)
+            hint = system and misfits.better(written, system)
+            malformed[system, written] = str(error) + (f", but {misfits.hint(*hint)}" if hint else "")
     rows = [
         (*spelling, code.code, gem.alternatives(f"{code.system}:{code.code}", gem_path))
         for spelling, code in parsed.items()
@@ -30,6 +32,8 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
     nested = pa.list_(pa.list_(pa.string()))
     intake.register("spellings", ["system", "written", "code", "targets"], rows, targets=nested)
     dropped = _malformed_rows(intake, malformed) if malformed else 0
+    titles.match(intake)
+    misfits.warn(intake)
     query = f"""
         CREATE TABLE codes AS
         SELECT DISTINCT patient_id, encounter_id, date, system, code, coalesce({gem.DRAW}, []) AS icd10
@@ -46,13 +50,23 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
     intake.counts.update(
         codes_described_by_other_edition=origins["edition"],
         codes_described_by_ancestor=origins["ancestor"],
-        unknown_codes=origins["unknown"],
+        unknown_codes=len(with_standing(intake, icd.Standing.UNKNOWN)),
+        codes_known_by_ancestor=len(with_standing(intake, icd.Standing.ANCESTOR)),
     )
+
+
+def with_standing(intake: Intake, standing: icd.Standing) -> list[str]:
+    """List such codes as system:code, the commonest first, less those of the data's own dictionary."""
+    query = """SELECT system, code FROM codes ANTI JOIN titles USING (system, code)
+               GROUP BY system, code ORDER BY count(*) DESC, system, code"""
+    return [
+        f"{system}:{code}" for system, code in intake.rows(query) if icd.standing(code, system) == standing
+    ]
 
 
 def _malformed_rows(intake: Intake, causes: dict[tuple[str, str], str]) -> int:
     rows = "billed ANTI JOIN spellings USING (system, written)"
-    query = f"SELECT file, row, system, written FROM {rows} ORDER BY ALL LIMIT 1"
+    query = f"SELECT file, row, system, written FROM {rows} ORDER BY file, abs(row), written LIMIT 1"
     [(file, row, system, written)] = intake.rows(query)
     count, total = intake.count(rows), intake.count("billed")
     line = f"{scans.place(file, row)}: {causes[system, written]} ({count:,} of {total:,} codes are malformed"
@@ -77,14 +91,25 @@ def histories(intake: Intake, schema: str) -> None:
         GROUP BY patient_id, encounter_id, date, of_notes.split, of_codes.split
         WINDOW patient AS (PARTITION BY patient_id);
 
+        CREATE TABLE sets AS  -- of two equal encounters, the one with the lower id stays
+        SELECT row_number() OVER () AS id, *, count(*) OVER (PARTITION BY patient_id, day) AS of_day,
+               list_bit_or([1::UBIGINT << (hash(part) % 64) FOR part IN parts]) AS bits
+        FROM (SELECT patient_id, min(encounter_id) AS encounter_id, day, list_sort(parts) AS parts, split
+              FROM visits WHERE split != 'test' AND day IS NOT NULL GROUP BY ALL);
+
+        -- Without dates a patient's thousands of encounters share a day. One that has all of another's codes
+        -- has its rarest too, so only those pairs meet, and `bits` rules most of them out cheaply.
         CREATE TABLE histories AS
-        SELECT patient_id, encounter_id, day, unnest(parts) AS code, split
-        FROM visits AS this
-        WHERE split != 'test' AND day IS NOT NULL AND NOT EXISTS (
-            FROM visits AS that  -- of two equal encounters, the one with the lower id stays
-            WHERE that.patient_id = this.patient_id AND that.day = this.day
-              AND list_has_all(that.parts, this.parts)
-              AND (len(that.parts) > len(this.parts) OR that.encounter_id < this.encounter_id))""")
+        WITH members AS (SELECT id, patient_id, day, bits, unnest(parts) AS part FROM sets WHERE of_day > 1),
+        rarest AS (
+            FROM (SELECT *, count(*) OVER (PARTITION BY patient_id, day, part) AS holders FROM members)
+            QUALIFY row_number() OVER (PARTITION BY id ORDER BY holders, part) = 1),
+        pairs AS (
+            SELECT this.id AS small, that.id AS large FROM rarest AS this JOIN members AS that
+            USING (patient_id, day, part) WHERE this.id != that.id AND this.bits & that.bits = this.bits)
+        SELECT patient_id, encounter_id, day, unnest(parts) AS code, split FROM sets
+        WHERE id NOT IN (SELECT small FROM pairs JOIN sets AS this ON this.id = small
+                         JOIN sets AS that ON that.id = large WHERE list_has_all(that.parts, this.parts))""")
     intake.tally(f"""
         WITH kept AS (SELECT count(DISTINCT (patient_id, encounter_id)) FROM histories)
         SELECT (SELECT count(DISTINCT patient_id) FROM histories) AS history_patients,

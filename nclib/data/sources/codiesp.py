@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from nclib import params
-from nclib.data.sources import archive, reader
+from nclib.data.sources import answers, archive, reader
 from nclib.data.sources.archive import Member
 from nclib.data.sources.intake import LINED, Intake
 from nclib.data.sources.lists import SPLITS
@@ -94,22 +94,21 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         INSERT INTO encounters SELECT id, id, NULL FROM reports;
         INSERT INTO published SELECT id, split FROM reports""")
 
-    codes = [
-        (name, split, system, code, str(file), str(row))
-        for split in SPLITS
-        for kind, system in _SYSTEMS.items()
-        for file in [found[f"{split}/{split}{kind}.tsv"]]
-        for row, name, code in reader.read_numbered_pairs(file)
+    lists = [
+        (str(found[f"{s}/{s}{kind}.tsv"]), s, system) for s in SPLITS for kind, system in _SYSTEMS.items()
     ]
-    intake.register("listed", ["id", "part", "system", "written", "file", "row"], codes)
+    intake.register("code_lists", ["file", "part", "system"], lists)
+    answers.load(intake, [found[f"{split}/{split}{kind}.tsv"] for split in SPLITS for kind in _SYSTEMS])
+    answers.rank(intake, "report")
+    read = intake.count("answers", "code IS NOT NULL")
     kept = intake.number("""
-        INSERT INTO billed
-        SELECT id, id, system, written, file, row FROM listed JOIN reports USING (id, part)""")
+        INSERT INTO billed SELECT id, id, system, code, file, row
+        FROM answers JOIN code_lists USING (file) JOIN reports USING (id, part) WHERE code IS NOT NULL""")
     intake.counts.update(
         note_rows_read=len(reports),
         dropped_notes_copying_labelled=len(copies),
-        code_rows_read=len(codes),
-        dropped_code_rows_without_encounter=len(codes) - kept,
+        code_rows_read=read,
+        dropped_code_rows_without_encounter=read - kept,
     )
 
 
@@ -118,7 +117,7 @@ def load_evidence(intake: Intake, source: params.Data) -> None:
     for file in (found[f"{split}/{split}X.tsv"] for split in SPLITS):
         for row, line in enumerate(reader.read_text(file).split("\n"), 1):
             if len(cells := line.split("\t")) == 5:
-                rows.append((cells[0], cells[0], cells[2], cells[3], str(file), row))
+                rows.append((cells[0], cells[0], cells[2], cells[3], str(file), -row))
             elif line.strip():
                 raise UserError(f"{file}, row {row}: expected a report, a kind, a code, a phrase and offsets")
     names = ["patient_id", "encounter_id", "code", "phrase", "file", "row"]

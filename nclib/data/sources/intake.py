@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING, Any
 from nclib.data.sources import reader
 from nclib.data.sources.archive import Member
 from nclib.data.sources.reader import Column
+from nclib.errors import UserError
 from nclib.system.reporting import Report, silent
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 # `file` and `row` say where a code was written, for the message if it is malformed.
-# `published` stays empty unless the source comes with a split.
+# `published` stays empty unless the source comes with a split, and `given_titles` unless it has a dictionary.
 # `written_notes` is a view, so that the text is stored once. Its text is `LINED`, and the summaries of one
 # encounter are still apart, to be joined in the order of `place`.
 TABLES = """
 CREATE TABLE encounters (patient_id TEXT, encounter_id TEXT, date DATE);
 CREATE TABLE billed (patient_id TEXT, encounter_id TEXT, system TEXT, written TEXT, file TEXT, row BIGINT);
+CREATE TABLE given_titles (label TEXT, code TEXT, title TEXT);
 CREATE TABLE published (patient_id TEXT, split TEXT);
 CREATE VIEW written_notes AS
 SELECT '' AS note_id, '' AS patient_id, '' AS encounter_id, '' AS category, false AS summary, 0 AS place,
@@ -81,6 +83,19 @@ class Intake:
         empty_rows = self.number(f"DELETE FROM {table} WHERE {empty}")
         self.counts["dropped_empty_rows"] += empty_rows
         return rows - empty_rows
+
+    def load_titles(self, files: Sequence[Member], code: Column, title: Column, label: Column) -> None:
+        """Add a dictionary to `given_titles`. It is optional, so one that cannot be read is passed over."""
+        counts = self.counts.copy()
+        try:
+            self.load("dictionary", files, [code, title, label])
+            self.db.execute(
+                "INSERT INTO given_titles SELECT coalesce(label, ''), code, title FROM dictionary"
+            )
+        except UserError as error:
+            self.warn(f"{error}; its titles are not used")
+        self.db.execute("DROP TABLE dictionary")
+        self.counts = counts  # they are of codes and notes
 
     def register(self, view: str, names: Sequence[str], rows: Sequence[Sequence], **types: Any) -> None:
         """Show Python's rows to SQL as a view. A column is text unless `types` gives its Arrow type."""

@@ -95,6 +95,9 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         FROM loaded LEFT JOIN parents USING (code);
         DROP TABLE loaded""")
     tables.bill(intake, source, by_day=True)
+    code, label = (f"regexp_extract({{}}, '{_ICD}', {group})" for group in (2, 1))
+    title = Column("title", ["description"], required=False, sql=tables.VALUE)
+    intake.load_titles(found["codes"], Column("code", sql=code), title, Column("label", ["code"], sql=label))
 
 
 def load_notes(intake: Intake, source: params.Data) -> None:

@@ -1,9 +1,10 @@
 """MIMIC-III and MIMIC-IV as PhysioNet ships them: CSV files, plain or gzipped, in a folder or a zip."""
 
 from pathlib import PurePosixPath
+from typing import Any
 
 from nclib import params
-from nclib.data.sources import archive, dates, reader
+from nclib.data.sources import archive, dates, reader, scans
 from nclib.data.sources.archive import Member
 from nclib.data.sources.intake import LINED, Intake, or_null, whole
 from nclib.data.sources.reader import Column
@@ -94,6 +95,20 @@ def load_codes(intake: Intake, source: params.Source) -> None:
             _load(intake, source, table, found[table], "loaded")
             _codes(intake, source, kind)
             intake.db.execute("DROP TABLE loaded")
+            _titles(intake, source, found[table][0], f"d_icd_{table}", kind)
+
+
+def _titles(intake: Intake, source: params.Source, beside: Member, name: str, kind: str) -> None:
+    """Load the dictionary that lies beside a table. `find` omits it, so a run without one stays done."""
+    folder: Any = beside.parent
+    files = [each for each in folder.iterdir() if (scans.stem(each.name) or "").lower() == name]
+    version = "{}" if source.format == "mimic4" else "'9'"
+    intake.load_titles(
+        sorted(files, key=lambda file: file.name)[:1],
+        Column("code", ["icd_code", "icd9_code"], sql=or_null("{}")),
+        Column("title", ["long_title"], sql=or_null("{}")),
+        Column("label", ["icd_version"], source.format == "mimic4", sql=f"'icd' || {version} || '{kind}'"),
+    )
 
 
 def _codes(intake: Intake, source: params.Source, kind: str) -> None:

@@ -23,11 +23,14 @@ _EVENTS = {
 _VOCABULARIES = "('ICD9CM', 'ICD9PROC', 'ICD10CM', 'ICD10PCS', 'ICD10')"
 _PERSON = Column("patient_id", ["person_id"], sql=ID)
 _VISIT = Column("encounter_id", ["visit_occurrence_id"], required=False, sql=f"nullif({ID}, '0')")
+_CONCEPT = [Column("concept_id", sql=ID), Column("concept_name", required=False, sql=VALUE)]
 _NOTE = [
     _PERSON,
     _VISIT,
     Column("date", ["note_date"], sql=VALUE),
-    Column("category", ["note_title", "note_source_value"], required=False, sql=VALUE),
+    Column("category", ["note_title"], required=False, sql=VALUE),
+    Column("source_value", ["note_source_value"], required=False, sql=VALUE),
+    Column("class_id", ["note_class_concept_id"], required=False, sql=f"nullif({ID}, '0')"),
     Column("text", ["note_text"], sql=LINED),
 ]
 
@@ -62,8 +65,9 @@ def load_codes(intake: Intake, source: params.Source) -> None:
     for file in found.get("note", []):  # a wrong header shows now, and not after the codes
         reader.describe(file, _NOTE)
     tables.publish(intake, found["splits"], _PERSON, Column("split", sql=VALUE))
-    concept = [Column("concept_id", sql=ID), Column("vocabulary_id"), Column("concept_code")]
+    concept = [*_CONCEPT, Column("vocabulary_id"), Column("concept_code")]
     intake.load("concepts", found["concept"], concept, f"upper(vocabulary_id) IN {_VOCABULARIES}")
+    db.execute("INSERT INTO given_titles SELECT vocabulary_id, concept_code, concept_name FROM concepts")
     stay = [_PERSON, _VISIT, Column("began", ["visit_start_date"], sql=VALUE)]
     intake.load("stays", found["visit_occurrence"], stay)
     db.execute("""CREATE TABLE code_rows (patient_id TEXT, encounter_id TEXT, code TEXT, label TEXT,
@@ -90,4 +94,22 @@ def load_codes(intake: Intake, source: params.Source) -> None:
 def load_notes(intake: Intake, source: params.Data) -> None:
     if files := find(source)["note"]:
         intake.load("note_rows", files, _NOTE)
+        _choose_categories(intake, source)
         tables.write_notes(intake, source, by_day=True)
+
+
+def _choose_categories(intake: Intake, source: params.Data) -> None:
+    """Of a note's title, source value and class, take the first that `data.summaries` matches, or any."""
+    intake.db.execute(
+        "CREATE TABLE class_ids AS SELECT DISTINCT class_id FROM note_rows WHERE class_id != ''"
+    )
+    wanted = f"{ID.replace('{}', 'concept_id')} IN (FROM class_ids)"
+    intake.load("classes", find(source)["concept"] if intake.count("class_ids") else [], _CONCEPT, wanted)
+    names = [
+        "category",
+        "source_value",
+        "(SELECT min(concept_name) FROM classes WHERE concept_id = class_id)",
+    ]
+    names.append("class_id")
+    matching = [f"if({tables.like(name, source.summaries)}, {name}, NULL)" for name in names]
+    intake.db.execute(f"UPDATE note_rows SET category = coalesce({', '.join(matching + names)})")

@@ -5,7 +5,7 @@ No message quotes a row, since a row can hold a note. DuckDB's own messages do, 
 
 from __future__ import annotations
 
-import re
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -18,6 +18,7 @@ from nclib.errors import UserError
 from nclib.system.reporting import Report, throttled
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from duckdb import DuckDBPyConnection
 
 
@@ -50,8 +51,8 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
 
 
 def read_text(file: Member) -> str:
-    with archive.readable(file):
-        return file.read_text(encoding="utf-8-sig")
+    with archive.opened(file) as stream:
+        return io.TextIOWrapper(stream, "utf-8-sig").read()
 
 
 def describe(file: Member, columns: Sequence[Column | str]) -> scans.Scan:
@@ -94,8 +95,8 @@ def load_table(
     wanted = [Column(column) if isinstance(column, str) else column for column in columns]
     scan = describe(file, wanted)
     create_table(db, table, wanted)
-    batches = scan.batches(sorted({place for column in wanted for place in column.among(scan.names)}))
-    first = next(batches, None)
+    arriving = scan.batches(sorted({place for column in wanted for place in column.among(scan.names)}))
+    first = next(arriving, None)
     if first is None:
         return 0
     rows = 0
@@ -105,7 +106,7 @@ def load_table(
         nonlocal rows
         progress = throttled(report, 10)
         try:
-            for batch in chain([first], batches):
+            for batch in chain([first], arriving):
                 scans.refuse_long_values(file, batch)
                 rows += len(batch)
                 progress(f"reading {file.name}, {rows:,} rows so far")
@@ -135,7 +136,9 @@ def _value(column: Column, scan: scans.Scan) -> str:
 
 def first_place(db: DuckDBPyConnection, rows: str, condition: str) -> str | None:
     """Name the file and row where an SQL condition is first met."""
-    found = db.execute(f"SELECT file, row FROM {rows} WHERE {condition} ORDER BY ALL LIMIT 1").fetchall()
+    found = db.execute(
+        f"SELECT file, row FROM {rows} WHERE {condition} ORDER BY file, abs(row) LIMIT 1"
+    ).fetchall()
     return scans.place(*found[0]) if found else None
 
 
@@ -144,39 +147,20 @@ def refuse(db: DuckDBPyConnection, rows: str, condition: str, cause: str) -> Non
         raise UserError(f"{where}: {cause}")
 
 
+def batches(file: Member, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
+    """Yield a file's values as they are written, under the columns' names, and then `row`."""
+    scan = describe(file, columns)
+    found = [column for column in columns if column.among(scan.names)]
+    for batch in scan.batches([column.among(scan.names)[0] for column in found]):
+        scans.refuse_long_values(file, batch)
+        yield batch.rename_columns([*(column.name for column in found), "row"])
+
+
 def read_pairs(path: Member) -> list[tuple[str, str]]:
-    """Read the (id, code) rows of a two-column file, in order. It needs no header, but may have one."""
     return [(name, code) for _, name, code in read_numbered_pairs(path)]
 
 
 def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
-    """Read pairs as `read_pairs` does, with each row's line number first."""
-    lines = read_text(path).split("\n")
-    separator, skipped = scans.find_header(lines, _is_pair, _is_row)
-    pairs, titles = [], []
-    for number, line in enumerate(lines, 1):
-        cells = scans.cells(line, separator)
-        if cells and number <= skipped:
-            titles.append(number)
-        elif len(cells) == 2 and all(cells):
-            pairs.append((number, cells[0], cells[1]))
-        elif cells:
-            raise UserError(f"{path}, row {number}: expected two values, an id and a code")
-    last = next(filter(str.strip, reversed(lines[:100])), "")
-    if titles and not pairs and not re.fullmatch(r'[\w "]+[\t,;|][\w "]+', last):  # not a lone header
-        raise UserError(f"{path}, row {titles[0]}: expected two values, an id and a code")
-    if pairs and all(_is_pair([code, name]) and not _is_pair([name, code]) for _, name, code in pairs):
-        raise UserError(f"{path}, row {pairs[0][0]}: the id must come first and the code second")
-    return pairs
+    from nclib.data.sources import answers
 
-
-def _is_pair(cells: list[str]) -> bool:
-    """Tell whether a line is an id and a code. Nearly every code has a digit by its second character."""
-    code = r"[A-Z]?(\d[\w.]*)?|QA\d[\w.]*|[BCDFGHX][0-9A-HJ-NP-Z]{3}([0-9A-HJ-NP-Z]{3})?"
-    return len(cells) == 2 and re.fullmatch(code, cells[1].upper()) is not None
-
-
-def _is_row(cells: list[str]) -> bool:
-    """Tell data from a title or column names: a line with an id or a code is data, however broken."""
-    has_code = _is_pair(cells[:2]) and cells[1] != ""
-    return has_code or any(re.fullmatch(r"\S*\d\S*", name) for name in cells[:1])
+    return [row[:3] for row in answers.unnamed(path)]

@@ -30,7 +30,6 @@ HEAD_BYTES = 65_536  # the header is looked for in these
 _TOO_LONG = f"a value is longer than {NOTE_LIMIT:,} characters, the limit for a note"
 _NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 _SUFFIX = re.compile(r"\.(?:(csv|tsv|txt|psv|jsonl|ndjson|json)(?:\.gz)?|(parquet|pq))$", re.IGNORECASE)
-_PAIR = re.compile(r'"?[\w.-]*\d[\w.-]*"?[\t,;| ]+"?[\w.]+"?')
 _KEYED_LINES = 1000  # a JSON Lines file's keys are those of its first lines
 _BATCH_ROWS, _BATCH_CHARACTERS = 16_384, 8_000_000
 
@@ -60,9 +59,8 @@ def kind(name: str) -> str:
 
 
 def place(file: Member | str, row: int) -> str:
-    """Name a row for a message. Only CodiEsp's lists, such as trainD.tsv, are delimited with no header."""
-    headed = kind(str(file)) == "CSV" and not re.search(r"(train|dev|test)[DP]\.tsv$", str(file))
-    return f"{file}, row {row}" + (" below the header" if headed else "")
+    """Name a row for a message. A negative number counts the lines of a file that needs no header."""
+    return f"{file}, row {abs(row)}" + (" below the header" if kind(str(file)) == "CSV" and row > 0 else "")
 
 
 def describe(file: Member, fit: Fit) -> Scan:
@@ -141,29 +139,24 @@ def find_header(lines: list[str], fit: Fit, is_row: Fit | None = None) -> tuple[
     return separator, next((n for n, line in enumerate(lines) if is_row(cells(line, separator))), len(lines))
 
 
-def begins_with_pair(file: Member) -> bool:
-    """Tell whether a file's first line is an id and a code, so that it has neither title nor header."""
-    first = _head(file).strip().splitlines()[:1]
-    return kind(file.name) == "CSV" and any(_PAIR.fullmatch(line.strip()) for line in first)
-
-
-def _head(file: Member) -> str:
+def head(file: Member) -> list[str]:
+    """Return a text file's first lines."""
     with archive.opened(file) as stream:
-        return stream.read(HEAD_BYTES).decode("utf-8-sig", errors="replace")
+        return re.split(r"\r\n|\r|\n", stream.read(HEAD_BYTES).decode("utf-8-sig", errors="replace"))
 
 
 def _delimited(file: Member, fit: Fit) -> Scan:
-    head = re.split(r"\r\n|\r|\n", _head(file))
-    if "\0" in head[0]:  # UTF-16, as Excel's "Unicode text" is
+    lines = head(file)
+    if "\0" in lines[0]:  # UTF-16, as Excel's "Unicode text" is
         raise UserError(f"{file}: {_NOT_UTF8}")
-    if not "".join(head).strip():
+    if not "".join(lines).strip():
         raise UserError(f"{file} is empty")
-    separator, header_line = find_header(head, fit)
-    names = cells(head[header_line - 1], separator, is_header=True)
+    separator, header_line = find_header(lines, fit)
+    names = cells(lines[header_line - 1], separator, is_header=True)
     # OMOP's vocabulary comes from Athena with tabs, no quoting, and names that begin with a quote.
-    quote = None if head[header_line - 1].lower().startswith("concept_id\t") else '"'
+    quote = None if lines[header_line - 1].lower().startswith("concept_id\t") else '"'
     rows = partial(_delimited_rows, file, header_line, separator, quote, len(names))
-    has_rows = any(line.strip(f' "{separator}') for line in head[header_line:])
+    has_rows = any(line.strip(f' "{separator}') for line in lines[header_line:])
     return Scan(names, partial(_batches, file, rows), has_rows, header_line)
 
 
@@ -209,13 +202,30 @@ def _parquet(file: Member) -> Scan:
         names, done = [schema.names[at] for at in places], 0
         with opened() as parquet:
             for batch in parquet.iter_batches(1024, columns=names):
+                columns = [_as_text(file, batch[name], done + 1) for name in names]
                 rows = pa.array(np.arange(done, done := done + len(batch)) + 1)
-                yield pa.record_batch([*(batch[name] for name in names), rows], [*map(str, places), "row"])
+                yield pa.record_batch([*columns, rows], [*map(str, places), "row"])
 
     with opened() as parquet:
         schema, has_rows = parquet.schema_arrow, parquet.metadata.num_rows > 0
     numeric = {c.name for c in schema if pa.types.is_integer(c.type) or pa.types.is_floating(c.type)}
     return Scan(schema.names, batches, has_rows, numeric=numeric)
+
+
+def _as_text(file: Member, column: pa.Array, first_row: int) -> pa.Array:
+    """Read a column of bytes as text, which is how Hive and Impala write it, and check that text is UTF-8."""
+    import pyarrow as pa
+
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if not re.fullmatch(r"(large_)?(binary|string)(_view)?", str(column.type)):
+        return column
+    raw = column.cast(pa.large_binary())
+    try:
+        return raw.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        values = enumerate((value or b"" for value in raw.to_pylist()), first_row)
+        bad = next(row for row, value in values if value.decode(errors="ignore").encode() != value)
+        raise UserError(f"{place(file, bad)}: {_NOT_UTF8}") from None
 
 
 def _records(file: Member, number: Callable[[str], object] = str) -> Iterator[tuple[int, dict]]:

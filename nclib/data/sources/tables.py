@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from nclib import params
-from nclib.data.sources import archive, dates, reader, scans, systems
+from nclib.data.sources import archive, dates, reader, scans, split_notes, systems
 from nclib.data.sources.archive import Member
 from nclib.data.sources.intake import FLAT_TEXT, LINED, NOTHING, Intake, or_null, trimmed, whole
 from nclib.data.sources.reader import Column
@@ -16,6 +16,7 @@ ID = rf"""nullif(nullif(nullif({whole(trimmed("{}"))}, ''), 'NULL'), '\N')"""
 VALUE = or_null("{}")
 _KINDS = "CSV, TSV, Parquet or JSON Lines"
 _PHRASES = ["phrase", "evidence", "covered_text", "text"]
+_TITLES = ["title", "long_title", "description", "name"]
 _SPLITS = {
     "train": "train|training",
     "dev": "dev|development|val|valid|validate|validation|tune|tuning",
@@ -60,8 +61,9 @@ def find(source: params.Source) -> dict[str, list[Member]]:
             f"{source.path} has no {' or '.join(f'{table}.csv' for table in wanted)} (nor .tsv, .parquet or "
             ".jsonl); if the names are others, set data.files.notes and data.files.codes"
         )
-    if source.files.evidence:
-        found["evidence"] = locate(source.path, members, "evidence", source.files.evidence)
+    for table in ("evidence", "titles"):
+        if patterns := getattr(source.files, table):
+            found[table] = locate(source.path, members, table, patterns)
     return found
 
 
@@ -77,7 +79,11 @@ def _columns(source: params.Source, table: str) -> list[Column]:
     if table == "notes":
         encounter = column(source, "encounter_id", ID, required=bool(find(source)["codes"]))
         category = column(source, "category", required=bool(getattr(source, "summaries", None)))
-        return [patient, encounter, column(source, "text", LINED), category]
+        line = replace(
+            column(source, "line", required=False), aliases=source.columns.line or split_notes.LINES
+        )
+        note = column(source, "note_id", ID, required=False)
+        return [patient, encounter, column(source, "text", LINED), category, note, line]
     code = column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})")
     optional = [column(source, name, required=False) for name in ("system", "kind", "date")]
     return [patient, column(source, "encounter_id", ID), code, *optional]
@@ -107,6 +113,9 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         FROM (SELECT *, list_filter(code, lambda cell: cell IS NOT NULL) AS codes FROM loaded);
         DROP TABLE loaded""")
     bill(intake, source, by_day=False)
+    code = Column("code", ["code", *source.columns.code], sql=VALUE)
+    label = Column("label", [*source.columns.system, "system"], required=False)
+    intake.load_titles(found.get("titles", []), code, Column("title", _TITLES, sql=VALUE), label)
 
 
 def load_evidence(intake: Intake, source: params.Data) -> None:
@@ -122,6 +131,9 @@ def load_evidence(intake: Intake, source: params.Data) -> None:
 def load_notes(intake: Intake, source: params.Data) -> None:
     if files := find(source)["notes"]:
         intake.load("note_rows", files, _columns(source, "notes"))
+        keys, known = "patient_id, encounter_id, category, note_id", "coalesce(note_id, encounter_id) != ''"
+        # The text is cleaned again, since a placeholder may span two rows.
+        split_notes.join(intake, "note_rows", keys, known, bool(source.columns.line), LINED)
         write_notes(intake, source, by_day=False)
 
 

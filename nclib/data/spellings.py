@@ -1,0 +1,81 @@
+"""Which label a written code stands for: among several systems, and after a pipeline dropped its zeros."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from nclib import icd
+from nclib.data import labels
+
+_NUMBER = re.compile(r"\d{1,5}(\.\d{0,2})?")
+
+
+def readings(written: str, systems: Collection[str], parsing: str, dotted: bool = False) -> dict[str, bool]:
+    """Map each label that a code can be to whether the code is complete in that label's system.
+
+    A dot must be the system's own, and in a `dotted` file it must be there. `icd9pcs:3722` names its system.
+    """
+    named, _, code = written.strip().upper().rpartition(":")
+    found = {}
+    for system in (each for each in systems if named.lower() in ("", each) and icd.is_shaped(code, each)):
+        if (own := icd.dotted(code, system)) == code.rstrip(".") or named or not (dotted or "." in code):
+            found[labels.of(system, own, parsing)] = icd.standing(code, system) == icd.Standing.COMPLETE
+    return found
+
+
+class Loss(NamedTuple):
+    """One way in which ICD-9 codes lose zeros. Each function is applied to such codes in turn."""
+
+    name: str
+    of_procedures: tuple[Callable[[str], str], ...] = ()
+    of_diagnoses: tuple[Callable[[str], str], ...] = ()
+
+    def spell(self, code: str) -> str:
+        if _NUMBER.fullmatch(code):
+            is_procedure = "." in code and code.index(".") <= 2
+            for step in self.of_procedures if is_procedure else self.of_diagnoses:
+                code = step(code)
+        return code
+
+
+def _as_integer(code: str) -> str:
+    """Read a procedure's digits as a number and put the dot back after two, as CAML's pipeline does."""
+    return labels.of("icd9pcs", code, "literature").partition(":")[2] if code.index(".") == 2 else code
+
+
+def _as_float(code: str) -> str:
+    return f"{float(code):g}"
+
+
+INTACT = Loss("")
+OF_PROCEDURES = (
+    Loss("procedures without their leading zeros (33.1 for 03.31)", (_as_integer,)),
+    Loss("procedures as numbers (66.0 for 00.66, 39.5 for 39.50)", (_as_integer, _as_float)),
+)
+OF_ANY_CODE = (
+    Loss("codes as numbers (38.9 for 038.9, 66.0 for 00.66)", (_as_integer, _as_float), (_as_float,)),
+    Loss("codes as numbers (38.9 for 038.9, 250 for 250.00)", (_as_float,), (_as_float,)),
+)
+
+
+def loss_of(written: Collection[str], meant: Collection[str], losses: Collection[Loss]) -> Loss:
+    """Return the loss that best turns the codes that were `meant` into those `written`, or else INTACT.
+
+    For a loss speaks each written code that is no complete code and that the loss explains. Against it
+    speaks each that has a zero which the loss would have dropped.
+    """
+    numbers = {code for code in written if _NUMBER.fullmatch(code)}
+    strays = [
+        code for code in numbers - set(meant) if not any(readings(code, ["icd9cm", "icd9pcs"], "").values())
+    ]
+
+    def merit(loss: Loss) -> int:
+        spelled = set(map(loss.spell, meant))
+        kept = sum(_trimmed(loss.spell(code)) != _trimmed(code) for code in numbers)
+        return sum(loss.spell(code) in spelled for code in strays) - kept
+
+    return max([INTACT, *losses], key=merit) if strays else INTACT
+
+
+def _trimmed(code: str) -> str:
+    return re.sub(r"\.0?$", "", code)  # 66., 66.0 and 66 are one float
