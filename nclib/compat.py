@@ -67,7 +67,7 @@ RENAMED: dict[str, dict[str, str]] = {
     "coder.catalogue": {"Catalogue.for_task": "compat:_for_task"},
     "coder.note_coder": {"NoteCoder.mixer": "calibrator", "MOST_CODES": "coder:MOST_CODES"},
     "coder.reading": {"Reading.is_denied": "is_negated", "SHORTEST_SENTENCE": "compat:_SHORTEST_SENTENCE"},
-    "coder.retriever": {"Ranker": "Retriever"},
+    "coder.retriever": {"Ranker": "Retriever", "SECONDS_BETWEEN_LINES": "coder.corpus:SECONDS_BETWEEN_LINES"},
     "coder.signals": {
         "DENIAL_COST": "NEGATION_COST",
         "DENIED_BEHIND": "NEGATED_BEHIND",
@@ -156,7 +156,8 @@ class _Finder:
         if new := MOVED.get(short) or (package in MOVED and f"{MOVED[package]}.{rest}"):
             exists = PathFinder.find_spec(new.rpartition(".")[2], _folder_of(new))
             return exists and ModuleSpec(name, _Alias(f"nclib.{new}"))  # type: ignore[arg-type]
-        spec = PathFinder.find_spec(name, path) if short in (*RENAMED, "params.profiles", "stages") else None
+        hooked = (*RENAMED, "params.profiles", "stages", "system.integrity")
+        spec = PathFinder.find_spec(name, path) if short in hooked else None
         if spec and spec.origin:
             spec.loader = _Restorer(name, spec.origin)
         return spec
@@ -184,6 +185,8 @@ class _Restorer(SourceFileLoader):
             module.UPGRADES.append(_keep_ridge)
         if module.__name__ == "nclib.stages":
             module.UPGRADES.append(_name_the_data)
+        if module.__name__ == "nclib.system.integrity":
+            module.UNLISTED.append(_damage_by_digest)
         on_request = {}
         for spelling, new in RENAMED.get(module.__name__.removeprefix("nclib."), {}).items():
             path, _, arguments = spelling.removesuffix(")").partition("(")
@@ -371,6 +374,24 @@ def _name_the_data(stage: Any, manifest: dict) -> dict:
     if data and data["finished"] <= manifest["finished"]:
         return manifest | {"inputs": manifest["inputs"] | {"data": data["digest"]}}
     return manifest
+
+
+def _damage_by_digest(folder: Any, manifest: dict) -> str:
+    """Check a folder against 0.3's one digest of all its files, drawn ones included.
+
+    A file that was added later does not count. Once a drawn file has changed, the digest can tell nothing.
+    """
+    from nclib.system import integrity
+
+    present, finished = integrity.contents(folder), (folder / integrity.MANIFEST).stat().st_mtime_ns
+    newer = sorted(path for path in present if path.stat().st_mtime_ns > finished)
+    if any(integrity.is_drawn(path.relative_to(folder)) for path in newer):
+        return ""
+    if manifest["digest"] in (integrity.digest(each) for each in (present, {*present} - {*newer})):
+        return ""
+    if len(newer) == 1:
+        return f"{newer[0]} has changed since it was written"
+    return f"a file in {folder} is missing or has changed since it was written"
 
 
 def _keep_ridge(values: dict) -> dict:

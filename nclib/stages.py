@@ -1,6 +1,5 @@
 """One stage's folder and manifest, and the rule for when it is done."""
 
-import hashlib
 import json
 import re
 import shutil
@@ -19,7 +18,8 @@ from filelock import FileLock, Timeout
 
 from nclib.errors import UserError
 from nclib.params import Compute
-from nclib.system import files, parallel
+from nclib.system import files, integrity, parallel
+from nclib.system.integrity import digest
 from nclib.system.slots import TENSORBOARD, UNFINISHED, Slot
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
@@ -35,18 +35,6 @@ MODEL_LABELLED = (
     "It trained on silver pairs, which are model-labelled and not in the paper. "
     "Their teacher was calibrated on dev."
 )
-
-
-@cache
-def _file_digest(path: Path, size: int, modified: int) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def digest(paths: Iterable[Path]) -> str:
-    """Hash the files' contents alone, so that copying or moving them reruns nothing."""
-    each = (_file_digest(path, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(paths))
-    return hashlib.sha256(b"".join(each)).hexdigest()
 
 
 @cache
@@ -79,11 +67,14 @@ class Stage:
     task: str | None = None  # whose tables show its scores
     slot: Slot | None = None  # without one, a new result overwrites the old
     section: str = ""  # of the params that its settings come from, if it does not train
-    reads_notes: bool = False  # through an encoder, so that it wants a GPU even though it trains nothing
+    reads_notes: bool = (
+        False  # or other text, with an encoder, so that it wants a GPU though it trains nothing
+    )
     notebook_digest: str | None = None
     is_to_redo: bool = False
     _started_under: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float = field(default=0.0, repr=False)
+    _earlier_seconds: float = field(default=0.0, repr=False)
     _display: Any = field(default=None, repr=False)
 
     @property
@@ -121,18 +112,19 @@ class Stage:
     @property
     def manifest(self) -> dict[str, Any]:
         """Return the manifest, which is empty until the stage has finished."""
-        path = self.folder / "manifest.json"
-        try:
-            manifest = json.loads(path.read_bytes())
-        except FileNotFoundError:
+        if not (manifest := integrity.read_manifest(self.folder, f"delete it to run {self.title} again")):
             return {}
-        except ValueError:
-            raise UserError(f"{path} is damaged; delete it to run {self.title} again") from None
         if manifest["format"] > FORMAT:
+            path = self.folder / integrity.MANIFEST
             raise UserError(f"{path} is in format {manifest['format']}: upgrade notecontrast-workbook")
         for upgrade in UPGRADES:
             manifest = upgrade(self, manifest)
         return manifest
+
+    @property
+    def damage(self) -> str:
+        """Say which of its files is missing or has changed since it finished. It is empty if none."""
+        return integrity.damage(self.folder, manifest) if (manifest := self.manifest) else ""
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -154,14 +146,15 @@ class Stage:
 
     @property
     def done(self) -> bool:
-        """Return whether the stage has finished under these params, from the inputs that are there now."""
+        """Return whether the stage has finished under these params, from the present inputs, and is whole."""
         return self._is_done({})
 
     def _is_done(self, known: dict["Stage", bool]) -> bool:
         if self not in known:  # many stages need the same few
             manifest = {} if self.is_to_redo else self.manifest
             is_ready = bool(manifest) and all(stage._is_done(known) for stage in self.needs)
-            known[self] = is_ready and all(manifest[key] == value for key, value in self.recipe.items())
+            is_current = is_ready and all(manifest[key] == value for key, value in self.recipe.items())
+            known[self] = is_current and not integrity.damage(self.folder, manifest)
         return known[self]
 
     @property
@@ -191,6 +184,10 @@ class Stage:
     def require(self) -> Path:
         """Return the folder to read from, or raise if the stage is not done."""
         if not self.done:
+            if damage := self.damage:
+                raise UserError(f"{damage}; put it back, or run {self.notebook} to make {self.title} again")
+            for stage in self.needs:
+                stage.require()
             raise UserError(f"{self.title} is not done under these params: run {self.notebook} first")
         return self.folder
 
@@ -201,7 +198,7 @@ class Stage:
         """
         for stage in self.needs:
             stage.require()
-        self._started_under, self._began = self.recipe, time.monotonic()
+        self._started_under, self._began, self._earlier_seconds = self.recipe, time.monotonic(), 0.0
         home = self.folder = self.home
         if parallel.rank() == 0:
             home.mkdir(parents=True, exist_ok=True)
@@ -220,6 +217,15 @@ class Stage:
         folder.mkdir(exist_ok=True)
         return folder
 
+    @property
+    def seconds(self) -> float:
+        """Return how long the work on it has taken so far, with that of the attempts that it resumes."""
+        return self._earlier_seconds + time.monotonic() - self._began
+
+    def resume_from(self, seconds: float) -> None:
+        """Count the time that had been spent at a save. Of several phases' saves, the latest counts."""
+        self._earlier_seconds = max(self._earlier_seconds, seconds)
+
     def save_path(self, phase: str) -> Path:
         """Return the file in which training keeps its latest state until the stage has finished."""
         return self.home / SAVES / f"{phase or 'training'}.safetensors"
@@ -230,7 +236,7 @@ class Stage:
         if parallel.rank() == 0:
             if history is not None:
                 history.to_csv(self.folder / "history.csv", index=False)
-            seconds = time.monotonic() - self._began
+            seconds = self.seconds
             self._write_manifest(seconds, facts)
             _delete(self.folder, *LEFTOVERS)
             _delete(self.home, SAVES, REDO)
@@ -257,9 +263,9 @@ class Stage:
             self._display = display(Pretty(line), display_id=True)
 
     def _write_manifest(self, seconds: float, facts: dict[str, Any]) -> None:
-        found = (path for path in self.folder.rglob("*") if path.is_file())
-        written = [path for path in found if not path.relative_to(self.folder).parts[0].startswith(".")]
+        written = integrity.contents(self.folder)
         for path in written:
+            files.share(path)
             files.flush(path)
         manifest = {
             "format": FORMAT,
@@ -267,6 +273,7 @@ class Stage:
             **self._started_under,  # not the inputs as they are now: another run may have replaced them
             "notebook": self.notebook_digest,
             "digest": digest(written),
+            "files": integrity.listing(self.folder),
             "versions": {package: version(package) for package in PACKAGES},
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(seconds, 1),

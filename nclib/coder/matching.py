@@ -9,15 +9,17 @@ import torch.nn.functional as F
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from nclib.coder import naming, reading
+from nclib.coder import corpus, naming, reading
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.span_vectors import SpanVectors
 from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.models.packing import chunks, take
 from nclib.models.spans import Packed, Phrases
 from nclib.params import Matching
 from nclib.stages import Stage
 from nclib.system import parallel
+from nclib.system.reporting import Report
 from nclib.train import loop
 from nclib.train.steps import Batch, Loss
 
@@ -33,21 +35,23 @@ class Mined:
     wrong: list[np.ndarray]
 
 
-def mine(index: Index, texts: Sequence[str], positives: csr_array) -> Mined:
+def mine(index: Index, texts: Sequence[str], positives: csr_array, report: Report | None = None) -> Mined:
     """Find each note's gold names and hard negatives. Training labels have one index in every catalogue."""
-    gold, wrong = [], []
-    for number, codes in enumerate(np.split(positives.indices, positives.indptr[1:-1])):
-        note = index.reading(texts[number])
-        if not len(note):
-            gold.append(np.c_[codes, index.catalogue.titles[codes]])
-            wrong.append(np.empty((0, 2), int))
-            continue
-        found = index.search(index.matcher.embed(reading.spans([note])), 300, without=number)
-        gold.append(np.c_[codes, index.best_names(codes, found.name_cosines, number)])
-        new = np.flatnonzero(~np.isin(found.names, gold[-1][:, 1]))
+    codes = np.split(positives.indices, positives.indptr[1:-1])
+
+    def search(number: int, spans: SpanVectors) -> tuple[np.ndarray, np.ndarray]:
+        found = index.search(spans.joined(), 300, without=number)
+        names = index.best_names(codes[number], found.name_cosines, number)
+        new = np.flatnonzero(~np.isin(found.names, names))
         new = new[np.sort(np.unique(found.names[new], return_index=True)[1])][:MINED]
-        wrong.append(np.c_[found.codes[new], found.names[new]])
-    return Mined(gold, wrong)
+        return names, np.c_[found.codes[new], found.names[new]]
+
+    mined = Mined([], [])
+    for gold, found in zip(codes, corpus.each(index, texts, search, report), strict=True):
+        names, wrong = found or (index.catalogue.titles[gold], np.empty((0, 2), int))
+        mined.gold.append(np.c_[gold, names])
+        mined.wrong.append(wrong)
+    return mined
 
 
 @dataclass(frozen=True)
@@ -136,7 +140,7 @@ def train(
         phase = f"round_{number}"
         stage.report(f"{phase}, mining hard negatives")
         pool = catalogue.mining_pool(np.random.default_rng([stage.seed, number]))
-        mined = mine(Index.build(model, pool), texts, gold)
+        mined = mine(Index.build(model, pool), texts, gold, stage.report)
         examples = SpanMatching(model, pool, texts, mined, settings, stage.compute.token_budget)
         fits.append(
             loop.fit(

@@ -8,18 +8,18 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from nclib import params
-from nclib.coder import calibration, in_batches
+from nclib.coder import calibration, corpus
 from nclib.coder.index import Index
 from nclib.coder.phrases import Own
 from nclib.coder.signals import COLUMNS, GROUPS, Signals
+from nclib.coder.span_vectors import SpanVectors
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import Ranking
-from nclib.system.reporting import Report, silent, throttled
+from nclib.system.reporting import Report, silent
 
 FOLDS = 4  # of dev, so that no dev note is scored by a calibrator that was fitted on its patient
 MEASURES = ["map", "map_seen", "map_unseen", "r_at_300"]
-SECONDS_BETWEEN_LINES = 60
 
 
 class Listed(NamedTuple):
@@ -47,20 +47,14 @@ class Retriever:
 
     def shortlists(self, texts: Sequence[str], gold: csr_array | None = None) -> Iterator[Listed]:
         """Yield each note's shortlist. The span matcher's own notes come with their `gold`, in its order."""
-        report = throttled(self.report, SECONDS_BETWEEN_LINES)
-        done = 0
-        for batch in in_batches(texts):
-            notes = list(map(self.signals.index.reading, batch))
-            worded = [number for number, note in enumerate(notes, done) if len(note)]
-            own = [] if gold is None else [Own(number, gold[[number]].indices) for number in worded]
-            shortlists = self.signals.shortlists(list(filter(len, notes)), self.settings.candidates, own)
-            for note in notes:
-                if len(note):
-                    found = next(shortlists)
-                    yield Listed(self._places[found.codes], found.signals)
-                else:
-                    yield Listed(np.empty(0, int), np.empty((0, len(COLUMNS)), np.float32))
-            report(f"ranked {(done := done + len(batch)):,} of {len(texts):,} notes")
+
+        def listed(number: int, spans: SpanVectors) -> Listed:
+            own = None if gold is None else Own(number, gold[[number]].indices)
+            found = self.signals.of_spans(spans, self.settings.candidates, own)
+            return Listed(self._places[found.codes], found.signals)
+
+        empty = Listed(np.empty(0, int), np.empty((0, len(COLUMNS)), np.float32))
+        return (note or empty for note in corpus.each(self.signals.index, texts, listed, self.report))
 
     def fit(self, dev: Sequence[Listed]) -> calibration.Calibrator:
         return calibration.fit([note.signals for note in dev], self._hits(dev), self.seed)

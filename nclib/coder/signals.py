@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -112,12 +111,9 @@ class Signals:
         """Return the best codes for a note, with their signals. The note must have at least one span."""
         return next(self.shortlists([note], depth))
 
-    def shortlists(
-        self, notes: Sequence[Reading], depth: int = SHORTLIST, own: Sequence[Own] = ()
-    ) -> Iterator[Shortlist]:
-        """Yield each note's `shortlist`, reading several at a time. Training notes come with their `own`."""
-        for spans, left_out in zip_longest(span_vectors.each(self.index.matcher, notes), own):
-            yield self._shortlist(spans, depth, left_out)
+    def shortlists(self, notes: Sequence[Reading], depth: int = SHORTLIST) -> Iterator[Shortlist]:
+        """Yield each note's `shortlist`, embedding several at a time."""
+        return (self.of_spans(spans, depth) for spans in span_vectors.each(self.index.matcher, notes))
 
     def _costed(self, note: Reading, codes: np.ndarray, best: np.ndarray, plain: np.ndarray) -> tuple:
         """Return whether each of the [codes, passages] spans fails to earn its code, and what it is worth."""
@@ -139,7 +135,8 @@ class Signals:
         return best, plain
 
     @devices.plain_errors()
-    def _shortlist(self, spans: SpanVectors, depth: int, own: Own | None = None) -> Shortlist:
+    def of_spans(self, spans: SpanVectors, depth: int = SHORTLIST, own: Own | None = None) -> Shortlist:
+        """Return the shortlist of a note that is embedded. A training note comes with its `own`."""
         name_cosines = reduce(torch.maximum, (self.index.name_cosines(vectors) for _, vectors in spans))
         original = spans.note if spans.note.original is None else spans.note.original
         rates = self._rates.of(original, own) if self._rates else {}

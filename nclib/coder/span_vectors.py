@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nclib.coder import reading
@@ -13,7 +14,7 @@ from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.packing import chunks
 from nclib.models.spans import Phrases
 
-MOST_SPANS = 8192  # at a time, which is about 3,500 words
+MOST_SPANS = 8192  # of a note that is embedded whole, which is about 3,500 words
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,16 @@ class SpanVectors:
             phrases = Phrases(note.passages[first:end], note.passage[rows] - first, note.tokens[rows])
             yield rows, self.matcher.embed(phrases)
 
+    def joined(self) -> Tensor:
+        """Return [spans, width], whatever the note's length."""
+        return torch.cat([vectors for _, vectors in self])
+
 
 def each(matcher: SpanMatcher, notes: Sequence[Reading]) -> Iterator[SpanVectors]:
     """Yield every note's vectors, in order. Each note must have at least one span."""
-    for places in chunks(notes, MOST_SPANS, shortest_first=False):
+    room = max(MOST_SPANS, matcher.encoder.compute.token_budget)
+    sizes = [room if len(note) > MOST_SPANS else len(note) for note in notes]  # so a long note goes alone
+    for places in chunks(sizes, room, int, shortest_first=False):
         batch = [notes[place] for place in places]
         if len(batch[0]) > MOST_SPANS:
             yield SpanVectors(matcher, batch[0], None)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from nclib.coder import reading
+from nclib.coder import corpus
 from nclib.coder.calibration import Calibrator
 from nclib.coder.signals import Signals
+from nclib.coder.span_vectors import SpanVectors
 from nclib.data import cohort, gem
 from nclib.data.silver import SilverPairs
 from nclib.data.tasks import Task
@@ -41,27 +42,25 @@ class Teacher:
     threshold: float
 
     @devices.plain_errors()
-    def label(self, text: str, gold: np.ndarray | None = None) -> Labelled | None:
+    def label(self, spans: SpanVectors, gold: np.ndarray | None = None) -> Labelled:
         """Find a note's codes and their sentences, or only the sentences of its `gold` codes."""
-        if not len(note := self.signals.index.reading(text)):
-            return None
+        note = spans.note
         if gold is None:
-            found = self.signals.shortlist(note)
+            found = self.signals.of_spans(spans)
             probabilities = expit(self.calibrator.logits(found.signals))
             kept = probabilities >= self.threshold
             codes, probabilities = found.codes[kept], probabilities[kept]
             cosines = np.full((len(codes), len(note.passages)), -np.inf, np.float32)
             np.put_along_axis(cosines, note.passage[found.spans[kept]], found.cosines[kept], 1)
         else:
-            codes, probabilities, cosines = gold, np.ones(len(gold), np.float32), self._cosines(note, gold)
+            codes, probabilities, cosines = gold, np.ones(len(gold), np.float32), self._cosines(spans, gold)
         holds = cosines >= cosines.max(1, keepdims=True) - HELD_WITHIN
         return Labelled([passage.ids[1:-1] for passage in note.passages], codes, probabilities, holds)
 
-    def _cosines(self, note: reading.Reading, codes: np.ndarray) -> np.ndarray:
+    def _cosines(self, spans: SpanVectors, codes: np.ndarray) -> np.ndarray:
         """Return [codes, sentences]: the best cosine of any of a code's names with any span of a sentence."""
-        index = self.signals.index
-        best = index.code_cosines(index.matcher.embed(reading.spans([note])), codes)
-        return np.maximum.reduceat(best, np.unique(note.passage, return_index=True)[1], axis=1)
+        best = self.signals.index.code_cosines(spans.joined(), codes)
+        return np.maximum.reduceat(best, np.unique(spans.note.passage, return_index=True)[1], axis=1)
 
 
 def choose_notes(index: pd.DataFrame, task: Task, most: int, seed: int) -> pd.DataFrame:
@@ -81,11 +80,11 @@ def silver_pairs(
     catalogue, codes, sentences = teacher.signals.catalogue.codes, [], []
     labels, descriptions = catalogue.index.to_numpy(), catalogue["description"].to_numpy()
     progress = throttled(report, _SECONDS_BETWEEN_LINES)
-    for number, (text, (row, note_id, gold)) in enumerate(
-        zip(_texts(tables, notes), notes.itertuples(), strict=True), 1
+    for number, (found, (row, note_id, gold)) in enumerate(
+        zip(_labelled(teacher, tables, notes), notes.itertuples(), strict=True), 1
     ):
         progress(f"labelling note {number:,} of {len(notes):,}")
-        if not (found := teacher.label(text, gold)):
+        if not found:
             continue
         rng = np.random.default_rng([params.pretraining_seed, row])
         for code, probability in zip(found.codes, found.probabilities, strict=True):
@@ -107,6 +106,10 @@ def silver_pairs(
     )
 
 
-def _texts(tables: Path, notes: pd.DataFrame) -> Iterator[str]:
+def _labelled(teacher: Teacher, tables: Path, notes: pd.DataFrame) -> Iterator[Labelled | None]:
+    def of(some: pd.DataFrame) -> Iterator[Labelled | None]:
+        texts, gold = cohort.texts(tables, some["note_id"], lines=True).tolist(), some["gold"].tolist()
+        return corpus.each(teacher.signals.index, texts, lambda n, spans: teacher.label(spans, gold[n]))
+
     for start in range(0, len(notes), _NOTES_AT_ONCE):
-        yield from cohort.texts(tables, notes["note_id"].iloc[start : start + _NOTES_AT_ONCE], lines=True)
+        yield from of(notes.iloc[start : start + _NOTES_AT_ONCE])

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nclib.errors import OUT_OF_MEMORY, UserError
+from nclib.models import cards
 from nclib.params import Compute
 from nclib.system import parallel
 
@@ -18,14 +19,37 @@ Model = TypeVar("Model", bound=nn.Module)
 MOST_WORKERS = 8
 
 
+def gpus(compute: Compute) -> int:
+    """Return how many GPUs a run can use."""
+    return torch.cuda.device_count() if compute.device != "cpu" and torch.cuda.is_available() else 0
+
+
 def pick_device(compute: Compute, processes: int = 1) -> torch.device:
-    if compute.device == "cuda" and not torch.cuda.is_available():
-        raise UserError("compute.device: cuda was asked for, but torch finds no GPU")
-    if compute.device == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
-    if max(processes, parallel.local_world_size()) > torch.cuda.device_count():
-        raise UserError(f"compute.processes: each needs a GPU, and there are {torch.cuda.device_count()}")
-    return torch.device("cuda", parallel.local_rank())
+    count = gpus(compute)
+    if compute.device == "cuda" and not count:
+        cure = cards.advice() or "To train on the CPU, set compute.device=cpu."
+        raise UserError(f"compute.device: cuda was asked for, but torch finds no GPU. {cure}")
+    if count and max(processes, parallel.local_world_size()) > count:
+        raise UserError(f"compute.processes: each needs a GPU, and there are {count}")
+    return torch.device("cuda", parallel.local_rank()) if count else torch.device("cpu")
+
+
+def in_words(compute: Compute, must_exist: bool = True) -> str:
+    """Say what a run computes on and, if the machine has a card that torch cannot use, what to install."""
+    try:
+        device = pick_device(compute, compute.processes)
+    except UserError as error:
+        if must_exist:
+            raise
+        return f"Device: none that would do. {error}"
+    precision = "bf16" if uses_bf16(compute, device) else "fp32"
+    if device.type == "cuda":
+        line, advice = f"Device: {gpus(compute)} × {name(device)}, {precision}.", cards.advice()
+    else:
+        threads = torch.get_num_threads()
+        line = f"Device: the CPU, {threads} thread{'s' * (threads > 1)}, {precision}."
+        advice = "" if compute.device == "cpu" else cards.advice()
+    return f"{line}\nwarning: {advice}" if advice else line
 
 
 def place(model: Model, compute: Compute) -> Model:
@@ -63,7 +87,18 @@ def mixed_precision(compute: Compute, device: torch.device) -> torch.autocast:
 
 
 def compiles(compute: Compute, device: torch.device) -> bool:
+    """Return whether the layers are compiled where there is enough work to repay it."""
     return is_ampere_or_later(device) if compute.compile is None else compute.compile
+
+
+def start_compiling(model: nn.Module) -> bool:
+    """Have a model compile its layers if `compute.compile` leaves that open. Return whether that is new."""
+    device = next(model.parameters()).device
+    encoders: list[Any] = [module for module in model.modules() if hasattr(module, "compute")]
+    undecided = [each for each in encoders if not each.compute.compile and compiles(each.compute, device)]
+    for encoder in undecided:
+        encoder.compute = encoder.compute.model_copy(update={"compile": True})
+    return bool(undecided)
 
 
 @cache

@@ -19,6 +19,10 @@ class Slurm(Section):
     """A job that trains asks for this many GPUs: by default one a process, unless the device is `cpu`."""
     gpu_model: str | None = None
     """A job that trains asks for GPUs of this model."""
+    constraint: str | None = None
+    """Jobs run only on nodes with these features, as in `sbatch --constraint`."""
+    qos: str | None = None
+    """Jobs ask for this quality of service."""
     cpus: PositiveInt = 8
     """Each job asks for this many CPUs."""
     memory_gb: PositiveInt = 64
@@ -39,7 +43,7 @@ class Compute(Section):
     precision: Literal["auto", "native", "bf16", "fp32"] = "auto"
     """`auto` is bf16 on Ampere and later GPUs; `native` is also bf16 on a CPU with AVX-512 BF16."""
     compile: bool | None = None
-    """If true, the layers are compiled. By default they are on a GPU that has bf16."""
+    """If true, the layers are compiled. By default only a long training on a GPU with bf16 compiles them."""
     workers: NonNegativeInt | None = None
     """This many processes mask and pack batches: by default up to 8 beside a GPU, and none on a CPU."""
     save_minutes: Annotated[float, Field(ge=0)] = 10

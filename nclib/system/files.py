@@ -1,6 +1,7 @@
-"""Writes that a kill, a power cut or a full disk cannot leave half done."""
+"""Writes that a kill, a power cut or a full disk cannot leave half done, and that follow the umask."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,12 +16,20 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def share(path: Path) -> None:
+    """Give a file the mode that a new file gets beside it. Libraries that write through a draft give 0600."""
+    (probe := path.with_name(f".{path.name}.mode.draft")).touch()
+    shutil.copymode(probe, path)
+    probe.unlink()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which then replaces `path` atomically. On any failure `path` is untouched."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         yield draft
+        share(draft)
         flush(draft)
         draft.replace(path)
     except (OSError, SafetensorError) as error:

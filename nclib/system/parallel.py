@@ -82,6 +82,14 @@ def total(count: int) -> int:
     return int(summed)
 
 
+def from_all(own: Any) -> list[Any]:
+    """Return every rank's object, in the order of the ranks."""
+    if world_size() == 1:
+        return [own]
+    _group().all_gather_object(gathered := [None] * world_size(), own)
+    return gathered
+
+
 def barrier() -> None:
     total(0)
 

@@ -22,6 +22,8 @@ from nclib.train.steps import Objective, Steps, learning_rate, optimizer_for
 from nclib.train.tracking import Tracker
 
 SECONDS_BETWEEN_SYNCS = 10  # a sync reads the losses, which makes the host wait for the device
+# Compiling has cost up to 36 s on a GPU. If it saves a fifth of each step, this much training repays it.
+SECONDS_WORTH_COMPILING = 180
 MOST_LINES = 500  # of progress in one run, besides a line for each evaluation
 
 
@@ -121,6 +123,7 @@ class _Run:
         if stage:
             self._recipe, state.notebook = stage.recipe, stage.notebook_digest
             state.load(stage.save_path(phase), self._recipe)
+            stage.resume_from(state.stage_seconds)
         self.progress = state.progress
         if self.progress.step:
             self._report(f"resumed at step {self.progress.step}/{schedule.steps}")
@@ -133,6 +136,7 @@ class _Run:
         self._is_whole = True
         self._reported_step, self._synced = -schedule.steps, -math.inf
         self._saved = self._timed = monotonic()
+        self._is_warm, self._warm_up_seconds = False, 0.0
 
     def take(self, steps: Steps, step: int, sync: bool) -> None:
         values = steps.backpropagate(step)
@@ -143,14 +147,22 @@ class _Run:
             self._is_whole = True
         now = monotonic()
         is_line_due = now - self._synced >= SECONDS_BETWEEN_SYNCS
-        if sync or is_line_due:
+        if sync or is_line_due or not self._is_warm:
+            has_pace = self._is_warm
             with stops.uninterrupted():
                 self._sync()
             if is_line_due and step - self._reported_step >= self.schedule.steps / MOST_LINES:
-                self._report(self.progress.line())
+                self._report(self.progress.line(has_pace))
                 self._reported_step = step
+            if has_pace and self.progress.seconds_left >= SECONDS_WORTH_COMPILING:
+                self._compile()
         if now - self._saved >= 60 * self.compute.save_minutes:
             self.save()
+
+    def _compile(self) -> None:
+        if devices.start_compiling(self.state.model):
+            self._report("compiling the layers, which a schedule of this length repays")
+            self._is_warm = False
 
     def add_evaluation(self, metrics: dict[str, float], cost: float) -> None:
         progress = self.progress
@@ -191,6 +203,7 @@ class _Run:
             if self.stage and self._is_whole and parallel.rank() == 0:
                 self._sync()  # so that weights that are not finite never replace a good save
                 if self.progress.step:
+                    self.state.stage_seconds = self.stage.seconds
                     self.state.save(self.stage.save_path(self.phase), self._recipe)
             self._saved = self._timed = monotonic()
 
@@ -210,14 +223,21 @@ class _Run:
             step = self.progress.step
             optimising = {"learning_rate": learning_rate(step, self.schedule), "gradient_norm": norm}
             self.tracker.add("train", step, values | optimising)
-        self._unsynced.clear()
         self._synced = monotonic()
         seconds, self._timed = self._synced - self._timed, self._synced
-        self.progress.seconds += seconds
+        self._count(seconds, len(self._unsynced))
+        self._unsynced.clear()
         self.tracker.add(
             "train", step, {"tokens_per_second": (self.progress.tokens - tokens_before) / (seconds or 1)}
         )
         self.tracker.flush(self.progress)
+
+    def _count(self, seconds: float, steps: int) -> None:
+        """Add the time of some steps. A first one, which loads or compiles, counts as a later one does."""
+        self.progress.seconds += seconds
+        if self._warm_up_seconds:
+            self.progress.seconds += seconds / steps - self._warm_up_seconds
+        self._is_warm, self._warm_up_seconds = True, 0.0 if self._is_warm else seconds
 
     def _report(self, line: str) -> None:
         if self.stage:

@@ -38,10 +38,13 @@ class Progress:
             self.train[-1][name] += value
         self.step, self.tokens, self.loss = self.step + 1, self.tokens + tokens, losses["loss"]
 
-    def line(self) -> str:
-        minutes_left = self.seconds / self.step * (self.steps - self.step) / 60
-        pace = f"{self.tokens / self.seconds:,.0f} tokens/s, {minutes_left:.1f} min left"
-        return f"step {self.step}/{self.steps}, loss {self.loss:.3f}, {pace}"
+    @property
+    def seconds_left(self) -> float:
+        return self.seconds / self.step * (self.steps - self.step)
+
+    def line(self, has_pace: bool = True) -> str:
+        pace = f", {self.tokens / self.seconds:,.0f} tokens/s, {self.seconds_left / 60:.1f} min left"
+        return f"step {self.step}/{self.steps}, loss {self.loss:.3f}{pace * has_pace}"
 
     def history(self) -> pd.DataFrame:
         rows = []

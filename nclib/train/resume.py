@@ -27,6 +27,7 @@ class State:
     progress: Progress
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     notebook: str | None = None  # the hash of the code under which training began
+    stage_seconds: float = 0.0  # that all attempts at its stage had taken when it was saved
 
     def set_weights(self, weights: dict[str, Tensor]) -> None:
         for name, parameter in checkpoints.weights(self.model).items():
@@ -43,6 +44,7 @@ class State:
             "recipe": recipe,
             "progress": asdict(self.progress),
             "notebook": self.notebook,
+            "stage_seconds": self.stage_seconds,
         }
         path.parent.mkdir(exist_ok=True)
         for cut_short in path.parent.glob(".*"):
@@ -72,3 +74,4 @@ class State:
         moments = {int(number): part for number, part in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.progress, self.notebook = Progress(**record["progress"]), record.get("notebook")
+        self.stage_seconds = record.get("stage_seconds", self.progress.seconds)

@@ -1,7 +1,8 @@
 """One optimiser step after another, for any objective. Nothing here waits for a GPU."""
 
+import signal
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import Any, Protocol
@@ -13,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from nclib.errors import UserError
 from nclib.params import Schedule, key_of
-from nclib.system import parallel
+from nclib.system import parallel, stops
 
 
 @dataclass(frozen=True)
@@ -108,25 +109,33 @@ def optimizer_for(
     return torch.optim.AdamW(groups, eps=1e-6, fused=True)
 
 
-class _Prepared(Dataset):
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
+class _Calls(Dataset):
+    def __init__(self, function: Callable) -> None:
+        self.function = function
 
-    def __getitem__(self, batch: Batch) -> Any:
-        return self.objective.prepare(batch)
+    def __getitem__(self, argument: Any) -> Any:
+        return self.function(argument)
 
 
-def prepared_batches(objective: Objective, stream: Iterator[Batch], workers: int) -> Iterator[Any]:
+def prefetched(function: Callable, arguments: Iterable, workers: int) -> Iterator[Any]:
+    """Yield `function` of each argument, in order. Any `workers` are processes that work ahead."""
     loader = DataLoader(
-        _Prepared(objective),
+        _Calls(function),
         batch_size=None,
-        sampler=stream,
+        sampler=arguments,
         collate_fn=lambda prepared: prepared,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,  # anything else would pickle the model
         generator=torch.Generator(),  # separate, so that it leaves dropout's random stream alone
     )
-    return iter(loader)
+    # Torch's SIGCHLD handler raises wherever we are when a worker dies, as all do at a job's time limit, and
+    # would cut the save short. Without it, the next fetch reports the death.
+    with stops.handling(signal.SIG_DFL, signal.SIGCHLD):
+        return iter(loader)
+
+
+def prepared_batches(objective: Objective, stream: Iterator[Batch], workers: int) -> Iterator[Any]:
+    return prefetched(objective.prepare, stream, workers)
 
 
 class Steps:

@@ -114,4 +114,6 @@ def _reason(stage: Stage) -> str:
     reasons += trees.differences({"seed": old["seed"]}, {"seed": stage.seed})
     if old["inputs"].get("source") != stage.source_digest:
         reasons.append("the source files have changed")
+    if not reasons and (damage := stage.damage):
+        reasons.append(f"{damage}; putting it back would keep the stage")
     return "; ".join(reasons) or ("asked for again" if stage.is_to_redo else "an input changes")

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from nclib import params
-from nclib.coder import calibration, reading
+from nclib.coder import calibration, corpus, reading
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
 from nclib.coder.retriever import Retriever
@@ -183,3 +183,18 @@ def test_a_run_with_no_reranker_still_pretrains_if_anything_reads_that(setting, 
     settings = ["tasks=full", "rerank.models=[]", "matching.start=backbone", setting]
     book = Workbook(profiles.load("smoke", settings, tmp_path))
     assert book.notelm_4k in book.stages()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_notes_in_batches_get_the_vectors_that_each_gets_alone(monkeypatch, workers):
+    monkeypatch.setattr("nclib.coder.span_vectors.MOST_SPANS", 40)
+    index = Index.build(SpanMatcher(tiny_notes()), NEAR)
+    index.matcher.encoder.compute = params.Compute(token_budget=100, workers=workers)
+    texts = [
+        f"Fever on day {n}. " + "Pain in the left knee today. " * (n % 9) if n % 7 else "" for n in range(35)
+    ]
+    found = list(corpus.each(index, texts, lambda number, spans: (number, spans.joined())))
+    assert [each and each[0] for each in found] == [n if text else None for n, text in enumerate(texts)]
+    for number, vectors in filter(None, found):
+        alone = index.matcher.embed(reading.spans([index.reading(texts[number])]))
+        torch.testing.assert_close(vectors, alone, atol=1e-5, rtol=0)

@@ -1,4 +1,5 @@
 import multiprocessing
+import re
 from dataclasses import dataclass
 from itertools import count, islice
 from unittest.mock import Mock
@@ -153,3 +154,29 @@ def test_ten_thousand_slow_steps_leave_a_short_log_and_curve(monkeypatch, tmp_pa
     lines = [line.split(": ", 1)[1] for line in stage.log.read_text().splitlines()]
     assert 100 < len(lines) <= 510 and lines[0].startswith("step 1/10000") and "step 10000/10000" in lines[-1]
     assert len(history) == 210 and history["step"].max() == 10_000
+
+
+@pytest.mark.parametrize(
+    ("step_count", "asked", "compiles"), [(100, None, False), (300, None, True), (300, False, False)]
+)
+def test_only_a_long_schedule_compiles_and_no_estimate_counts_a_warm_up(
+    monkeypatch, tmp_path, step_count, asked, compiles
+):
+    """On a card that could compile, a step takes a second, and the first of either kind 40."""
+    objective, seen, now = slope(), set(), [0.0]
+    objective.model.compute, losses = params.Compute(compile=asked), objective.losses
+
+    def timed(batch):
+        now[0] += 1 if objective.model.compute.compile in seen else 40
+        seen.add(objective.model.compute.compile)
+        return losses(batch)
+
+    objective.losses = timed
+    monkeypatch.setattr(loop, "monotonic", lambda: now[0])
+    monkeypatch.setattr(loop.devices, "is_ampere_or_later", lambda _: True)
+    stage = Stage("slope", "", tmp_path, {}, log=tmp_path / "log")
+    facts = fit(objective, schedule(step_count, 2), 0, stage=stage).facts
+    assert bool(objective.model.compute.compile) == compiles and facts["tokens_per_second"] == 1
+    estimates = re.findall(r"step (\d+)/.* ([\d.]+) min left", stage.log.read_text())
+    assert len(estimates) > 5
+    assert all(float(left) == round((step_count - int(step)) / 60, 1) for step, left in estimates)

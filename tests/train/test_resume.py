@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 from itertools import count
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -17,13 +18,13 @@ from nclib.errors import UserError
 from nclib.objectives import masked_lm
 from nclib.objectives.contrastive import Contrastive
 from nclib.stages import Stage
-from nclib.train import resume, steps
+from nclib.train import loop, resume, steps
 from nclib.train.loop import fit
 
 STEPS = 6  # of two batches, at three batches an epoch
 
 
-def train(folder, save_minutes=0, seed=0):
+def train(folder, save_minutes=0, seed=0, workers=0):
     """With dropout, masks, cached chunks, and a best evaluation that is not the last."""
     model = tiny_dual(dropout=0.2)
     notes = [random_note(model.notes, 10 + index, index) for index in range(10)]
@@ -37,7 +38,7 @@ def train(folder, save_minutes=0, seed=0):
         {},
         seed=seed,
         log=folder / ".." / "log",
-        compute=params.Compute(save_minutes=save_minutes),
+        compute=params.Compute(save_minutes=save_minutes, workers=workers),
     )
     stage.start()
 
@@ -216,3 +217,36 @@ def test_a_stage_whose_input_was_replaced_meanwhile_is_not_done(tmp_path):
         first.finish()
         second.start() if content == "old" else second.finish()
     assert first.done and not second.done
+
+
+def test_sigterm_to_the_whole_job_does_not_cut_the_save_short(tmp_path, unbroken):
+    """The loader's workers die of it in the middle of the save, and a second signal follows the first."""
+
+    def end_the_workers(*_):
+        for worker in multiprocessing.active_children():
+            os.kill(worker.pid, signal.SIGKILL)
+            os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)  # which leaves it for torch to find
+
+    def save_after_a_second_signal(run):
+        signal.raise_signal(signal.SIGTERM)
+        save(run)
+
+    save = loop._Run.save
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("torch.utils.data._utils.signal_handling._SIGCHLD_handler_set", False)
+        patch.setattr(loop._Run, "save", save_after_a_second_signal)
+        before_call(patch, steps.Steps, "update", 3, lambda *_: signal.raise_signal(signal.SIGTERM))
+        before_call(patch, resume, "save_file", 1, end_the_workers)
+        train(tmp_path / "stage", save_minutes=100, workers=2)
+    assert_resumes(tmp_path / "stage", unbroken, 3)
+
+
+def test_a_resumed_stage_records_the_time_of_all_its_attempts(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(stages, "time", SimpleNamespace(monotonic=lambda: clock.now, strftime=str))
+    update = steps.Steps.update
+    monkeypatch.setattr(steps.Steps, "update", lambda *a: (update(*a), setattr(clock, "now", clock.now + 10)))
+    cut_short(tmp_path / "stage")
+    clock.now += 1000
+    train(tmp_path / "stage")
+    assert Stage("pairs", "", tmp_path / "stage", {}).manifest["seconds"] == 10 * STEPS

@@ -1,0 +1,42 @@
+"""One pass over many notes: workers read them, the device embeds them in batches, and ranks share them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import TypeVar
+
+from nclib.coder import in_batches, span_vectors
+from nclib.coder.index import Index
+from nclib.coder.span_vectors import SpanVectors
+from nclib.models import devices
+from nclib.system import parallel
+from nclib.system.reporting import Report, throttled
+from nclib.train.steps import prefetched
+
+SECONDS_BETWEEN_LINES = 60
+_Result = TypeVar("_Result")
+
+
+def each(
+    index: Index,
+    texts: Sequence[str],
+    work: Callable[[int, SpanVectors], _Result],
+    report: Report | None = None,
+) -> Iterator[_Result | None]:
+    """Yield `work` of each note's number and spans, in order, or None for a note without a word.
+
+    Every rank gets every result, so all must call this alike. A batch is the same whichever rank takes it.
+    """
+    encoder, ranks = index.matcher.encoder, parallel.world_size()
+    batches = list(in_batches(range(len(texts))))
+    share = (batches + [[]] * (-len(batches) % ranks))[parallel.rank() :: ranks]
+    workers = min(devices.workers(encoder.compute, encoder.device), max(0, len(share) - 1))
+    readings = prefetched(
+        lambda numbers: [index.reading(texts[number]) for number in numbers], share, workers
+    )
+    progress, done = throttled(report, SECONDS_BETWEEN_LINES), 0
+    for numbers, notes in zip(share, readings, strict=True):
+        spans = span_vectors.each(index.matcher, list(filter(len, notes)))
+        pairs = zip(numbers, notes, strict=True)
+        own = [work(number, next(spans)) if len(note) else None for number, note in pairs]
+        yield from (results := list(chain.from_iterable(parallel.from_all(own))))
+        progress(f"read {(done := done + len(results)):,} of {len(texts):,} notes")
