@@ -18,6 +18,13 @@ from nclib.speed.workloads import SIZES, STRATA, WORKLOADS, Workload
 
 PATTERNS = ("bigbird", "dense")
 WORTH_DOUBLING = 1.05  # a baseline doubles its batch again if the last doubling gave this speed-up
+GPU_STEPS = 5  # timed at least, for a row. A CPU's steps take too long for more than one.
+# A GPU is often lent for minutes, so it begins with the two ratios and the rates that project Table 4.
+HEADLINE = [
+    *(("contrastive_8k", system) for system in ("ours", "stock", "paper")),
+    ("code_encoder", "ours"),
+    ("note_lm_4k", "ours"),
+]
 # Dense bf16, as NVIDIA publishes it. The first name that a card's name contains counts.
 PEAK_TFLOPS = {
     "H100 PCIe": 756,
@@ -46,6 +53,9 @@ class Benchmark:
         # A CPU's fused attention has no dropout, so there every system goes without.
         size = SIZES[self.speed.size or ("base" if on_gpu else "minilm")]
         self.shape = Shape(size, self.speed.dropout, self.speed.dropout * on_gpu)
+        [other] = set(PATTERNS) - {self.pattern}
+        self.systems, self.steps = ("ours", f"ours_{other}", "paper", "stock"), GPU_STEPS if on_gpu else 1
+        self._timed: dict[tuple[Workload, str], Timing] = {}
         self._found: dict[tuple[str, bool], Trial] = {}
 
     def choose_precision(self) -> str:
@@ -59,19 +69,28 @@ class Benchmark:
                 self.compute = best["trial"].compute
         return self.compute.precision
 
+    def each_row(self) -> Iterator[pd.DataFrame]:
+        """Time every system on every workload, and yield each row as soon as it is known."""
+        first = HEADLINE if self.device.type == "cuda" else []
+        for name, system in dict.fromkeys([*first, *product(WORKLOADS, self.systems)]):
+            yield self._row(WORKLOADS[name], system)
+        yield self.coder_row()
+
     def rows(self, workload: Workload) -> pd.DataFrame:
-        """Time every system on a workload, a row each. A row has no rates if not even one example fits."""
+        """Time every system on a workload, a row each."""
+        return pd.concat((self._row(workload, system) for system in self.systems), ignore_index=True)
+
+    def _row(self, workload: Workload, system: str) -> pd.DataFrame:
+        """Time one system on a workload. The row has no rates if not even one example fits."""
         patterns = ("dense",) if workload.reads_codes else PATTERNS  # at 512 tokens BigBird is dense
-        ours = {pattern: self._ours(workload, pattern) for pattern in patterns}
-        [other] = set(PATTERNS) - {self.pattern}
-        best = {
-            "ours": ours.get(self.pattern, ours["dense"]),
-            f"ours_{other}": ours.get(other, ours["dense"]),
-            "paper": self._baseline(workload, "paper", patterns[:1]),
-            "stock": self._baseline(workload, "stock", patterns),
-        }
-        common = {"device": self.device_name, "workload": workload.name}
-        return pd.DataFrame(common | {"system": name} | self._figures(timed) for name, timed in best.items())
+        if system in ("paper", "stock"):
+            timed = self._baseline(workload, system, patterns[:1] if system == "paper" else patterns)
+        else:
+            pattern = system.partition("_")[2] or self.pattern
+            key = workload, pattern if pattern in patterns else "dense"
+            timed = self._timed[key] = self._timed.get(key) or self._ours(*key)
+        named = {"device": self.device_name, "workload": workload.name, "system": system}
+        return pd.DataFrame([named | self._figures(timed)])
 
     def coder_row(self) -> pd.DataFrame:
         """Time the coder, which has no baseline, in the precision that `notecontrast code` would use."""
@@ -105,7 +124,8 @@ class Benchmark:
         budget = Compute().token_budget
         if self.device.type == "cuda":  # a token takes under half a MiB at base size
             budget = torch.cuda.get_device_properties(self.device).total_memory // 2**19
-        return self._fitting(self._trial(workload, "ours", pattern, budget), least=1024)
+        trial = replace(self._trial(workload, "ours", pattern, budget), steps=self.steps)
+        return self._fitting(trial, least=1024)
 
     def _baseline(self, workload: Workload, system: str, patterns: tuple[str, ...]) -> Timing:
         """Time a baseline at its best pattern and batch. On a CPU the slow search is done once for notes."""
@@ -117,6 +137,8 @@ class Benchmark:
         best = _fastest(timed for trial in starts for timed in self._doubling(trial))
         if best and self.device.type == "cpu":
             self._found[system, workload.reads_codes] = best["trial"]
+        elif best:  # the search has timed too few steps for a spread
+            return self._fitting(replace(best["trial"], steps=self.steps))
         return best
 
     def _fitting(self, trial: Trial, least: int = 1) -> Timing:
@@ -149,4 +171,5 @@ class Benchmark:
             "precision": trial.compute.precision,
             "batch": trial.batch,
             "items_in_a_step": trial.items,
+            **{name: timed.get(name) for name in ("steps_timed", "spread")},
         }

@@ -37,6 +37,7 @@ class Trial:
     shape: ours.Shape
     compute: Compute
     seconds: float
+    steps: int = 1  # that are timed, at least
 
 
 def in_subprocess(function: Callable, *arguments: Any) -> Any:
@@ -60,17 +61,19 @@ def _limit_memory() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (most, resource.getrlimit(resource.RLIMIT_DATA)[1]))
 
 
-def _seconds_each(step: Callable, device: torch.device, at_least: float) -> float:
+def _seconds_each(step: Callable, device: torch.device, seconds: float, steps: int = 1) -> np.ndarray:
+    """Return the time of each call of `step`, which is called at least so often and for so long."""
+
     def clock() -> float:
         if device.type == "cuda":
             torch.cuda.synchronize()
         return perf_counter()
 
-    began, steps = clock(), 0
-    while not steps or perf_counter() - began < at_least:
+    ends = [clock()]
+    while len(ends) <= steps or ends[-1] - ends[0] < seconds:
         step()
-        steps += 1
-    return (clock() - began) / steps
+        ends.append(clock())
+    return np.diff(ends)
 
 
 def _peak_gib(device: torch.device) -> float:
@@ -126,22 +129,27 @@ def run(trial: Trial) -> dict[str, float]:
     model = devices.place(build(workload, trial.shape, trial.pattern), trial.compute)
     if trial.system != "ours" and not workload.trains:
         _for_inference(model, trial.compute)
+    if trial.system == "ours" and workload.trains:  # as a long schedule would
+        devices.start_compiling(model)
     optimizer = optimizer_for(model, _SCHEDULE, {})
     lengths = workload.lengths(trial.items)
-    # Padded, every example costs the same, so on a CPU one pass of the paper's recipe stands for the rest.
-    timed = lengths[: trial.batch] if trial.system == "paper" and device.type == "cpu" else lengths
+    # Padded, every example costs the same, so one pass of the paper's recipe stands for the rest.
+    timed = lengths[: trial.batch] if trial.system == "paper" else lengths
     step = _stepper(trial, _objective(trial, model, timed), optimizer, device)
     if device.type == "cpu" and trial.system == "stock":  # warm up: its largest pass grows the heap enough
         _stepper(trial, _objective(trial, model, np.sort(lengths)[-trial.batch :]), optimizer, device)()
     else:
         step()
-    seconds = _seconds_each(step, device, trial.seconds) * len(lengths) / len(timed)
+    each = _seconds_each(step, device, trial.seconds, trial.steps)
+    seconds = each.mean() * len(lengths) / len(timed)
     real = _real_lengths(trial, lengths)
     return {
         "items_per_s": trial.items / seconds,
         "tokens_per_s": real.sum() / seconds,
         "peak_gib": _peak_gib(device),
         "tflops": useful_flops(workload, trial.shape.size, real, trial.pattern) / seconds / 1e12,
+        "steps_timed": len(each),
+        "spread": each.std(ddof=1) / each.mean() if len(each) > 1 else np.nan,
     }
 
 
@@ -165,4 +173,4 @@ def reading_times(
 
     for length in lengths if device.type == "cuda" else lengths[:2]:
         read(length)
-    return [_seconds_each(partial(read, length), device, seconds) for length in lengths]
+    return [_seconds_each(partial(read, length), device, seconds).mean() for length in lengths]

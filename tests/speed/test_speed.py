@@ -1,6 +1,8 @@
 """That the benchmark compares like with like and does its sums right. No test here depends on a timing."""
 
 from dataclasses import replace
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -106,6 +108,25 @@ def test_a_system_that_never_fits_has_an_empty_row_and_costs_the_others_nothing(
     monkeypatch.setattr(trials, "in_subprocess", lambda _, trial: None if trial.system == "paper" else rates)
     rows = benchmark.Benchmark(profiles.load("smoke")).rows(WORKLOADS["contrastive_8k"])
     assert summary.ratios(rows).fillna(0).values.tolist() == [[0, 1]]
+
+
+def test_a_gpu_gives_the_headline_rows_first_each_timed_for_a_spread(monkeypatch):
+    asked, rates = [], dict.fromkeys(["items_per_s", "tokens_per_s", "peak_gib", "tflops"], 1)
+    monkeypatch.setattr(trials, "in_subprocess", lambda _, trial: asked.append(trial) or rates)
+    monkeypatch.setattr(benchmark.devices, "pick_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(benchmark.devices, "name", lambda _: "H100")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**36))
+    rows = pd.concat(islice(benchmark.Benchmark(profiles.load("smoke")).each_row(), 5))
+    assert summary.ratios(rows).loc["contrastive_8k"].notna().all()
+    assert summary.projected_hours(rows).loc["in all", "ours"] > 0
+    repeated = [[trial.workload.name, trial.system] for trial in asked if trial.steps >= 5]
+    assert repeated == rows[["workload", "system"]].values.tolist()
+
+
+def test_a_trial_times_the_steps_that_it_is_asked_for():
+    trial = Trial(WORKLOADS["code_encoder"], "ours", "dense", 1024, 2, SHAPE, Compute(), 0, steps=3)
+    timed = trials.run(trial)
+    assert timed["steps_timed"] == 3 and timed["spread"] > 0
 
 
 def test_the_projection_is_table_4_over_the_rates():
