@@ -15,13 +15,13 @@ install: .venv/installed
 demo: install
 	$(BIN)/notecontrast run demo
 
-test: SELECT = -m "not slow"
 test test-all: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/nbstripout --verify notebooks/*.ipynb
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile $(SELECT)
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q -m gpu tests/models
 
 lab: install
 	$(BIN)/jupyter lab notebooks

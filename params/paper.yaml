@@ -43,4 +43,6 @@ rerank:
   {steps: 10000, batch_size: 192, learning_rate: 5e-5, warmup_steps: 2000, weight_decay: 0.01, evaluations: 10,
    models: [notecontrast_8k_icd], slots: 50}
 
-compute: {token_budget: 131072}  # for an 80 GB card; a smaller one needs less, and trains on the same batches
+compute:
+  device: cuda  # on a CPU it would take years
+  token_budget: 131072  # for an 80 GB card; a smaller one needs less, and trains on the same batches

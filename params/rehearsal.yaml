@@ -16,4 +16,4 @@ retriever: {candidates: 12}
 matching: {catalogue: near_training, steps: 2, batch_size: 2, rounds: 1}
 rerank: {steps: 2, batch_size: 4, evaluations: 1, slots: 4}
 embeddings: {codes: 60}
-compute: {token_budget: 4096}
+compute: {device: auto, token_budget: 4096}

@@ -100,6 +100,18 @@ def brief_calibrator():
     return patch.object(calibration, "STEPS", 20)
 
 
+def pytest_configure(config):
+    """Tests run on the CPU wherever they are. Only `-m gpu`, a process of its own, sees a card."""
+    config.addinivalue_line("markers", "gpu: needs a card, and runs only under `-m gpu`")
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU, and `-m gpu`")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def frozen_imports():
     """The collector need not walk again and again what the test modules imported."""

@@ -259,7 +259,6 @@ def test_a_notebook_runs_alone_and_does_not_train_a_finished_stage(smoke, tmp_pa
     assert manifests(out) == before and "image/png" in (tmp_path / "out.ipynb").read_text()
 
 
-@pytest.mark.slow
 def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source, tmp_path):
     out = shutil.copytree(smoke[0], tmp_path / "moved")
     before = manifests(out)

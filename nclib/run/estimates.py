@@ -1,8 +1,9 @@
-"""How much training is left, for `run --dry-run`: steps, tokens, and hours where a rate is known."""
+"""How much work is left, for `run --dry-run`: steps, tokens, and hours where a rate is known."""
 
 import numpy as np
 import pandas as pd
 
+from nclib.params import Matching
 from nclib.stages import Stage, Training
 from nclib.workbook import Workbook
 
@@ -13,6 +14,11 @@ _WORKLOADS = {  # the benchmark's workload that is most like training on each ki
     **dict.fromkeys(["spans", "prompts", "segments", "clozes"], "finetune_8k"),
 }
 _SENTENCE_TOKENS = 35  # as in CodiEsp
+_READING_SPEED_UP = 2  # over training: a forward pass is a third of a step, and the search about half as much
+_HOST_TOKENS_A_SECOND = (
+    80_000  # at which one core gives a note's codes their signals, however fast the device
+)
+_CODED_NOTES = {"train": 47_723, "dev": 1631, "test": 3372}  # in the literature's split of MIMIC-III
 
 
 def _lengths(workbook: Workbook) -> dict[str, np.ndarray]:
@@ -74,6 +80,34 @@ def _sentence_tokens(workbook: Workbook, training: Training) -> int:
     return count * (_SENTENCE_TOKENS + slots * workloads.LABEL_TOKENS) // 2  # their number falls to 0
 
 
+def _coded_notes(workbook: Workbook) -> dict[str, int]:
+    """Return how many coded notes each split has: the data's summaries, or MIMIC-III's."""
+    from nclib.data import shards
+
+    if not workbook.tokens.done:
+        return _CODED_NOTES
+    counts = shards.Shards.open(workbook.tokens.folder).index.query("summary")["split"].value_counts()
+    return {split: int(counts.get(split, 0)) for split in _CODED_NOTES}
+
+
+def _notes_read(workbook: Workbook, stage: Stage, coded: dict[str, int]) -> int:
+    """Return how many notes a stage reads without training on them: to mine, to rank or to label."""
+    owner = workbook.variants.get(stage.variant, workbook)
+
+    def sample(settings: Matching) -> int:
+        return min(settings.notes or coded["train"], coded["train"])
+
+    if stage.training and stage.training.examples == "spans":
+        settings = stage.training.schedule
+        passes = len(settings.schedules()) + (settings.evidence == "found")
+        return passes * sample(settings) + coded["dev"] * (stage is not owner.retriever.matcher)
+    if stage is owner.candidates and owner.retriever.matches_spans:
+        return sample(owner.params.matching) + coded["dev"] + coded["test"]
+    if stage is owner.silver.pairs:  # as many uncoded notes, if there are so many
+        return min(owner.params.silver.notes, coded["train"]) + owner.params.silver.notes
+    return 0
+
+
 def _rates(workbook: Workbook) -> dict[str, float]:
     """Return tokens a second for each workload, from the best source that there is.
 
@@ -108,9 +142,16 @@ def _rates(workbook: Workbook) -> dict[str, float]:
 
 
 def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
-    """Return a row for each of `stages` that trains. Evaluations are left out."""
-    lengths, rates, rows = _lengths(workbook), _rates(workbook), []
+    """Return a row for each stage's training, and one for its reading of notes. Evaluations are left out."""
+    lengths, rates, coded, rows = _lengths(workbook), _rates(workbook), _coded_notes(workbook), []
+    reading_rate = np.minimum(
+        _READING_SPEED_UP * rates.get(_WORKLOADS["spans"], np.nan),
+        _HOST_TOKENS_A_SECOND * workbook.params.compute.processes,
+    )
     for stage in stages:
+        if count := _notes_read(workbook, stage, coded):
+            tokens = count * lengths["summaries"].mean()
+            rows.append((f"{stage.title}, reading {count:,} notes", 0, tokens, tokens / reading_rate / 3600))
         if training := stage.training:
             schedule, rate = training.schedule, rates.get(_WORKLOADS[training.examples], np.nan)
             notes = schedule.batch_size * _tokens_each(workbook, training, lengths)
@@ -121,13 +162,12 @@ def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
 
 
 def in_words(workbook: Workbook, stages: list[Stage]) -> str:
-    if not any(stage.trains for stage in stages):
+    if not stages or (rows := table(workbook, stages)).empty:
         return ""
-    rows = table(workbook, stages)
     rows.loc["in all"] = rows.sum(skipna=False)
     formats = {"steps": "{:,.0f}".format, "tokens": "{:,.0f}".format, "hours": "{:,.2f}".format}
     lines = ["", rows.to_string(formatters=formats, na_rep="?", index_names=False)]
-    assumed = "lengths assumed for MIMIC, until 01_data has run"
+    assumed = "the lengths and numbers assumed for MIMIC, until 01_data has run"
     basis = "this data's lengths" if workbook.data.done else assumed
     lines.append(f"Tokens are estimated from {basis}. Hours leave out evaluations.")
     if rows["hours"].isna().any():

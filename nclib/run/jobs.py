@@ -2,11 +2,14 @@
 
 import errno
 import os
+import shutil
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -44,6 +47,10 @@ class Job:
     @property
     def trains(self) -> bool:
         return any(stage.trains for stage in self.stages)
+
+    @property
+    def wants_gpu(self) -> bool:
+        return any(stage.trains or stage.reads_notes for stage in self.stages)
 
     @property
     def done(self) -> bool:
@@ -96,17 +103,43 @@ def _cause(name: str, message: str) -> str | None:
     return None
 
 
-def execute(job: Job, params_path: Path, notebooks: Path) -> None:
-    import papermill
+def failure(failed: list[Job], otherwise: str) -> UserError:
+    """Return the error that a job in another process has left, or else `otherwise`."""
+    errors = [job.error_file.read_text(encoding="utf-8") for job in failed if job.error_file.exists()]
+    if shutil.disk_usage(failed[0].out).free < 2**20:  # then no job could say so
+        errors.append(DISK_FULL)
+    return UserError(next(filter(None, errors), otherwise))
+
+
+def _kernel_manager(fork: Callable[[list[str]], Any] | None) -> type:
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
-    from nbclient.exceptions import DeadKernelError
+    from jupyter_client.provisioning import LocalProvisioner
+
+    class Forking(LocalProvisioner):
+        async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
+            assert fork
+            self.process = kernel = fork(cmd[cmd.index("-f") :])
+            self.pid = self.pgid = kernel.pid
+            return self.connection_info
 
     class OwnInterpreter(AsyncKernelManager):
         """A manager that ignores registered kernels, so that ipykernel's built-in one runs: this Python."""
 
         def __init__(self, **options: object) -> None:
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+            if fork:
+                self.provisioner = Forking(kernel_spec=self.kernel_spec, parent=self)
+
+    return OwnInterpreter
+
+
+def execute(
+    job: Job, params_path: Path, notebooks: Path, fork: Callable[[list[str]], Any] | None = None
+) -> None:
+    """Run the job's notebook in a kernel of its own, which is new or, given `fork`, comes from that."""
+    import papermill
+    from nbclient.exceptions import DeadKernelError
 
     rank = parallel.rank()
     running = job.out / "logs" / f"{job.name}{f'.rank_{rank}' if rank else ''}.ipynb"
@@ -122,7 +155,7 @@ def execute(job: Job, params_path: Path, notebooks: Path) -> None:
             _literal(running),
             parameters,
             kernel_name="python3",
-            kernel_manager_class=OwnInterpreter,
+            kernel_manager_class=_kernel_manager(fork),
             progress_bar=False,
         )
     except papermill.PapermillExecutionError as error:
@@ -170,5 +203,5 @@ def _main(params_path: Path, name: str, notebooks: Path) -> None:
         sys.exit(message)
 
 
-if __name__ == "__main__":  # as the Snakefile calls it
+if __name__ == "__main__":  # as `launch.command` has it
     _main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

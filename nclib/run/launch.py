@@ -1,16 +1,22 @@
-"""How snakemake starts a job: its command, and what it asks of this machine or of Slurm."""
+"""A job as a process of its own: its command, and what it asks of Slurm."""
 
+import re
+import shlex
 import sys
 
 from nclib.params import Compute, profiles
 from nclib.run.jobs import Job
 
 
+def has_ranks(job: Job, compute: Compute) -> bool:
+    return job.trains and compute.processes > 1
+
+
 def command(job: Job, compute: Compute) -> list[str]:
     """Return the job's command. Each rank runs its own papermill: a kernel that uses CUDA cannot fork."""
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     torchrun += ["--nproc-per-node", str(compute.processes)]
-    is_parallel = job.trains and compute.processes > 1
+    is_parallel = has_ranks(job, compute)
     arguments = ["params.yaml", job.name, str(profiles.notebooks())]
     return [sys.executable, *(torchrun if is_parallel else []), "-m", "nclib.run.jobs", *arguments]
 
@@ -25,13 +31,19 @@ def resources(job: Job, compute: Compute) -> dict[str, int | str]:
         return {}
     slurm = compute.slurm
     gpus = slurm.gpus if slurm.gpus is not None else 0 if compute.device == "cpu" else compute.processes
-    wants_gpu = job.trains or any(stage.reads_notes for stage in job.stages)
     asked = {
         "nodes": 1,
         "mem_mb": slurm.memory_gb * 1024,
         "runtime": slurm.minutes,
         "slurm_partition": slurm.partition,
         "slurm_account": slurm.account,
-        "gres": ":".join(filter(None, ["gpu", slurm.gpu_model, str(gpus)])) if gpus and wants_gpu else None,
+        "constraint": slurm.constraint,
+        "qos": slurm.qos,
     }
+    if gpus and job.wants_gpu:
+        cards = ":".join(filter(None, [slurm.gpu_model, str(gpus)]))
+        if re.fullmatch(r"[\w.:]+", cards, re.ASCII):
+            asked["gres"] = f"gpu:{cards}"
+        else:  # snakemake's executor refuses other names as a gres, such as nvidia_a100-sxm4-80gb
+            asked["slurm_extra"] = shlex.quote(f"--gpus-per-node={cards}")
     return {name: value for name, value in asked.items() if value is not None}

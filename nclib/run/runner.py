@@ -1,19 +1,17 @@
-"""`notecontrast run`: find what is left to do, hand it to snakemake, and show its progress."""
+"""`notecontrast run`: find what is left to do, have it run here or on Slurm, and show its progress."""
 
 import os
 import shutil
 import signal
-import subprocess
 import sys
-import time
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import closing, nullcontext
 
 from filelock import FileLock, Timeout
 
-from nclib.errors import DISK_FULL, UserError
+from nclib.errors import UserError
 from nclib.params import Params, profiles
-from nclib.run import estimates, jobs
+from nclib.run import estimates, jobs, kernels, local, slurm
 from nclib.run.jobs import Job
 from nclib.stages import Stage, restore
 from nclib.system import stops
@@ -36,13 +34,14 @@ def _up_to(plan: list[Job], until: str | None) -> list[Job]:
     raise UserError(f"--until {until}: no such stage ({names})")
 
 
-def _check_machine(workbook: Workbook, dry_run: bool) -> None:
+def _check_machine(workbook: Workbook, pending: list[Job], dry_run: bool) -> None:
     from nclib.models import backbones, devices  # torch takes seconds to import
     from nclib.run import preflight
 
     params = workbook.params
     if params.compute.executor == "local":  # a login node need not have the GPU
-        devices.pick_device(params.compute, params.compute.processes)
+        must_exist = not dry_run and any(job.wants_gpu for job in pending)
+        print(devices.in_words(params.compute, must_exist), flush=True)
     elif not dry_run and not shutil.which("sbatch"):
         raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
     for each in (each for each in (workbook, *workbook.variants.values()) if each.has_notes):
@@ -50,53 +49,28 @@ def _check_machine(workbook: Workbook, dry_run: bool) -> None:
         preflight.own_code(each)
 
 
-def _command(params: Params, pending: list[Job]) -> list[str]:
-    targets = [str(job.executed.relative_to(params.out)) for job in pending]
-    # The manifests have decided what is to run, so snakemake keeps no records or locks of its own.
-    command = [sys.executable, "-m", "snakemake", *targets, "--force", "--rerun-triggers", "mtime"]
-    command += ["--snakefile", str(Path(__file__).with_name("Snakefile"))]
-    command += ["--nolock", "--drop-metadata", "--rerun-incomplete", "--scheduler", "greedy"]
-    if params.compute.executor == "local":
-        return [*command, "--cores", os.getenv("OMP_NUM_THREADS", "all")]
-    slurm = params.compute.slurm
-    command += ["--executor", "slurm", "--jobs", str(slurm.jobs), "--cores", str(slurm.jobs * slurm.cpus)]
-    # One seed's failure need not cost the others their place in the queue.
-    return [*command, "--keep-going", "--latency-wait", "60", "--slurm-logdir", "logs/slurm"]
+def _execute(workbook: Workbook, pending: list[Job], server: kernels.Server | None) -> None:
+    """Run the jobs, here or on Slurm, and print their lines of progress as they come."""
+    from nclib.models import devices
 
-
-def _snakemake(workbook: Workbook, pending: list[Job]) -> None:
-    out, is_local = workbook.params.out, workbook.params.compute.executor == "local"
-    for job in pending:
-        job.error_file.unlink(missing_ok=True)
-    progress_log, log_path = workbook.progress_log, out / "logs" / "snakemake.log"
-    progress_log.touch()
-    environment = os.environ | {profiles.NOTEBOOKS: str(profiles.notebooks())}
-    environment |= {jobs.WATCH_STDIN: "1"} if is_local else {}
-    with log_path.open("wb") as log, progress_log.open(encoding="utf-8") as progress, stops.on_stop():
+    params = workbook.params
+    workbook.progress_log.touch()
+    stopping = stops.on_stop(signal.default_int_handler)  # a second Ctrl-C ends the wait for a save
+    with workbook.progress_log.open(encoding="utf-8") as progress, stopping:
         progress.seek(0, os.SEEK_END)
-        process = subprocess.Popen(
-            _command(workbook.params, pending),
-            cwd=out,
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,  # a Ctrl-C would have it kill a job that is about to save
-        )
+
+        def show() -> None:
+            print(progress.read(), end="", flush=True)
+
         try:
-            while process.poll() is None:
-                time.sleep(0.2)
-                print(progress.read(), end="", flush=True)
+            if params.compute.executor == "slurm":
+                slurm.run(params, pending, show)
+            else:
+                local.run(
+                    params, pending, local.lanes(params.compute, devices.gpus(params.compute)), server, show
+                )
         finally:
-            if not is_local:
-                process.send_signal(signal.SIGINT)  # it cancels its jobs, and Slurm sends them SIGTERM
-            process.communicate()  # closes stdin, at which a local job saves and stops
-            print(progress.read(), end="")
-    if process.returncode:
-        errors = [job.error_file.read_text(encoding="utf-8") for job in pending if job.error_file.exists()]
-        if shutil.disk_usage(out).free < 2**20:  # then no job could say so
-            errors.append(DISK_FULL)
-        raise UserError(next(filter(None, errors), f"snakemake stopped; see {log_path}"))
+            show()
 
 
 def _named(workbook: Workbook, name: str) -> list[Stage]:
@@ -136,7 +110,17 @@ def _save_params(params: Params) -> None:
 
 
 def run(params: Params, until: str | None = None, dry_run: bool = False, again: Sequence[str] = ()) -> None:
-    params = params.model_copy(update={"variant": None})  # a run is always of the base with all its variants
+    """Run every job that is not done, up to the notebook `until`, and write the report."""
+    # The server imports while the plan is made. macOS's own libraries do not survive a fork.
+    forks = params.compute.executor == "local" and not dry_run and sys.platform == "linux"
+    with closing(kernels.Server()) if forks else nullcontext() as server:
+        # A run is always of the base with all its variants.
+        _run(params.model_copy(update={"variant": None}), until, dry_run, again, server)
+
+
+def _run(
+    params: Params, until: str | None, dry_run: bool, again: Sequence[str], server: kernels.Server | None
+) -> None:
     workbook = Workbook(params)
     redone = [stage for name in again for stage in _named(workbook, name)]
     for stage in redone:
@@ -146,12 +130,15 @@ def run(params: Params, until: str | None = None, dry_run: bool = False, again: 
     restored = [job for job in plan if any(stage.folder != stage.home and stage.done for stage in job.stages)]
     pending = [job for job in plan if job in restored or not job.done]
     if pending:
-        _check_machine(workbook, dry_run)
+        _check_machine(workbook, pending, dry_run)
     if workbook.left_out:
         print(workbook.left_out)
     _print_plan(workbook, plan, restored)
+    if unfinished := [stage for job in plan for stage in job.stages if not stage.done]:
+        from nclib.run import disk  # it needs torch
+
+        print(disk.in_words(workbook, unfinished), flush=True)
     if dry_run:
-        unfinished = [stage for job in plan for stage in job.stages if not stage.done]
         print(estimates.in_words(workbook, unfinished), end="")
         return
     from nclib.show import report  # a dry run need not wait for the plotting libraries
@@ -166,7 +153,7 @@ def run(params: Params, until: str | None = None, dry_run: bool = False, again: 
                 job.executed.unlink(missing_ok=True)
             restore(stage for job in plan for stage in job.stages)
             if pending:
-                _snakemake(workbook, pending)
+                _execute(workbook, pending, server)
                 workbook = Workbook(params)  # a new result can make an older one of a later stage right again
                 restore(
                     stage for job in _up_to(list(jobs.plan(workbook).values()), until) for stage in job.stages

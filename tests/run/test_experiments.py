@@ -48,7 +48,7 @@ class Pooled(Head):
 """
 
 
-def in_this_process(workbook, pending):
+def in_this_process(workbook, pending, server):
     for job in (job for job in pending if job.notebook < "09"):
         if not all(
             stage.done
@@ -65,7 +65,7 @@ def in_this_process(workbook, pending):
 def quickly():
     """Run jobs without kernels, and leave out the embeddings, the report and the saved figures."""
     with (
-        patch.object(runner, "_snakemake", in_this_process),
+        patch.object(runner, "_execute", in_this_process),
         patch("nclib.show.report.write"),
         patch("nclib.show.figures.save"),
     ):

@@ -5,14 +5,18 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
-from conftest import run_in_process
+from conftest import brief_calibrator, run_in_process
+from transformers import BertConfig, BertForMaskedLM
 
 from nclib.cli import main
+from nclib.coder import corpus
 from nclib.params import profiles
-from nclib.run import estimates
+from nclib.run import disk, estimates
 from nclib.workbook import Workbook
 
 SETTINGS = ["code_encoder.steps=240", "code_encoder.evaluations=12", "compute.device=cpu", "seeds=7"]
@@ -23,7 +27,7 @@ def unbroken(tmp_path_factory):
     return run_in_process("smoke", tmp_path_factory.mktemp("unbroken"), *SETTINGS, until="04")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, tmp_path, number):
     shutil.copytree(unbroken.params.out, tmp_path, dirs_exist_ok=True)
     shutil.rmtree(tmp_path / "code_encoder")
@@ -84,3 +88,31 @@ def test_a_dry_run_takes_hours_only_from_a_benchmark_of_the_same_shape(tmp_path,
     assert ["notelm_4k", "4", "8,000", "0.02"] in map(
         str.split, printed.splitlines()
     ) and "assumed" in printed
+
+
+def test_a_dry_run_counts_the_notes_that_06_reads(tmp_path):
+    counted = []
+
+    def counting(index, texts, *others):
+        counted.append(len(texts))
+        return each(index, texts, *others)
+
+    each, settings = corpus.each, ["tasks=full", "rerank.models=[]", "matching.start=backbone"]
+    with patch.object(corpus, "each", counting), brief_calibrator():
+        workbook = run_in_process("smoke", tmp_path, *settings, until="06")
+    rows = estimates.table(workbook, [workbook.retriever.matcher, workbook.candidates])
+    foreseen = rows.index.str.extract(r"reading (\d+) notes").dropna().astype(int)
+    assert foreseen.sum(axis=None) == sum(counted) and rows["hours"].notna().all()
+
+
+def test_the_plan_gives_the_disk_that_a_run_takes_and_warns_if_it_is_not_free(tmp_path, monkeypatch):
+    folder = tmp_path / "backbone"
+    config = BertConfig(hidden_size=128, intermediate_size=512, num_hidden_layers=3, num_attention_heads=2)
+    (model := BertForMaskedLM(config)).save_pretrained(folder)
+    settings = [f"backbone.name={folder}", "note_lm.max_length=512"]
+    workbook = Workbook(profiles.load("smoke", settings, tmp_path / "new" / "out"))
+    stored = 4 * model.num_parameters()
+    assert disk.kept(workbook, workbook.notelm_4k) == pytest.approx(stored, rel=0.03)
+    for free, warns in [(10 * stored, False), (8 * stored, True)]:  # its save counts too
+        monkeypatch.setattr(shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free))
+        assert ("warning" in disk.in_words(workbook, [workbook.notelm_4k])) == warns

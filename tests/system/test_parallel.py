@@ -1,9 +1,11 @@
 """Two CPU ranks under torchrun, against one process."""
 
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -77,6 +79,8 @@ def step_results():
         ).backpropagate(1)
         values |= {name: p.grad for name, p in objective.model.named_parameters() if p.grad is not None}
         results |= {f"{kind} {name}": value for name, value in values.items()}
+    mined = matching(few_codes(), 40, BUDGET, extra=["", "..."]).mined  # three batches, for two ranks
+    results |= {f"mined {name}": torch.tensor(np.concatenate(rows)) for name, rows in vars(mined).items()}
     return results | {"chunks": torch.tensor(len(objectives["words"].prepare(first_batch)))}
 
 
@@ -93,7 +97,6 @@ def test_two_processes_have_the_gradients_of_one(tmp_path):
     torch.testing.assert_close(ranks[0], alone, atol=1e-5, rtol=1e-3)
 
 
-@pytest.mark.slow
 def test_a_notebook_on_two_ranks_trains_as_on_one(tmp_path):
     settings = [
         "backbone.dropout=0",
@@ -149,6 +152,23 @@ def test_slurm_jobs_ask_for_what_the_params_say_and_only_training_for_gpus():
         assert launch.resources(plan[f"07_finetune_seed_{seed}"], params.compute) == asked | {
             "gres": "gpu:h100:2"
         }
+
+
+@pytest.mark.parametrize("model", ["h100", "nvidia_a100-sxm4-80gb", "1g.10gb", "a100 pcie;x", "3g.40gb+me"])
+def test_sbatch_gets_any_gpu_type_with_the_constraint_and_the_qos(model):
+    from snakemake_executor_plugin_slurm import submit_string, utils
+
+    compute = params.Compute(executor="slurm", slurm={"gpu_model": model, "constraint": "a|b", "qos": "long"})
+    asked = launch.resources(jobs.plan(Workbook(profiles.load("smoke")))["03_note_lm"], compute)
+    job = SimpleNamespace(resources=Resources(asked), threads=8)
+    run = dict.fromkeys(["run_uuid", "slurm_logfile", "comment_str", "account", "partition", "workdir"], "")
+    words = shlex.split(submit_string.get_submit_command(job, run) + utils.set_gres_string(job))
+    assert len({f"--gres=gpu:{model}:1", f"--gpus-per-node={model}:1"} & set(words)) == 1
+    assert "--qos=long" in words and words[words.index("-C") + 1] == "a|b"
+
+
+class Resources(dict):
+    __getattr__ = dict.get
 
 
 if __name__ == "__main__":

@@ -1,0 +1,78 @@
+"""A run's jobs on this machine: one after another or, with several GPUs, side by side."""
+
+import os
+import subprocess
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import IO
+
+from nclib.params import Compute, Params, profiles
+from nclib.run import jobs, launch
+from nclib.run.jobs import Job
+from nclib.run.kernels import Server
+from nclib.system import parallel
+from nclib.workbook import Workbook
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+LOG = "kernels.log"
+
+
+def lanes(compute: Compute, gpus: int) -> list[dict[str, str]]:
+    """Return the environment of each job that can run at one time: its GPUs, and its share of the cores."""
+    if (count := gpus // compute.processes) < 2:
+        return [{}]
+    cards = os.getenv(VISIBLE, ",".join(map(str, range(gpus)))).split(",")
+    cores = int(os.getenv("OMP_NUM_THREADS", parallel.cores()))
+    size, threads = compute.processes, {"OMP_NUM_THREADS": str(max(1, cores // count))}
+    return [{VISIBLE: ",".join(cards[lane * size : (lane + 1) * size])} | threads for lane in range(count)]
+
+
+def run(
+    params: Params, pending: list[Job], lanes: list[dict[str, str]], server: Server | None, tick: Callable
+) -> None:
+    """Run each job once those that it needs have ended. After a failure, start none and raise its error."""
+    waiting, free = list(pending), list(lanes)
+    running: dict[Future, tuple[Job, dict[str, str]]] = {}
+    ended: list[Future] = []
+    stop_ends = os.pipe()  # a job in a process of its own stops when this closes
+    with open(stop_ends[0]) as watched, ThreadPoolExecutor(len(lanes)) as pool, open(stop_ends[1], "w"):
+        try:
+            while waiting or running:
+                unfinished = {job.name for job in [*waiting, *(job for job, _ in running.values())]}
+                for job in [job for job in waiting if unfinished.isdisjoint(jobs.needs(job))][: len(free)]:
+                    waiting.remove(job)
+                    lane = free.pop(0)
+                    running[pool.submit(_execute, params, job.name, lane, server, watched)] = job, lane
+                for future in wait(running, 0.2, FIRST_COMPLETED).done:
+                    free.append(running.pop(future)[1])
+                    ended.append(future)
+                    if future.exception():
+                        waiting.clear()
+                tick()
+        finally:
+            if server:
+                server.close()
+    for future in ended:
+        future.result()
+
+
+def _execute(params: Params, name: str, lane: dict[str, str], server: Server | None, watched: IO) -> None:
+    out, notebooks = params.out, profiles.notebooks()
+    job = jobs.plan(Workbook.open(out / profiles.SAVED))[name]  # as the jobs before it have left the stages
+    log, environment = out / "logs" / LOG, lane | {profiles.NOTEBOOKS: str(notebooks)}
+    if server and not launch.has_ranks(job, params.compute):
+        return jobs.execute(job, out / profiles.SAVED, notebooks, partial(server.fork, out, log, environment))
+    job.error_file.unlink(missing_ok=True)
+    with log.open("ab") as output:
+        process = subprocess.run(
+            launch.command(job, params.compute),
+            cwd=out,
+            env=os.environ | environment | {jobs.WATCH_STDIN: "1"},
+            stdin=watched,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # a Ctrl-C would have torchrun kill a rank that is about to save
+        )
+    if process.returncode:
+        raise jobs.failure([job], f"{name} stopped; see {log}")
