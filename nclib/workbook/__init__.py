@@ -154,13 +154,15 @@ class Workbook:
         drawn += self.aligned_space.baseline * self.silver.is_planned  # it is quoted under the figure
         settings = params.embeddings.settings()
         self.embeddings = self.stage(
-            "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings"
+            "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings", reads_notes=True
         )
         self.explorer = self.stage("explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k)
         read = [*self.pretrained.values(), *[self._labels[task] for task in self.tasks if task != OPEN][:1]]
         about: dict = {"seed": seed, "section": "probes", "reads_notes": True}
         self.probes = self.stage("probes", "13_use_embeddings", params.probes.settings(), *read, **about)
-        self.coder = self.stage("coder", "10_code_notes", {}, retriever.matcher, self.results)
+        self.coder = self.stage(
+            "coder", "10_code_notes", {}, retriever.matcher, self.results, reads_notes=True
+        )
         if self.tasks and not self.variant:  # the base's results have the variants' rows
             self._planned.append(self.results)
             self._planned += [] if self.is_coder_alone else [self.embeddings, self.explorer, self.probes]
