@@ -74,7 +74,7 @@ class Workbook:
 
     def notices(self) -> list[str]:
         """Return a line for each thing in the run's folder that is not as a user would take it to be."""
-        return [*notices.edited(self), *notices.unlisted_seeds(self)]
+        return [*notices.edited(self), *notices.unlisted_seeds(self), *notices.unknown_rows(self)]
 
     def _plan_data(self) -> None:
         params, data = self.params, self.params.data

@@ -1,5 +1,6 @@
 """What a user should know of the results that a run's folder already holds, each in a line."""
 
+import difflib
 import hashlib
 import json
 from collections.abc import Iterator
@@ -75,6 +76,15 @@ def unlisted_seeds(workbook: "Workbook") -> Iterator[str]:
             f"Seed {', '.join(map(str, others))} was trained in this folder but is not in `seeds`, so "
             f"the results leave it out. To count it, run with --set seeds={seeds}."
         )
+
+
+def unknown_rows(workbook: "Workbook") -> Iterator[str]:
+    """Yield a line for each key of `style.names` that renames nothing, as a mistyped one would."""
+    known = {"backbone", "chance", *(stage.model for stage in workbook.stages())}
+    known |= {f"{stage.model}@{name}" for name in workbook.variants for stage in workbook.rows(name)}
+    for name in sorted(workbook.params.style.names.keys() - known):
+        nearest = "".join(f"; did you mean {one}?" for one in difflib.get_close_matches(name, known, n=1))
+        yield f"style.names.{name}: no row has this name{nearest}"
 
 
 def replacements(stages: list[Stage]) -> Iterator[str]:
