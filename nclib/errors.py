@@ -10,3 +10,10 @@ class UserError(Exception):
     def _render_traceback_(self) -> list[str]:
         """Give IPython the one line, to show in place of a traceback."""
         return [f"UserError: {self}"]
+
+
+def in_a_line(error: BaseException) -> str:
+    """Word an error for a widget, which has no place for a traceback. Only ours are free of note text."""
+    if isinstance(error, KeyboardInterrupt):
+        return "the kernel was interrupted; ask again to go on"
+    return str(error) if isinstance(error, UserError) else f"the kernel stopped on {type(error).__name__}"

@@ -1,25 +1,30 @@
-"""Chromium from the PATH, driven by Playwright."""
+"""Chromium from the PATH, driven by Playwright, and a JupyterLab on this machine for it to open."""
 
+import os
+import secrets
 import shutil
+import socket
+import subprocess
+import sys
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-FLAGS = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]  # WebGL without a GPU
-FLAGS += ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
+FLAGS = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
 WAIT_MS = 90_000
+LAPTOP = {"width": 1280, "height": 720}
 
 
 @contextmanager
-def opened(url, own="file:"):
-    """The page. It must log no error, and ask for nothing but itself and what starts with `own`."""
+def opened(url, own="file:", allowed=()):
+    """The page. It must log only `allowed` errors, and ask only for itself and what starts with `own`."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page(
-            viewport={"width": 1400, "height": 1100}
-        )
+        page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page(viewport=LAPTOP)
         page.set_default_timeout(WAIT_MS)
         errors, requests = [], []
         page.on("console", lambda m: m.type == "error" and errors.append(m.text))
@@ -27,29 +32,67 @@ def opened(url, own="file:"):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(url)
         yield page
-        assert not errors
+        assert not [error for error in errors if not any(words in error for words in allowed)]
         assert {one for one in requests if not one.startswith(("data:", "blob:", own))} <= {url}
 
 
 def settled(page):
-    page.wait_for_selector(".nc-explorer[aria-busy=false]")
+    """Wait until the explorer has its answers and has painted them."""
+    page.wait_for_selector(".nc-explorer[aria-busy=false]:not(:has([aria-busy=true]))")
 
 
-def drawn(page, side):
-    """Each code's place in the data, and its point as it is plotted."""
-    script = """([element, axis]) => element.data
-        .filter(trace => trace.name && (trace.xaxis ?? "x") === axis)
-        .flatMap(trace => trace.customdata.map((place, n) => [place, [trace.x[n], trace.y[n]]]))"""
-    return dict(page.evaluate(script, [page.query_selector(".nc-maps"), "x" if side == "code" else "x2"]))
+def pixel_of(page, side, point):
+    """Where a point of the unzoomed map is on the screen."""
+    canvas = page.locator(".nc-map canvas").nth(int(side == "text"))
+    canvas.scroll_into_view_if_needed()
+    box = canvas.bounding_box()
+    across, up = (float(value) * min(box["width"], box["height"]) / 2.12 for value in point)
+    return box["x"] + box["width"] / 2 + across, box["y"] + box["height"] / 2 - up
 
 
-def point_at(page, side, point):
-    """Move the mouse there, and wait for the tip."""
-    maps = page.locator(".nc-maps")
-    maps.scroll_into_view_if_needed()
-    box = maps.locator(".nsewdrag").nth(int(side == "text")).bounding_box()
-    across, up = ((float(value) + 1.06) / 2.12 for value in point)
-    x, y = box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
-    page.mouse.move(x, y, steps=3)
-    page.wait_for_selector(".nc-tip")
-    return x, y
+def tip_at(page, side, point):
+    """Move the mouse to a point, and return the tip, which is empty if there is none."""
+    page.mouse.move(*pixel_of(page, side, point))
+    settled(page)
+    return page.text_content(".nc-tip")
+
+
+def colour_at(page, side, point):
+    """The red, green and blue that are painted at a point."""
+    script = """([x, y]) => {
+        const canvas = document.elementFromPoint(x, y), box = canvas.getBoundingClientRect();
+        return [...canvas.getContext("2d").getImageData(x - box.left, y - box.top, 1, 1).data].slice(0, 3);
+    }"""
+    return page.evaluate(script, pixel_of(page, side, point))
+
+
+@contextmanager
+def jupyterlab(folder):
+    """Its address, on a port of this machine that is free, and its token."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    token, folders = secrets.token_hex(), ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")
+    options = f"""--no-browser --allow-root --ip=127.0.0.1 --port={port} --ServerApp.port_retries=0
+        --LabApp.news_url=None --LabApp.extension_manager=readonly --expose-app-in-browser
+        --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = dict.fromkeys(folders, str(folder / ".jupyter")) | {"JUPYTER_TOKEN": token, "PATH": path}
+    command = [sys.executable, "-m", "jupyterlab", *options.split()]
+    with subprocess.Popen(command, cwd=folder, env=os.environ | variables) as server:
+        try:
+            while True:
+                with socket.socket() as client:
+                    if client.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                assert server.poll() is None
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}", token
+        finally:
+            server.terminate()
+
+
+def command(page, name):
+    """Give JupyterLab a command once its kernel is idle."""
+    kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+    page.wait_for_function(f"{kernel}?.status === 'idle'")
+    page.evaluate("name => void jupyterapp.commands.execute(name)", name)

@@ -23,9 +23,13 @@ _LEAST_IN_A_BIN = 10
 _EVIDENCE_NOTES = 500
 
 
-def highlighted(text: str, codes: Sequence[Code]) -> str:
-    """Return as HTML the note, each piece of evidence marked with its code, and a table of the codes."""
-    spans = [(span, code) for code in codes for span in code.evidence]
+def highlighted(text: str, codes: Sequence[Code], threshold: float = 0) -> str:
+    """Return as HTML the note, each piece of evidence marked with its code, and a table of the codes.
+
+    A code below the threshold is not marked, and is listed apart.
+    """
+    given, below = ([code for code in codes if (code.score >= threshold) == side] for side in (True, False))
+    spans = [(span, code) for code in given for span in code.evidence]
     parts = []
     for start, end in pairwise(sorted({0, len(text), *(edge for span, _ in spans for edge in span)})):
         over = [(span, code) for span, code in spans if span.start <= start and end <= span.end]
@@ -34,21 +38,26 @@ def highlighted(text: str, codes: Sequence[Code]) -> str:
         parts.append(f'<mark title="{title}">{words}</mark>' if over else words)
         if ended := [code.code for span, code in over if span.end == end]:
             parts.append(f"<sup><b>{escape(' '.join(ended))}</b></sup>")
+    html = f'<p style="white-space: pre-wrap; line-height: 1.7; max-width: 60em">{"".join(parts)}</p>'
+    html += _table(text, given) if given else "<p>No code reaches the threshold.</p>"
+    if below:
+        heading = f"<p>Not given, since they are below the threshold of {threshold:.2f}:</p>"
+        html += f'<div style="opacity: 0.7">{heading}{_table(text, below)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'  # so $ starts no formula
+
+
+def _table(text: str, codes: Sequence[Code]) -> str:
     rows = [
-        (
-            code.code,
-            code.description,
-            f"{code.score:.2f}",
-            code.assertion,
-            " | ".join(text[a:b] for a, b in code.evidence),
-        )
+        {
+            "code": code.code,
+            "description": code.description,
+            "score": f"{code.score:.2f}",
+            "assertion": code.assertion,
+            "evidence": " | ".join(" ".join(text[start:end].split()) for start, end in code.evidence),
+        }
         for code in codes
     ]
-    table = pd.DataFrame(rows, columns=["code", "description", "score", "assertion", "evidence"]).to_html(
-        index=False
-    )
-    note = f'<p style="white-space: pre-wrap; line-height: 1.7; max-width: 60em">{"".join(parts)}</p>'
-    return f'<div class="tex2jax_ignore mathjax_ignore">{note}{table}</div>'  # so $ starts no formula
+    return f'<div style="width: fit-content">{pd.DataFrame(rows).to_html(index=False, border=0)}</div>'
 
 
 def errors(task: Task, split: str, ranking: Ranking, threshold: float) -> dict[str, pd.DataFrame]:

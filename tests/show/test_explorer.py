@@ -1,53 +1,35 @@
-"""The explorer: its spaces, its page in Chromium, and its notebook in JupyterLab."""
+"""The explorer's spaces, and its page in Chromium at the size of a laptop."""
 
 import json
-import os
-import secrets
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
-from pathlib import Path
+from urllib.parse import parse_qsl
 
 import browser
-import nbformat
 import numpy as np
+import pandas as pd
 import pytest
-from conftest import run_cells, run_in_process
-from scipy.spatial.distance import cdist
+from drawn_spaces import (
+    colour_of,
+    explore,
+    labels_of,
+    listed,
+    loneliest,
+    press,
+    random_space,
+    random_spaces,
+    search,
+    unit_vectors,
+)
+from PIL import Image
 from sklearn.neighbors import NearestNeighbors
 
 from nclib import icd
-from nclib.data import cohort
-from nclib.errors import UserError
-from nclib.evaluation import alignment
-from nclib.params import profiles
 from nclib.show import figures
-from nclib.show.explorer.live import Live
+from nclib.show.explorer.cohort_map import CohortMap
 from nclib.show.explorer.page import document, fragment
-from nclib.show.explorer.spaces import SIDES, STAGES, Space, Spaces, describe
-from nclib.workbook import Workbook
+from nclib.show.explorer.spaces import SIDES, STAGES, Space, describe
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><!-- & <b>bold</b>'
-CODES = list(icd.titles("icd10cm"))
-
-
-def unit_vectors(count, seed, width=16):
-    vectors = np.random.default_rng(seed).normal(size=(count, width)).astype(np.float32)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def random_spaces(count):
-    keys = [(stage, side) for stage in STAGES for side in SIDES]
-    points = np.random.default_rng(0).uniform(-1, 1, (len(keys), count, 2))
-    spaces = {key: Space(unit_vectors(count, n), points[n]) for n, key in enumerate(keys)}
-    return Spaces(describe(CODES[:: len(CODES) // count][:count]), spaces)
-
-
-def loneliest(points):
-    """So that the mouse can mean no other."""
-    return int(np.sort(cdist(points, points))[:, 1].argmax())
+FIRST = "notecontrast_8k"
 
 
 def test_neighbours_equal_scikit_learns_and_an_equal_vector_never_brings_the_code_itself():
@@ -58,199 +40,239 @@ def test_neighbours_equal_scikit_learns_and_an_equal_vector_never_brings_the_cod
     assert not (space.neighbours(np.arange(9), 5)[0] == np.arange(9)[:, None]).any()
 
 
-def test_a_known_vector_lands_on_its_own_point_and_alignment_undoes_a_turn():
+def test_a_known_vector_lands_on_its_own_point_and_alignment_undoes_a_turn_and_a_scale():
     spaces = random_spaces(50)
     last = spaces.spaces["notecontrast_8k_icd", "text"]
     np.testing.assert_allclose(last.place(last.vectors), last.points, atol=1e-4)
     for side in SIDES:
         vectors, points = spaces.spaces["notecontrast_8k_icd", side]
-        spaces.spaces["before", side] = Space(vectors, points @ [[0, -1], [1, 0]])
+        spaces.spaces["before", side] = Space(vectors, points @ [[0, -3], [3, 0]])
     aligned = spaces.aligned().spaces
     np.testing.assert_allclose(*(aligned[stage, "code"].points for stage in list(STAGES)[::3]), atol=1e-5)
+    for stage in STAGES:
+        assert max(np.abs(aligned[stage, side].points).max() for side in SIDES) == pytest.approx(1)
 
 
 def test_no_two_chapters_differ_by_colour_alone():
     assert len({style[1:] for style in figures.CHAPTER_STYLES.values()}) == len(icd.CHAPTERS)
 
 
-def test_the_page_holds_5000_codes_in_under_20_mb():
+def test_the_page_holds_5000_codes_in_under_10_mb():
     html = fragment(random_spaces(5200), "title")
     data = json.loads(html.partition('id="explorer-data">')[2].partition("</script>")[0])
-    assert len(html.encode()) < 20e6 and len(data["codes"]) == 5000 and "5,000 of 5,200" in data["title"]
+    assert len(html.encode()) < 10e6 and len(data["codes"]) == 5000 and "5,000 of 5,200" in data["title"]
     assert np.max(data["stages"][0]["text"]["near"]) < 5000
 
 
-def explore(page, spaces):
-    """What the page and the widget both do."""
-    labels = (spaces.codes["code"] + " " + spaces.codes["description"]).tolist()
-    for stage in ("before", "notecontrast_4k"):
-        page.get_by_role("button", name=STAGES[stage], exact=True).click()
-        browser.settled(page)
-        for side in SIDES:
-            points = [point for _, point in sorted(browser.drawn(page, side).items())]
-            np.testing.assert_allclose(points, spaces.spaces[stage, side].points, atol=1e-4)
-
-    for side in SIDES:
-        place = loneliest(points := spaces.spaces[stage, side].points)
-        where = browser.point_at(page, side, points[place])
-        page.wait_for_function(
-            "text => document.querySelector('.nc-tip').textContent === text", arg=labels[place]
-        )
-    page.mouse.click(*where, delay=50)
-    page.wait_for_selector(".nc-near-text li")
-    for side in SIDES:
-        vectors = spaces.spaces[stage, side].vectors
-        nearest = [other for other in np.argsort(-vectors @ vectors[place]) if other != place][:10]
-        listed = page.locator(f".nc-near-{side} li").all_text_contents()
-        cosines = [float(text[: text.index(".") + 4]) for text in listed]
-        np.testing.assert_allclose(cosines, vectors[nearest] @ vectors[place], atol=1e-3)
-        assert listed[0].endswith(labels[nearest[0]])
-
-    code, description, chapter = spaces.codes.iloc[7]
-    for query in (code.lower().replace(".", ""), " ".join(description.upper().split()[::-1])):
-        page.get_by_label("Search", exact=True).fill(query)
-        browser.settled(page)
-        assert labels[7] in page.locator(".nc-matches button").all_text_contents()
-    page.get_by_label("Search", exact=True).fill("")
-    page.get_by_label("Chapter", exact=True).select_option(chapter)
-    browser.settled(page)
-    assert set(browser.drawn(page, "text")) == set(np.flatnonzero(spaces.codes["chapter"] == chapter))
-    page.get_by_label("Chapter", exact=True).select_option("")
-
-
-def test_the_page_in_chromium(tmp_path):
-    spaces = random_spaces(200)
-    hostile = loneliest(spaces.spaces["notecontrast_4k", "text"].points)
-    spaces.codes.loc[hostile, "description"] = HOSTILE
-    (path := tmp_path / "explorer.html").write_text(document(HOSTILE, fragment(spaces, HOSTILE)))
-    with browser.opened(path.as_uri(), own=path.as_uri()) as page:
-        explore(page, spaces)
-        assert page.inner_text(".nc-focus").endswith(HOSTILE) and page.title() == HOSTILE
-        assert page.evaluate("window.hacked") is None and not page.locator(".nc-explorer img").count()
-        assert not page.locator(".no-webgl").count()
+@pytest.fixture(scope="module")
+def spaces():
+    """With some real names to search for, a hostile one, and vectors that start out all alike."""
+    spaces = random_spaces(300)
+    spaces.codes.iloc[:3] = describe(["I50.9", "K50.90", "H81.01"])
+    spaces.codes.loc[loneliest(spaces.spaces["notecontrast_4k", "text"].points), "description"] = HOSTILE
+    vectors, points = spaces.spaces["before", "code"]
+    vectors = 1 + 0.05 * vectors
+    spaces.spaces["before", "code"] = Space(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), points)
+    return spaces
 
 
 @pytest.fixture(scope="module")
-def workbook(tmp_path_factory):
-    """With two of the vectors' own axes as the map, which spares the minute in which UMAP compiles."""
-
-    def maps(texts, codes, *_):
-        return *(
-            (side - side.mean(0))[:, :2] / np.linalg.norm(side - side.mean(0)) for side in (texts, codes)
-        ), 0.0
-
-    book = run_in_process("smoke", tmp_path_factory.mktemp("run"), "tasks=top50", until="05")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(alignment, "maps", maps)
-        run_cells("09_embeddings", params_path=book.params.out / "params.yaml")
-    return book
-
-
-def test_a_description_lands_on_its_own_code_at_every_stage(workbook):
-    live = Live(workbook)
-    assert len(live.spaces.codes) == workbook.code_encoder.facts["vocabulary"] > 60
-    place = live.spaces.codes["description"][:60].str.len().argmin()
-    for stage in STAGES:
-        vector, _ = live.locate(live.spaces.codes["description"][place], stage)
-        np.testing.assert_allclose(vector, live.spaces.spaces[stage, "text"].vectors[place], atol=1e-5)
-
-
-def test_nearest_notes_are_the_models_and_are_quoted_only_from_open_data(workbook, monkeypatch):
-    live = Live(workbook)
-    codes, model = live.spaces.codes["code"][:2].tolist(), live.model("notecontrast_8k")
-    rows = live.nearest_notes(" ".join(codes).lower().replace(".", ""), 3, "notecontrast_8k")
-    notes = [model.notes.tokenize(text) for text in cohort.texts(workbook.data.folder, rows["note_id"])]
-    cosines = (
-        model.note_vectors(notes, 999) @ model.code_vectors([model.codes.vocabulary.encounter(codes)], 99).T
-    )
-    np.testing.assert_allclose(rows["cosine"], cosines.detach()[:, 0], atol=1e-5)
-
-    monkeypatch.setattr(Live, "_embed", None)  # the vectors are on disk by now
-    closed = Live(Workbook(profiles.load(workbook.params.out / "params.yaml", ["data.open=false"])))
-    assert closed.nearest_notes(codes, 3, "notecontrast_8k").equals(rows.drop(columns="text"))
-    assert workbook.explorer.done
-
-
-def test_a_history_counts_its_days_from_the_masked_place_and_mistakes_are_named(workbook):
-    live = Live(workbook)
-    code = live.spaces.codes["code"][0]
-    ours, shifted, other = (live.expected({a: [code], b: ["?"]}) for a, b in [(0, 9), (100, 109), (9, 0)])
-    assert ours.equals(shifted) and not ours.equals(other)
-    for history, message in [({0: [code]}, "needs one"), ({0: ["?", "A00.0"]}, "A00.0 is not in")]:
-        with pytest.raises(UserError, match=message):
-            live.expected(history)
-
-
-@contextmanager
-def jupyterlab(folder):
-    """Its address, on a port of this machine that is free."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    token, folders = secrets.token_hex(), ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")
-    options = [
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        f"--port={port}",
-        "--ServerApp.port_retries=0",
+def cohort(spaces):
+    """Every third patient has the first code, and every sixth in the note too."""
+    codes = spaces.codes["code"].tolist()
+    rows = [
+        ("dev" if n < 20 else "train", *([codes[5 + n], *codes[: n % step == 0]] for step in (3, 6)))
+        for n in range(60)
     ]
-    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly", "--expose-app-in-browser"]
-    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    variables = (
-        os.environ | dict.fromkeys(folders, str(folder / ".jupyter")) | {"JUPYTER_TOKEN": token, "PATH": path}
+    members = pd.DataFrame(rows, columns=["split", "codes", "note_codes"])
+    return CohortMap(members, {side: random_space(60, 20 + n) for n, side in enumerate(SIDES)})
+
+
+@pytest.fixture(scope="module")
+def opened(spaces, cohort, tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "explorer.html"
+    below = '<p id="below" style="height: 2000px"></p>'  # as in the report
+    path.write_text(document(HOSTILE, fragment(spaces, f"made-up {HOSTILE}", cohort) + below))
+    with browser.opened(path.as_uri(), own=path.as_uri()) as page:
+        yield page, path.as_uri()
+
+
+def visit(page, url):
+    page.goto("about:blank")
+    page.goto(url)
+    browser.settled(page)
+    return page
+
+
+@pytest.fixture
+def page(opened):
+    return visit(*opened)
+
+
+def address(page):
+    page.wait_for_timeout(300)  # it is written a moment after a move
+    return dict(parse_qsl(page.evaluate("location.hash.slice(1)")))
+
+
+def painted(page):
+    browser.settled(page)
+    return page.locator(".nc-map canvas").evaluate_all("maps => maps.map(map => map.toDataURL())")
+
+
+def test_the_page_shows_the_spaces_and_hostile_text_stays_text(page, spaces):
+    points, chapters = spaces.spaces[FIRST, "code"].points, spaces.codes["chapter"]
+    place = loneliest(points, chapters.map(lambda chapter: figures.CHAPTER_STYLES[chapter].is_filled))
+    np.testing.assert_allclose(
+        browser.colour_at(page, "code", points[place]), colour_of(chapters[place]), atol=2
     )
-    with subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=variables
-    ) as server:
-        try:
-            while True:
-                with socket.socket() as client:
-                    if client.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                assert server.poll() is None
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}", token
-        finally:
-            server.terminate()
+    offered = page.locator("option").evaluate_all("options => options.map(option => option.value)")
+    assert set(offered) == {"", *chapters} and len(offered) <= len(icd.CHAPTERS)
+    explore(page, spaces)
+    search(page, "hacked", "Enter")
+    assert HOSTILE in page.inner_text(".nc-focus") and page.title() == HOSTILE
+    assert page.evaluate("window.hacked") is None and not page.locator(".nc-explorer img").count()
 
 
-@pytest.mark.slow
-def test_the_notebook_in_jupyterlab(workbook, tmp_path, monkeypatch):
-    live = Live(workbook)
-    with monkeypatch.context() as patch:  # fills the cache, without a minute of reading descriptions
-        patch.setattr(Live, "_embed", lambda self, texts, *_: unit_vectors(len(texts), 0, 32))
-        assert len(live.text_space("notecontrast_4k", whole_catalogue=True).points) > 95_000
-    notebook = nbformat.read(profiles.BUNDLE / "notebooks" / "09_embeddings.ipynb", 4)
-    notebook.cells[1].source = f"params_path = {str(workbook.params.out / 'params.yaml')!r}"
-    last = next(n for n, cell in enumerate(notebook.cells) if "widget.show" in cell.source)
-    del notebook.cells[last + 1 :]  # Run All ends scrolled to its last cell
-    nbformat.write(notebook, tmp_path / "09.ipynb")
+def test_the_search_forgives_spelling_and_lists_every_match(page, spaces):
+    labels = labels_of(spaces)
+    for query, place in [
+        ("heart-failure", 0),
+        (" I50.9. ", 0),
+        ("crohns", 1),
+        ("Crohn’s", 1),
+        ("meniere", 2),
+    ]:
+        assert search(page, query)[0] == labels[place], query
+    assert set(search(page, "I50.9, k5090")) == set(labels[:2])
+    assert not search(page, "zzzz") and "0 of 300" in page.inner_text(".nc-count")
+    count = (spaces.codes["code"].str[0] + spaces.codes["description"]).str.contains("e", case=False).sum()
+    assert len(search(page, "e")) < count and f"{count} of 300" in page.inner_text(".nc-count")
+    while (rows := page.locator(".nc-matches button")).count() < count:
+        before = rows.count()
+        rows.last.focus()
+        rows.nth(before).wait_for()
 
-    with (
-        jupyterlab(tmp_path) as (address, token),
-        browser.opened(f"{address}/doc/tree/09.ipynb?token={token}", own=address) as page,
-    ):
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        )
-        page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
-        explore(page, live.spaces)
 
-        page.get_by_label("Text", exact=True).press_sequentially("a bad cough")
-        page.get_by_role("button", name="Place it").click()
-        browser.settled(page)
-        expected = live.nearest_codes("a bad cough", stage="notecontrast_4k")["text space"]["code"][0]
-        assert page.inner_text(".nc-focus") == "Your text" and expected in page.inner_text(".nc-near-text li")
+def test_a_chosen_code_fits_a_laptop_with_its_neighbours_and_every_mark_is_explained(page):
+    search(page, "fracture", "Enter")
+    for selector in (".nc-near-code li:last-child", ".nc-near-text li:last-child", ".nc-status", "canvas"):
+        assert page.locator(selector).first.evaluate("""element => {
+            const box = element.getBoundingClientRect();
+            return element.contains(document.elementFromPoint(box.left + 9, box.bottom - 2));
+        }"""), selector
+    assert page.evaluate("[scrollY, document.documentElement.scrollWidth <= innerWidth]") == [0, True]
+    assert all(words in page.inner_text(".nc-legend") for words in ("Chosen", "nearest", "Matches"))
+    assert "near 1" not in page.inner_text(".nc-chosen")
+    press(page, "Before")
+    cosines = listed(page, "code")[0]
+    assert min(cosines) > 0.999 and len(set(cosines)) > 2 and "near 1" in page.inner_text(".nc-chosen")
+    assert "before any contrastive training" in page.inner_text(".nc-status")
 
-        page.get_by_label("Whole catalogue").check()
-        page.get_by_label("Search", exact=True).fill("struck by orca")
-        browser.settled(page)
-        assert f"{len(live.catalogue):,} codes" in page.inner_text(".nc-status")
-        page.locator(".nc-matches button").first.click()
-        browser.settled(page)
-        assert (
-            "lacks this code" in page.inner_text(".nc-near-code")
-            and page.locator(".nc-near-text li").count() == 10
-        )
-        assert not page.locator(".jp-RenderedText[data-mime-type='application/vnd.jupyter.stderr']").count()
+
+def test_the_wheel_scrolls_and_with_ctrl_zooms_about_the_pointer(page, spaces):
+    place = loneliest(points := spaces.spaces[FIRST, "code"].points)
+    label = browser.tip_at(page, "code", points[place])
+    page.keyboard.down("Control")
+    for _ in range(3):
+        page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    zoomed = address(page)["at"]
+    assert float(zoomed.split("_")[2]) > 3 and browser.tip_at(page, "code", points[place] + 0.005) == label
+    page.mouse.wheel(0, 100)
+    page.wait_for_function("scrollY > 0")
+    assert address(page)["at"] == zoomed
+
+
+def test_the_keyboard_alone_chooses_moves_and_keeps_its_place(page, spaces):
+    def keys(*pressed):
+        for key in pressed:
+            page.keyboard.press(key)
+            browser.settled(page)
+
+    def is_in(selector):
+        return page.evaluate("selector => Boolean(document.activeElement.closest(selector))", selector)
+
+    keys("Tab", "/", *"i509", "ArrowDown", "Enter")
+    assert address(page)["code"] == "I50.9" and is_in(".nc-matches")
+    second = listed(page, "code")[1][1]
+    keys("Tab", "Tab", "ArrowDown", "Enter")
+    assert page.inner_text(".nc-focus").startswith(second) and is_in(".nc-near-code")
+    keys(*["Shift+Tab"] * 4)
+    assert is_in("canvas")
+    keys("+", "+", "ArrowRight", "ArrowRight", "ArrowDown", "Enter")
+    x, y, zoom = map(float, address(page)["at"].split("_"))
+    central = np.linalg.norm(spaces.spaces[FIRST, "text"].points - [x, y], axis=1).argmin()
+    assert address(page)["code"] == spaces.codes["code"][central] and is_in("canvas")
+    keys("0", "+", "ArrowRight", "ArrowDown")
+    x, y, zoom = map(float, address(page)["at"].split("_"))
+    assert x > 0 > y and zoom == 1.5
+
+
+def test_a_code_that_is_chosen_out_of_view_is_brought_into_view(page, opened, spaces):
+    visit(page, f"{opened[1]}#at=0.99_0.99_200")
+    search(page, "I50.9", "Enter")
+    *centre, zoom = map(float, address(page)["at"].split("_"))
+    assert all(np.abs(spaces.spaces[FIRST, side].points[0] - centre).max() < 1 / zoom for side in SIDES)
+
+
+def test_the_address_keeps_the_view_and_back_and_clear_undo_it(page, opened, spaces):
+    first = painted(page)
+    search(page, "crohn", "Enter")
+    press(page, "4k")
+    page.get_by_label("Chapter", exact=True).select_option("IX")
+    search(page, "heart & failure", "Enter")
+    press(page, "Zoom in")
+    assert address(page).keys() == {"stage", "chapter", "search", "code", "at"}
+    sent, seen, words = page.evaluate("location.href"), painted(page), page.inner_text(".nc-explorer")
+    page.go_back()
+    page.wait_for_selector(".nc-focus:has-text('K50.90')")
+    assert painted(visit(page, sent)) == seen != first and page.inner_text(".nc-explorer") == words
+    page.evaluate("location.hash = 'below'")
+    page.wait_for_function("scrollY > 0")
+    assert page.inner_text(".nc-explorer") == words
+    press(page, "Clear")
+    press(page, "8k")
+    assert address(page) == {"stage": FIRST} and painted(page) == first
+    assert page.get_by_label("Search", exact=True).input_value() == ""
+
+    visit(page, f"{opened[1]}#stage=9k&chapter=constructor&at=1_x_0&map=catalogue&patient=-1&code=z99.999")
+    assert painted(page) == first and page.inner_text(".nc-alert") == "Z99.999 is not on this map."
+
+
+def test_the_picture_is_a_slide_whose_caption_names_the_data_the_stage_and_the_code(page, spaces, tmp_path):
+    search(page, "I50.9", "Enter")
+    page.evaluate("""() => {
+        const { prototype } = CanvasRenderingContext2D, { fillText } = prototype;
+        window.written = [];
+        prototype.fillText = function (...given) { written.push(given[0]); fillText.apply(this, given); };
+    }""")
+    with page.expect_download() as download:
+        press(page, "Save picture")
+    download.value.save_as(path := tmp_path / download.value.suggested_filename)
+    image, written = Image.open(path), page.evaluate("written.join(' ')")
+    assert path.name == "notecontrast-codes-8k-I50-9.png" and image.size == (3840, 2160)
+    assert len(image.reduce(8).getcolors(10**6)) > 1000
+    expected = [labels_of(spaces)[0], "Made-up", "Stage 8k: after", "Chosen", "IX Circulatory"]
+    assert all(words in written for words in [*expected, listed(page, "text")[1][0][:30]])
+
+
+def test_the_cohort_is_coloured_by_the_chosen_code(page, spaces, cohort):
+    press(page, "Notes and patients")
+    assert "trained on 40 of these" in page.inner_text(".nc-status")
+    assert search(page, "I50.9", "Enter") == [f"20{labels_of(spaces)[0]}"]
+    wanted = spaces.spaces[FIRST, "code"].vectors[0]
+    for side, step in zip(SIDES, (3, 6), strict=True):
+        vectors, points = cohort.spaces[side]
+        has, nearest = np.arange(60) % step == 0, np.argsort(-vectors @ wanted)[:10]
+        np.testing.assert_allclose(listed(page, side)[0], vectors[nearest] @ wanted, atol=1e-3)
+        assert f"{has[nearest].sum()} of 10 have I50.9" in page.inner_text(f".nc-near-{side}")
+        assert f"{has.sum()} of 60 have I50.9" in page.inner_text(".nc-maps")
+        for kind in (has, ~has):
+            red, _, blue = browser.colour_at(page, side, points[loneliest(points, kind)])
+            assert (red > blue) == (kind is has)
+    member = loneliest(points)
+    page.mouse.click(*browser.pixel_of(page, "text", points[member]))
+    assert address(page)["patient"] == str(member + 1)
+    assert labels_of(spaces)[5 + member] in visit(page, page.evaluate("location.href")).text_content(
+        ".nc-details"
+    )

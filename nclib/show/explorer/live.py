@@ -1,28 +1,37 @@
 """Questions that need the models: where a text lands, which notes suit some codes, what a history expects."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import softmax
 
 from nclib import icd
 from nclib.data import cohort, sequences, shards
+from nclib.embedding import NoteContrast
 from nclib.errors import UserError
+from nclib.evaluation import alignment
 from nclib.models import checkpoints, devices
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder
 from nclib.models.packing import pack
-from nclib.show.explorer import spaces
+from nclib.show.explorer import cohort_map, spaces
+from nclib.show.explorer.cohort_map import CohortMap
 from nclib.show.explorer.spaces import STAGES, Space, Spaces
+from nclib.system.reporting import throttled
 from nclib.workbook import Workbook
 
 LAST = list(STAGES)[-1]
 MOST_NOTES = 1000  # how many dev summaries `nearest_notes` searches
 MASK = "?"
-_TEXTS_AT_ONCE = 8192
+_TEXTS_AT_ONCE = 128  # between two chances to report progress, or to stop
+_SECONDS_BETWEEN_LINES = 5
+_QUOTED = 300  # characters of a note
 
 
 def model_at(workbook: Workbook, stage: str) -> DualEncoder:
@@ -45,6 +54,7 @@ class Live:
         self.workbook, self.spaces = workbook, Spaces.read(workbook.explorer.require())
         self._models: dict[str, DualEncoder] = {}
         self._kept: dict[str, Space] = {}
+        self._parts: dict[str, dict[int, Space]] = {}  # of unfinished catalogues, by stage and first row
 
     def model(self, stage: str) -> DualEncoder:
         if stage not in STAGES:
@@ -64,10 +74,48 @@ class Live:
         known = self.spaces.spaces[stage, "text"]
         if not whole_catalogue:
             return known
-        others = self.catalogue["description"][len(known.points) :]
-        length = self.workbook.params.descriptions.max_length
-        name = f"{stage}-catalogue-{len(self.catalogue)}"
-        return self._cached(name, lambda: known.extended(self._embed(others.tolist(), stage, length)))
+
+        def joined() -> Space:
+            while (counts := self.embed_catalogue(stage, _SECONDS_BETWEEN_LINES))[0] < counts[1]:
+                self.workbook.explorer.report("embedded {:,} of {:,} descriptions".format(*counts))
+            return Space(*map(np.vstack, zip(known, *self._parts.pop(stage).values(), strict=True)))
+
+        return self._cached(f"{stage}-catalogue-{len(self.catalogue)}", joined)
+
+    def embed_catalogue(self, stage: str, seconds: float) -> tuple[int, int]:
+        """Go on embedding the catalogue for some seconds. Return how many codes are done, of how many."""
+        known, descriptions = self.spaces.spaces[stage, "text"], self.catalogue["description"]
+        total, end = len(descriptions), time.monotonic() + seconds
+        if cohort_map.cache_path(self.workbook, f"{stage}-catalogue-{total}").exists():
+            return total, total
+        parts, length = self._parts.setdefault(stage, {}), self.workbook.params.descriptions.max_length
+        for start in range(len(known.points), total, _TEXTS_AT_ONCE)[len(parts) :]:
+            vectors = self._embed(descriptions[start : start + _TEXTS_AT_ONCE].tolist(), stage, length)
+            parts[start] = Space(vectors, known.place(vectors))
+            if time.monotonic() > end:
+                return start + len(vectors), total
+        return total, total
+
+    def map_cohort(self) -> CohortMap:
+        """Lay out some patients' histories and their latest notes, once, with one UMAP as in Figure 2."""
+        if kept := CohortMap.read(self.workbook):
+            return kept
+        workbook, params = self.workbook, self.workbook.params
+        count = min(cohort_map.MOST_PATIENTS, params.embeddings.codes)
+        rows = cohort_map.billed(workbook.data.folder, self.spaces.codes["code"].tolist(), count)
+        members = cohort_map.members(rows)
+        model = NoteContrast(self.model(cohort_map.STAGE), params.compute, workbook.explorer.report)
+        patients = model.embed_patients(
+            rows[["patient_id", "encounter_id", "date", "code"]], system="icd10cm"
+        )
+        histories = np.stack(patients.set_index("id")["vector"][members.index].tolist())
+        notes = self._embed(cohort.texts(workbook.data.folder, members["note_id"]).tolist(), cohort_map.STAGE)
+        workbook.explorer.report(f"laying out {len(members):,} patients and their notes")
+        *maps, _ = alignment.maps(notes, histories, params.embeddings.neighbours, params.pretraining_seed)
+        text_map, code_map = spaces.within_one(np.stack(maps))
+        made = CohortMap(members, {"code": Space(histories, code_map), "text": Space(notes, text_map)})
+        made.write(workbook)
+        return made
 
     def locate(self, text: str, stage: str = LAST) -> tuple[np.ndarray, np.ndarray]:
         """Return a phrase's or a note's vector, and its point on the text map."""
@@ -87,10 +135,13 @@ class Live:
 
     @torch.no_grad()
     def nearest_notes(self, codes: Iterable[str], count: int = 5, stage: str = LAST) -> pd.DataFrame:
-        """List the dev summaries nearest to a set of codes. Their text is shown only for open data."""
+        """List the dev summaries nearest to a set of codes, with those of them that each was billed.
+
+        Their ids and text are shown only for open data.
+        """
         model, folder, ids = self.model(stage), self.workbook.data.folder, self._note_ids
-        params = self.workbook.params
-        encounter = model.codes.vocabulary.encounter(self._known(codes), params.code_encoder.max_length)
+        params, wanted = self.workbook.params, self._known(codes)
+        encounter = model.codes.vocabulary.encounter(wanted, params.code_encoder.max_length)
         vector = model.code_vectors([encounter], params.compute.token_budget).cpu().numpy()
 
         def embedded() -> Space:
@@ -98,26 +149,41 @@ class Live:
             return Space(vectors, self.text_space(stage).place(vectors))
 
         [places], [cosines] = self._cached(f"{stage}-notes", embedded).nearest(vector, count)
-        rows = pd.DataFrame({"note_id": ids[places], "cosine": cosines})
-        if params.data.open:
-            rows["text"] = cohort.texts(folder, rows["note_id"]).str[:300].to_numpy()
-        return rows
+        billed = cohort_map.codes_of(folder, ids[places].tolist())
+        has = [" ".join(code for code in wanted if code in billed.get(note, ())) for note in ids[places]]
+        rows = pd.DataFrame({"note_id": ids[places], "cosine": cosines, "billed": has})
+        return (
+            rows.assign(text=self.quotes(ids[places])) if params.data.open else rows.drop(columns="note_id")
+        )
+
+    def quotes(self, note_ids: Iterable[str]) -> list[str]:
+        """Return the beginning of each note."""
+        return [
+            shorten(text, _QUOTED, placeholder="…")
+            for text in cohort.texts(self.workbook.data.folder, note_ids)
+        ]
 
     @torch.no_grad()
     def expected(self, history: Mapping[int, Sequence[str]], count: int = 10) -> pd.DataFrame:
-        """Predict the one "?" in `history`, which maps days to codes. Its day is the current encounter."""
+        """Predict the one "?" in `history`, which maps days to codes. Its day is the current encounter.
+
+        That day's other codes cannot be the answer, and `known` marks the codes that other days have.
+        """
         listed = {day: [codes] if isinstance(codes, str) else codes for day, codes in history.items()}
         rows = [(day, code) for day, codes in listed.items() for code in codes]
         if len(masked := [place for place, (_, code) in enumerate(rows) if code == MASK]) != 1:
             raise UserError(f'a history needs one "{MASK}" among its codes, and has {len(masked)}')
         encoder, id_of = self._code_encoder, self._code_encoder.vocabulary.ids
-        ids = [sequences.MASK if code == MASK else id_of[self._known([code])[0]] for _, code in rows]
+        ids = np.array(
+            [sequences.MASK if code == MASK else id_of[self._known([code])[0]] for _, code in rows]
+        )
         days = np.array([day for day, _ in rows]) - rows[masked[0]][0]
-        state = encoder(pack([sequences.framed(np.array(ids), days, days == 0)]), np.array(masked) + 1)
-        shares = encoder.vocabulary_logits(state)[0, len(sequences.SPECIALS) :].softmax(0).cpu().numpy()
-        best = np.argsort(-shares)[:count]
-        codes = [encoder.vocabulary.codes[place] for place in best]
-        return spaces.describe(codes).assign(probability=shares[best])
+        state = encoder(pack([sequences.framed(ids, days, days == 0)]), np.array(masked) + 1)
+        logits = encoder.vocabulary_logits(state)[0].cpu().numpy()
+        logits[: len(sequences.SPECIALS)] = logits[ids[days == 0]] = -np.inf
+        best = np.argsort(-logits)[: min(count, np.isfinite(logits).sum())]
+        found = spaces.describe([encoder.vocabulary.tokens[token] for token in best])
+        return found.assign(probability=softmax(logits)[best], known=np.isin(best, ids))
 
     @cached_property
     def _code_encoder(self) -> CodeEncoder:
@@ -146,18 +212,19 @@ class Live:
     @torch.no_grad()
     def _embed(self, texts: Sequence[str], stage: str, max_length: int | None = None) -> np.ndarray:
         model, parts = self.model(stage), []
+        progress = throttled(self.workbook.explorer.report, _SECONDS_BETWEEN_LINES)
         for batch in (texts[at : at + _TEXTS_AT_ONCE] for at in range(0, len(texts), _TEXTS_AT_ONCE)):
             tokens = [model.notes.tokenize(text, max_length) for text in batch]
             parts.append(model.note_vectors(tokens, self.workbook.params.compute.token_budget).cpu().numpy())
+            if len(texts) > _TEXTS_AT_ONCE:
+                progress(f"embedded {sum(map(len, parts)):,} of {len(texts):,} notes")
         return np.vstack(parts)
 
     def _cached(self, name: str, compute: Callable[[], Space]) -> Space:
         """Compute a space once for each result of the stage, and keep it hidden in the stage's folder."""
         if name not in self._kept:
-            stage = self.workbook.explorer
-            path = stage.folder / ".cache" / f"{name}.{stage.manifest['digest'][:16]}.safetensors"
+            path = cohort_map.cache_path(self.workbook, name)
             if not path.exists():
-                path.parent.mkdir(exist_ok=True)
                 for stale in path.parent.glob(f"{name}.*"):
                     stale.unlink()
                 spaces.write_spaces({"space": compute()}, path)

@@ -1,35 +1,57 @@
 """The explorer as HTML that needs no kernel and no network."""
 
 import json
+from collections import Counter
 from html import escape
 from importlib.resources import files
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
-from plotly.offline import get_plotlyjs
+from matplotlib.markers import MarkerStyle
+from matplotlib.transforms import Affine2D
 
 from nclib import icd
 from nclib.show import figures
+from nclib.show.explorer import cohort_map
+from nclib.show.explorer.cohort_map import CohortMap
 from nclib.show.explorer.spaces import SIDES, STAGES, Space, Spaces
+from nclib.system.files import replacing
+from nclib.workbook import Workbook
 
 MOST_CODES = 5000
 NEIGHBOURS = 10
-_POLICY = (  # Plotly's WebGL code compiles its drawing commands with eval
+_POLICY = (  # the page itself needs no eval, but tools that drive a browser do
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
     "style-src 'unsafe-inline'; img-src data: blob:"
 )
+_SCRIPTS = "dom search address paint maps scenes picture sidebar controls explorer"
+_ABOUT = {
+    "before": "the two encoders before any contrastive training.",
+    "notecontrast_4k": "after contrastive training on notes and their codes.",
+    "notecontrast_8k": "after contrastive training on notes and their codes, continued on longer notes.",
+    "notecontrast_8k_icd": "then trained on these very pairs, so the maps' agreement is no evidence.",
+}
+_MARKS = {  # marker, colour, whether it is filled, and the width of its line
+    "focus": ("*", "#c00000", False, 2),
+    "near": ("o", "#111111", False, 1.2),
+    "found": ("s", "#0b57d0", False, 1.2),
+    "pointed": ("o", "#0b57d0", False, 2.5),
+    "having": ("D", "#e4570f", True, 1),
+    "without": ("o", "#c4c9cf", True, 1),
+}
 
 
 def asset(name: str) -> str:
-    return (files("nclib.show.explorer") / name).read_text(encoding="utf-8")
+    return (files("nclib.show.explorer") / "web" / name).read_text(encoding="utf-8")
 
 
 def script() -> str:
     """Return the JavaScript that defines `mountExplorer`."""
-    return "\n;".join([get_plotlyjs(), asset("maps.js"), asset("explorer.js")])
+    return "\n".join(asset(f"{name}.js") for name in _SCRIPTS.split())
 
 
 def rounded(values: np.ndarray, digits: int = 3) -> list:
@@ -44,34 +66,91 @@ def coordinates(space: Space) -> dict[str, list]:
     return {"x": rounded(space.points[:, 0], 4), "y": rounded(space.points[:, 1], 4)}
 
 
-def content(spaces: Spaces, title: str) -> dict[str, Any]:
-    """Return what the script draws, without the neighbours: a widget's kernel finds those on request."""
-    styles = {}
-    for chapter, (colour, shape, is_filled) in figures.CHAPTER_STYLES.items():
-        name, symbol = f"{chapter} {icd.CHAPTERS[chapter]}", shape if is_filled else f"{shape}-open"
-        styles[chapter] = {"name": name, "color": to_hex(colour), "symbol": symbol}
+def nearest_lists(places: np.ndarray, cosines: np.ndarray) -> dict[str, list]:
+    """Return neighbours for the script. Cosines near 1 keep more digits, or they would all read 1.000."""
+    digits = np.where(cosines[..., -1:] > 0.989, 10**5, 10**3)
+    return {"near": places.tolist(), "cosines": (np.round(cosines.astype(float) * digits) / digits).tolist()}
+
+
+def _mark(marker: str, colour: Any, is_filled: bool, weight: float = 1.2) -> dict[str, Any]:
+    """Return one of matplotlib's markers as a polygon, so that the page and the figures agree."""
+    style = MarkerStyle(marker)
+    enlarged = style.get_transform() + Affine2D().scale(20)  # or a circle would get too few corners
+    outline = np.array(style.get_path().to_polygons(enlarged)[0]) / 20
+    return {"outline": rounded(outline), "color": to_hex(colour), "filled": is_filled, "weight": weight}
+
+
+def _cohort(cohort: CohortMap, spaces: Spaces) -> dict[str, Any]:
+    """Return the map of notes and patients. It has their points and codes, and neither ids nor text."""
+    place_of = {code: place for place, code in enumerate(spaces.codes["code"])}
+    splits, sides = cohort.members["split"], {}
+    for side, column in zip(SIDES, ("codes", "note_codes"), strict=True):
+        space, lists = cohort.spaces[side], cohort.members[column]
+        chapters = [Counter(icd.parse(code, "icd10cm").chapter for code in codes) for codes in lists]
+        sides[side] = {
+            **coordinates(space),
+            **nearest_lists(*space.neighbours(np.arange(len(lists)), NEIGHBOURS)),
+            "byCode": nearest_lists(
+                *space.nearest(spaces.spaces[cohort_map.STAGE, "code"].vectors, NEIGHBOURS)
+            ),
+            "codes": [[place_of[code] for code in sorted(codes) if code in place_of] for codes in lists],
+            "chapters": [counts.most_common(1)[0][0] for counts in chapters],
+        }
+    trained = (splits == "train").sum()
+    caution = f"The model trained on {trained:,} of these patients, which flatters it." if trained else ""
+    return {"stage": cohort_map.STAGE, "splits": splits.tolist(), "caution": caution, **sides}
+
+
+def content(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> dict[str, Any]:
+    """Return what the script draws, without the codes' neighbours: a widget's kernel finds those."""
+    styles = {
+        chapter: _mark(style.marks["marker"], style.colour, style.is_filled)
+        | {"name": f"{chapter} {icd.CHAPTERS[chapter]}", "title": icd.CHAPTERS[chapter]}
+        for chapter, style in figures.CHAPTER_STYLES.items()
+    }
     stages = [
-        {"id": stage, "name": name} | {side: coordinates(spaces.spaces[stage, side]) for side in SIDES}
+        {"id": stage, "name": name, "about": _ABOUT[stage]}
+        | {side: coordinates(spaces.spaces[stage, side]) for side in SIDES}
         for stage, name in STAGES.items()
     ]
-    return {"title": title, **listing(spaces.codes), "styles": styles, "stages": stages}
+    return {
+        "title": title,
+        **listing(spaces.codes),
+        "styles": styles,
+        "marks": {name: _mark(*mark) for name, mark in _MARKS.items()},
+        "stages": stages,
+        "cohort": cohort and _cohort(cohort, spaces),
+    }
 
 
-def fragment(spaces: Spaces, title: str) -> str:
+def fragment(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> str:
     """Return the explorer, with every code's neighbours, as HTML for the body of a `document`."""
     whole, spaces = len(spaces.codes), spaces.first(MOST_CODES)
-    data = content(spaces, title + (f"; {MOST_CODES:,} of {whole:,} codes" if whole > MOST_CODES else ""))
-    every = np.arange(len(spaces.codes))
+    title += f"; {MOST_CODES:,} of {whole:,} codes" if whole > MOST_CODES else ""
+    data, every = content(spaces, title, cohort), np.arange(len(spaces.codes))
     for stage, side in product(data["stages"], SIDES):
-        places, cosines = spaces.spaces[stage["id"], side].neighbours(every, NEIGHBOURS)
-        stage[side] |= {"near": places.tolist(), "cosines": rounded(cosines)}
+        stage[side] |= nearest_lists(*spaces.spaces[stage["id"], side].neighbours(every, NEIGHBOURS))
     as_text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")  # so it cannot end the script
     return (
         f'<style>{asset("explorer.css")}</style><div id="explorer"></div>'
-        f'<script type="application/json" id="explorer-data">{as_text}</script><script>{script()}\n'
-        'mountExplorer(document.getElementById("explorer"), '
-        'JSON.parse(document.getElementById("explorer-data").textContent));</script>'
+        f'<script type="application/json" id="explorer-data">{as_text}</script><script>{{{script()}\n'
+        'const [root, data] = ["explorer", "explorer-data"].map((id) => document.getElementById(id));\n'
+        "mountExplorer(root, JSON.parse(data.textContent), pageAddress(root));}</script>"
     )
+
+
+def of_run(workbook: Workbook) -> str:
+    """Return a run's `fragment`. It holds the notes and patients only if the data is open."""
+    cohort = CohortMap.read(workbook) if workbook.params.data.open else None
+    return fragment(Spaces.read(workbook.explorer.require()), workbook.data_name, cohort)
+
+
+def save(workbook: Workbook) -> Path:
+    """Write a run's `explorer.html` from its stored vectors, and return its path."""
+    html = document(f"NoteContrast explorer: {workbook.data_name}", of_run(workbook))
+    with replacing(path := workbook.explorer.folder / "explorer.html") as draft:
+        draft.write_text(html, encoding="utf-8")
+    return path
 
 
 def document(title: str, body: str) -> str:

@@ -57,6 +57,12 @@ class Space(NamedTuple):
         return Space(np.vstack([self.vectors, vectors]), np.vstack([self.points, self.place(vectors)]))
 
 
+def within_one(points: np.ndarray) -> np.ndarray:
+    """Move and scale points [..., 2] together, so that they just fit between -1 and 1."""
+    low, high = points.reshape(-1, 2).min(0), points.reshape(-1, 2).max(0)
+    return ((2 * points - low - high) / (high - low).max()).astype(np.float32)
+
+
 def describe(codes: Sequence[str]) -> pd.DataFrame:
     parsed = [icd.parse(code, "icd10cm") for code in codes]
     rows = [(code, one.description, one.chapter) for code, one in zip(codes, parsed, strict=True)]
@@ -69,14 +75,16 @@ class Spaces:
     spaces: Mapping[tuple[str, str], Space]  # by stage and side
 
     def aligned(self) -> Self:
-        """Rotate each stage's maps to lie over the last stage's. A stage's two sides rotate together."""
-        both = {stage: np.vstack([self.spaces[stage, side].points for side in SIDES]) for stage in STAGES}
-        turns = {stage: orthogonal_procrustes(both[stage], [*both.values()][-1])[0] for stage in STAGES}
-        extent = max(np.abs(both[stage] @ turns[stage]).max() for stage in STAGES)  # scaled to 1
-        turned = {
-            (stage, side): Space(vectors, (points @ turns[stage] / extent).astype(np.float32))
-            for (stage, side), (vectors, points) in self.spaces.items()
-        }
+        """Rotate each stage's maps to lie over the last stage's, and scale them to fill the frame.
+
+        A stage's two sides move together.
+        """
+        both = {stage: np.stack([self.spaces[stage, side].points for side in SIDES]) for stage in STAGES}
+        last, turned = [*both.values()][-1].reshape(-1, 2), {}
+        for stage, points in both.items():
+            maps = within_one(points @ orthogonal_procrustes(points.reshape(-1, 2), last)[0])
+            for side, own in zip(SIDES, maps, strict=True):
+                turned[stage, side] = Space(self.spaces[stage, side].vectors, own)
         return type(self)(self.codes, turned)
 
     def first(self, count: int) -> Self:
@@ -101,6 +109,7 @@ def write_spaces(spaces: Mapping[str, Space], path: Path) -> None:
         for name, space in spaces.items()
         for part, array in space._asdict().items()
     }
+    path.parent.mkdir(exist_ok=True)
     with files.replacing(path) as draft:
         save_file(arrays, draft)
 

@@ -1,0 +1,134 @@
+// Holds the view, and shows it whenever it changes. With `ask` there is a kernel; without, `data` has the neighbours.
+const ADDRESS_MS = 200; // browsers limit how often an address may change
+
+function mountExplorer(root, data, address, ask = null) {
+  const vocabulary = data.codes.length;
+  const find = searcher(data);
+  const scenes = { codes: codeScenes(data), cohort: data.cohort && cohortScenes(data) };
+  const [listed, searched] = [lastOnly(), lastOnly()];
+  let view = viewFromText(address.first, data, Boolean(ask));
+  let [scene, question, near, problem, writing, isReading] = [null, null, {}, "", null, false];
+
+  const chooseCode = (place) => update({ code: data.codes[place], member: null, text: null });
+  const choose = (place) => (view.isCohort ? update({ member: place, text: null }) : chooseCode(place));
+  const clear = () => (controls.empty(), update({ ...firstView(data), isCohort: view.isCohort, stage: view.stage, whole: view.whole }));
+  const foci = () => scene.maps.flatMap(({ focus }) => (focus ? [focus.point] : []));
+  const nearPoints = () => scene.maps.flatMap(({ near, points }) => near.map((place) => [points.x[place], points.y[place]]));
+  const zoomToNearest = () => update({ camera: cameraOn([...foci(), ...nearPoints()], 30) });
+
+  const maps = mountMaps(data.marks, { move: (camera) => update({ camera }), choose, label: (...each) => scene.label(...each) });
+  const sidebar = mountSidebar(data, { chooseCode, choose, zoomToNearest, point: maps.point });
+  const link = address.link && (() => (keep(), address.link()));
+  const save = () => savePicture(scene, data, view);
+  const controls = mountControls(data, { update, clear, save, link, zoom: maps.zoom, firstMatch: sidebar.firstMatch }, Boolean(ask));
+  const [status, alert] = [part("status"), Object.assign(part("alert"), { role: "alert" })];
+  const left = part("main", maps.element, controls.legend, status);
+  const frame = part("explorer", controls.toolbar, controls.live, alert, part("body", left, part("side", controls.search, ...sidebar.elements)));
+  frame.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes typed letters for its commands
+  frame.onkeydown = (event) => {
+    if (event.key !== "/" || event.target.matches("input, textarea")) return;
+    event.preventDefault();
+    controls.search.select();
+  };
+  root.replaceChildren(frame);
+
+  // The view's choices as places in the data.
+  function resolved() {
+    const stage = data.stages.find(({ id }) => id === (view.isCohort ? data.cohort.stage : view.stage));
+    const isWhole = view.whole && !view.isCohort && "catalogue" in stage;
+    const count = isWhole ? data.codes.length : vocabulary;
+    const place = data.codes.indexOf(view.code);
+    return { stage, isWhole, count, chapter: view.chapter, member: view.member, place: place >= 0 && place < count ? place : null };
+  }
+
+  async function neighbours({ stage, isWhole, place, member }) {
+    const where = { stage: stage.id, whole: isWhole };
+    const stored = (lists, row) => Object.fromEntries(SIDES.map((side) => [side, { near: lists(side).near[row], cosines: lists(side).cosines[row] }]));
+    if (view.text !== null) return ask("text", { ...where, cohort: view.isCohort, text: view.text });
+    if (member !== null) return { ...stored((side) => data.cohort[side], member), quote: await ask?.("quote", { member }) };
+    if (place === null) return {};
+    if (view.isCohort) return stored((side) => data.cohort[side].byCode, place);
+    return ask ? ask("code", { ...where, place }) : stored((side) => stage[side], place);
+  }
+
+  function show() {
+    const now = resolved();
+    const { isCohort, query, code } = view;
+    const { visible, chapters } = listed([now.count, now.chapter, isCohort], () => {
+      const present = new Set(isCohort ? SIDES.flatMap((side) => data.cohort[side].chapters) : data.chapters.slice(0, now.count));
+      return {
+        visible: upTo(now.count).filter((place) => isCohort || !now.chapter || data.chapters[place] === now.chapter),
+        chapters: Object.keys(data.styles).filter((each) => present.has(each) || each === now.chapter),
+      };
+    });
+    const found = searched([now.count, now.chapter, isCohort, query], () => {
+      const places = find(query, visible);
+      const counted = `${number(places.length)} of ${number(visible.length)} codes match`;
+      const hint = isCohort ? ", each with its number of patients" : now.chapter ? " in this chapter" : "";
+      const advice = places.length || now.isWhole ? "" : " Only codes that the model trained on are searched.";
+      sidebar.showMatches(places, query.trim() && `${counted}${hint}.${advice}`, isCohort);
+      return places;
+    });
+    scene = scenes[isCohort ? "cohort" : "codes"]({ ...now, visible, found, near });
+    controls.show(view, scene, chapters);
+    maps.show(scene, view.camera);
+    status.textContent = captionOf(scene, data);
+    alert.textContent = problem || (code && now.place === null && !isReading ? `${code} is not on this map.` : "");
+  }
+
+  async function answer() {
+    const now = resolved();
+    const mine = JSON.stringify([now.stage.id, now.isWhole, now.place, now.member, view.isCohort, view.text]);
+    if (mine === question) return show();
+    [question, near, frame.ariaBusy] = [mine, {}, true];
+    show();
+    const found = await neighbours(now).catch(({ message }) => ({ message }));
+    if (mine !== question) return;
+    [near, problem, frame.ariaBusy] = [found, found.message ?? problem, false];
+    if (found.message) question = null; // so that asking again is tried again
+    show();
+    sidebar.showChosen(scene, near, now.member);
+    return true;
+  }
+
+  // The kernel embeds a little for each request. Other work runs in between, and to cancel is to stop asking.
+  async function readCatalogue() {
+    const isWanted = () => view.whole && !view.isCohort && !resolved().isWhole;
+    if (isReading || !isWanted()) return controls.showProgress(isReading && isWanted());
+    controls.showProgress((isReading = true));
+    try {
+      while (isWanted()) {
+        const { stage } = resolved();
+        const { listing, points, ...counts } = await ask("catalogue", { stage: stage.id, listed: data.codes.length > vocabulary });
+        if (points) Object.assign(data, listing), (stage.catalogue = points);
+        controls.showProgress(isWanted(), counts);
+      }
+    } catch ({ message }) {
+      update({ whole: false });
+      problem = message;
+    }
+    controls.showProgress((isReading = false));
+    answer();
+  }
+
+  function keep(isStep) {
+    writing = clearTimeout(writing);
+    address.write(viewAsText(view), isStep);
+  }
+
+  async function update(changes, isKept = true) {
+    const isStep = ["code", "member", "text"].some((key) => key in changes);
+    if (isKept && isStep && writing) keep(); // the view that Back returns to
+    [view, problem] = [{ ...view, ...changes }, ""];
+    clearTimeout(writing);
+    if (isKept) isStep ? keep(true) : (writing = setTimeout(keep, ADDRESS_MS));
+    readCatalogue();
+    const isAnswered = await answer();
+    const isLost = foci().length && !foci().some(maps.holds); // if one map still has it, the other points to it
+    if (isKept && isStep && isAnswered && isLost) update({ camera: cameraOn(foci(), view.camera.zoom) });
+  }
+
+  address.watch?.((text) => update(viewFromText(text, data, Boolean(ask)), false));
+  update({}, false);
+  return () => ((view.whole = false), maps.close());
+}

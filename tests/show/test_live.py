@@ -1,0 +1,208 @@
+"""The explorer with a kernel: the questions that need the models, and the notebooks in JupyterLab."""
+
+import json
+import shutil
+from unittest.mock import Mock
+
+import browser
+import nbformat
+import numpy as np
+import pytest
+from conftest import run_cells, run_in_process
+from drawn_spaces import explore, listed, press, search
+
+from nclib import NoteContrast
+from nclib.data import cohort
+from nclib.errors import UserError
+from nclib.evaluation import alignment
+from nclib.params import profiles
+from nclib.show.explorer import page as pages
+from nclib.show.explorer.cohort_map import CohortMap
+from nclib.show.explorer.live import Live
+from nclib.show.explorer.spaces import STAGES
+from nclib.workbook import Workbook
+
+
+@pytest.fixture(scope="module")
+def workbook(tmp_path_factory):
+    """With two of the vectors' own axes as the map, which spares the minute in which UMAP compiles."""
+
+    def maps(texts, codes, *_):
+        return *(
+            (side - side.mean(0))[:, :2] / np.linalg.norm(side - side.mean(0)) for side in (texts, codes)
+        ), 0.0
+
+    book = run_in_process("smoke", tmp_path_factory.mktemp("run"), "tasks=top50", until="05")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(alignment, "maps", maps)
+        run_cells("09_embeddings", params_path=book.params.out / "params.yaml")
+    return book
+
+
+def closed(workbook):
+    return Workbook(profiles.load(workbook.params.out / "params.yaml", ["data.open=false"]))
+
+
+def test_a_description_lands_on_its_own_code_at_every_stage(workbook):
+    live = Live(workbook)
+    assert len(live.spaces.codes) == workbook.code_encoder.facts["vocabulary"] > 60
+    place = live.spaces.codes["description"][:60].str.len().argmin()
+    for stage in STAGES:
+        vector, _ = live.locate(live.spaces.codes["description"][place], stage)
+        np.testing.assert_allclose(vector, live.spaces.spaces[stage, "text"].vectors[place], atol=1e-5)
+
+
+def test_nearest_notes_are_the_models_and_are_quoted_only_from_open_data(workbook, monkeypatch):
+    live = Live(workbook)
+    codes, model = live.spaces.codes["code"][:2].tolist(), live.model("notecontrast_8k")
+    rows = live.nearest_notes(" ".join(codes).lower().replace(".", ""), 3, "notecontrast_8k")
+    notes = [model.notes.tokenize(text) for text in cohort.texts(workbook.data.folder, rows["note_id"])]
+    cosines = (
+        model.note_vectors(notes, 999) @ model.code_vectors([model.codes.vocabulary.encounter(codes)], 99).T
+    )
+    np.testing.assert_allclose(rows["cosine"], cosines.detach()[:, 0], atol=1e-5)
+
+    monkeypatch.setattr(Live, "_embed", None)  # the vectors are on disk by now
+    found = Live(closed(workbook)).nearest_notes(codes, 3, "notecontrast_8k")
+    assert found.equals(rows.drop(columns=["note_id", "text"])) and workbook.explorer.done
+
+
+def test_the_cohort_is_dev_and_then_training_with_each_patients_latest_note_and_the_embedders_vectors(
+    workbook,
+):
+    kept, folder = CohortMap.read(workbook), workbook.data.folder
+    members, splits = kept.members, cohort.read(folder, "splits").set_index("patient_id")["split"]
+    assert len(members) == 60 and members["split"].equals(splits[members.index])
+
+    billed, notes = cohort.read(folder, "codes"), cohort.read(folder, "notes").set_index("note_id")
+    known = billed.explode("icd10").merge(Live(workbook).spaces.codes["code"].rename("icd10"))
+    known = known[known["encounter_id"].isin(notes.query("summary")["encounter_id"])]
+    is_dev = known["patient_id"].map(splits) == "dev"
+    assert set(members["split"]) == {"dev", "train"} and set(known["patient_id"][is_dev]) < set(members.index)
+    for patient, member in members.iterrows():
+        own = known[known["patient_id"] == patient]
+        noted = own[own["encounter_id"] == notes["encounter_id"][member["note_id"]]]
+        assert noted["date"].max() == own["date"].max() and set(noted["icd10"]) == set(member["note_codes"])
+
+    model = NoteContrast.load(workbook.notecontrast_8k.folder)
+    patients = model.embed_patients(billed.drop(columns="icd10")).set_index("id").loc[members.index]
+    for side, table in [("code", patients), ("text", model.embed_notes(notes["text"][members["note_id"]]))]:
+        np.testing.assert_allclose(kept.spaces[side].vectors, np.stack(table["vector"]), atol=1e-5)
+
+
+def test_a_saved_page_has_the_cohort_only_if_the_data_is_open_and_never_a_note_or_an_id(workbook):
+    def saved(book):
+        html = pages.save(book).read_text()
+        return json.loads(html.partition('id="explorer-data">')[2].partition("</script>")[0])["cohort"]
+
+    assert saved(closed(workbook)) is None
+    points = saved(workbook)
+    assert points.keys() == {"stage", "splits", "caution", "code", "text"} and len(points["text"]["x"]) == 60
+    assert points["text"].keys() == {"x", "y", "near", "cosines", "byCode", "codes", "chapters"}
+
+
+def test_the_notebook_shows_no_id_and_no_text_of_closed_data(workbook):
+    path = shutil.copytree(workbook.params.out, workbook.params.out.with_name("closed")) / "params.yaml"
+    profiles.save(profiles.load(path, ["data.open=false"]), path)
+    names = run_cells("09_embeddings", params_path=path)
+    assert list(names["near_notes"].reset_index()) == ["index", "cosine", "billed"]
+    assert names["near_notes"].index.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_the_catalogue_in_interrupted_steps_equals_the_catalogue_at_once(workbook, monkeypatch):
+    monkeypatch.setattr(Live, "catalogue", Live(workbook).catalogue[:700])
+    live, embed = Live(workbook), Live._embed
+    first = live.embed_catalogue("before", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Live, "_embed", Mock(side_effect=KeyboardInterrupt))
+        live.embed_catalogue("before", 0)
+    assert first < live.embed_catalogue("before", 0) < (700, 700)
+    known = live.text_space("before")
+    vectors = embed(live, live.catalogue["description"][len(known.points) :].tolist(), "before", 512)
+    np.testing.assert_allclose(
+        live.text_space("before", True).vectors, known.extended(vectors).vectors, atol=1e-5
+    )
+    monkeypatch.setattr(Live, "_embed", None)
+    assert Live(workbook).embed_catalogue("before", 0) == (700, 700)
+
+
+def test_a_history_counts_its_days_from_the_masked_place_and_mistakes_are_named(workbook):
+    live = Live(workbook)
+    code = live.spaces.codes["code"][0]
+    ours, shifted, other = (live.expected({a: [code], b: ["?"]}) for a, b in [(0, 9), (100, 109), (9, 0)])
+    assert ours.equals(shifted) and not ours.equals(other)
+    every = live.expected({0: [code], 9: [live.spaces.codes["code"][1], "?"]}, count=10**6).set_index("code")
+    assert set(live.spaces.codes["code"]) - set(every.index) == {live.spaces.codes["code"][1]}
+    assert every["probability"].sum() == pytest.approx(1) and list(every.index[every["known"]]) == [code]
+    for history, message in [({0: [code]}, "needs one"), ({0: ["?", "A00.0"]}, "A00.0 is not in")]:
+        with pytest.raises(UserError, match=message):
+            live.expected(history)
+
+
+# anywidget gives a module 2 s to load. This makes every load too slow, as a busy machine makes some.
+ALWAYS_LATE = "{ const { timeout } = AbortSignal; AbortSignal.timeout = ms => timeout(ms * (ms !== 2000)); }"
+SHORT_AND_SLOW = """
+import time
+Live.catalogue, embed = Live(workbook).catalogue[::40], Live._embed
+Live.catalogue = pd.concat([Live(workbook).spaces.codes, Live.catalogue[40:]], ignore_index=True)
+Live._embed = lambda *given: (time.sleep(0.6 * os.path.exists("slow")), embed(*given))[1]
+"""
+
+
+def test_run_all_and_a_reload_in_jupyterlab(workbook, tmp_path):
+    live = Live(workbook)
+    notebook = nbformat.read(profiles.BUNDLE / "notebooks" / "09_embeddings.ipynb", 4)
+    notebook.cells[1].source = f"params_path = {str(workbook.params.out / 'params.yaml')!r}"
+    notebook.cells[2].source += SHORT_AND_SLOW
+    notebook.cells.append(nbformat.v4.new_code_cell('live.expected({0: ["I10"]})'))
+    nbformat.write(notebook, tmp_path / "09.ipynb")
+    (tmp_path / "slow").touch()
+
+    def to_the_explorer():
+        place = next(n for n, cell in enumerate(notebook.cells) if "widget.show" in cell.source)
+        page.evaluate("place => jupyterapp.shell.currentWidget.content.scrollToItem(place, 'start')", place)
+        browser.settled(page)
+
+    with (
+        browser.jupyterlab(tmp_path) as (address, token),
+        browser.opened(f"{address}/doc/tree/09.ipynb?token={token}", address, ["initialize model"]) as page,
+    ):
+        browser.command(page, "notebook:run-all-cells")
+        error = page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        assert error.inner_text().strip() == 'UserError: a history needs one "?" among its codes, and has 0'
+        to_the_explorer()
+        explore(page, live.spaces)
+
+        page.get_by_label("Whole catalogue").check()
+        page.wait_for_selector("progress[value]")
+        page.get_by_label("Text", exact=True).press_sequentially("a bad cough\n")
+        browser.settled(page)
+        expected = live.nearest_codes("a bad cough", stage="notecontrast_4k")["text space"]["code"][0]
+        assert page.inner_text(".nc-focus").startswith("Your text") and expected in listed(page, "text")[1][0]
+        press(page, "Cancel")
+        assert page.locator("progress").is_hidden() and not page.get_by_label("Whole catalogue").is_checked()
+        assert not list(workbook.explorer.folder.glob(".cache/notecontrast_4k-catalogue*"))
+
+        code = live.spaces.codes["code"][3]
+        search(page, code, "Enter")
+        browser.command(page, "docmanager:save")
+        page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
+        assert "bad cough" not in (tmp_path / "09.ipynb").read_text()
+        page.add_init_script(ALWAYS_LATE)
+        page.reload()
+        browser.command(page, "notebook:deselect-all")
+        to_the_explorer()
+        assert page.inner_text(".nc-focus").startswith(code) and "Stage 4k" in page.inner_text(".nc-status")
+
+        (tmp_path / "slow").unlink()
+        page.get_by_label("Whole catalogue").check()
+        page.wait_for_selector("progress", state="hidden")
+        search(page, live.catalogue["code"][40 * 100], "Enter")
+        assert "lacks this code" in page.inner_text(".nc-near-code") and len(listed(page, "text")[0]) == 10
+
+        press(page, "Notes and patients")
+        press(page, "Place it")
+        assert page.inner_text(".nc-alert") == "the text is empty"
+        search(page, code, "Enter")
+        page.locator(".nc-near-text button").first.click()
+        page.wait_for_selector(".nc-details:has-text('Simulated note')")
