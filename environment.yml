@@ -13,7 +13,6 @@ dependencies:
   - matplotlib-base
   - pandas
   - papermill>=2.6
-  - plotly>=6
   - pooch
   - psutil
   - pyarrow>=19
