@@ -10,8 +10,8 @@ from typing import NamedTuple, Self, overload
 
 import numpy as np
 import pyarrow as pa
+import torch
 from safetensors import SafetensorError
-from scipy.special import expit
 
 from nclib.coder import MOST_CHARACTERS, calibration, icd10cm, in_batches, reading, require_top
 from nclib.coder.blending import Blend
@@ -152,7 +152,7 @@ class NoteCoder:
     def _codes(self, text: str, note: reading.Reading, found: Shortlist, top: int | None) -> list[Code]:
         logits = self.calibrator.logits(found.signals)
         logits = calibration.demoted(logits, found.signals) if self.settings.demotes_denied else logits
-        scores = expit(self._reranked(text, found, logits).astype(float))
+        scores = torch.from_numpy(self._reranked(text, found, logits)).double().sigmoid().numpy()
         best = np.argsort(-scores, kind="stable")[: top or int((scores >= self.settings.threshold).sum())]
         rows = self.signals.catalogue.codes["description"].iloc[found.codes[best]]
         return [

@@ -1,14 +1,15 @@
 """`notecontrast code`: files, folders and tables of notes through a coder, to the screen or to a table."""
 
+import gc
 import json
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from nclib.coder import MOST_CHARACTERS, answers, in_batches, require_top
-from nclib.data import to_embed
 from nclib.data.sources import scans
 from nclib.errors import UserError
 from nclib.system.reporting import throttled
@@ -61,6 +62,8 @@ def _notes(files: Sequence[tuple[str, Path]]) -> Iterator[Note]:
         elif not _is_table(path):
             yield Note(name, str(path), _read(path))
         else:
+            from nclib.data import to_embed
+
             try:
                 for rows in to_embed.notes(path, as_written=True):
                     for id, text, row in zip(rows["id"], rows["text"], rows["row"], strict=True):
@@ -84,6 +87,17 @@ def _line(name: str, text: str, codes: Sequence[dict], as_json: bool) -> str:
     return "\n".join(lines)
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keep the garbage collector off what is made here for good, now and at exit. It would cost a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def code(
     model: str | Path,
     paths: Sequence[str | Path],
@@ -102,9 +116,10 @@ def code(
     if len(missing) == len(files):
         raise UserError("there is no note to code")
     notes = _notes(_named([path for path in files if path.exists()]))
-    from nclib.coder import icd10cm, note_coder  # torch takes seconds, so mistakes are reported first
+    with _uncollected():
+        from nclib.coder import icd10cm, note_coder  # torch takes seconds, so mistakes are reported first
 
-    coder, failed, done = note_coder.NoteCoder.load(model := icd10cm.resolve(model)), len(missing), 0
+        coder, failed, done = note_coder.NoteCoder.load(model := icd10cm.resolve(model)), len(missing), 0
     journal = answers.Journal(out, model, top) if out else None
     progress = throttled(_say, _SECONDS_BETWEEN_LINES)
     for batch in in_batches(notes):

@@ -20,7 +20,7 @@ MODEL_TYPES = families.BERTS
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 _WEIGHTS = (*_SAFE_WEIGHTS, "pytorch_model.bin", "pytorch_model.bin.index.json")
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "merges.txt")
-_CASED_FROM = 0.01  # the share of a vocabulary's words that have a capital. BERT's cased one has 0.29.
+_CASED_FROM = 0.01  # the share of a vocabulary's words that have a capital. BERT's cased one has 0.3.
 # What the families call the same settings.
 _DROPOUTS = ("hidden_dropout_prob", "hidden_dropout", "dropout", "embedding_dropout", "mlp_dropout")
 _ATTENTION_DROPOUTS = ("attention_probs_dropout_prob", "attention_dropout")
