@@ -57,6 +57,7 @@ class NoteContrast:
                 f"{folder} is a whole run; give one stage of it, such as {folder / 'notecontrast_8k'}"
             )
         stage = checkpoints.read_record(folder, None)["stage"]
+        checkpoints.verify(folder)
         if notice := silver_notice(folder):
             report(f"{stage}: {notice}")
         return cls(checkpoints.load(folder, stage), compute, report)

@@ -61,7 +61,7 @@ class Index:
 
     @classmethod
     def read(cls, folder: Path, compute: Compute) -> Self:
-        matcher = devices.place(checkpoints.load(folder, MATCHER), compute)
+        matcher = devices.place(checkpoints.load(folder, MATCHER, is_bare=True), compute)
         stored = load_file(folder / "names.safetensors")
         vectors = stored["names"].to(matcher.encoder.device, torch.float32)
         return cls(matcher, Catalogue.read(folder / "catalogue.parquet"), vectors, stored.get("groups"))

@@ -10,8 +10,10 @@ from typing import NamedTuple, Self, overload
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 
 from nclib.coder import MOST_CHARACTERS, calibration, icd10cm, in_batches, reading, require_top
 from nclib.coder.blending import Blend
@@ -23,9 +25,11 @@ from nclib.errors import UserError
 from nclib.models import checkpoints, devices
 from nclib.models.heads.reranker import Reranker
 from nclib.params import Compute
+from nclib.system import integrity
 
 FORMAT = 3
 _FILES = ("coder.json", "names.safetensors", "mixer.safetensors", "catalogue.parquet", "phrases.parquet")
+_DAMAGE = (OSError, KeyError, SafetensorError, pa.ArrowException)
 MOST_EVIDENCE = 5
 EVIDENCE_WITHIN = 0.1  # of the best mention's cosine
 
@@ -77,12 +81,14 @@ class NoteCoder:
         folder = icd10cm.resolve(folder)
         checkpoints.require_readable(*(folder / name for name in _FILES))
         settings = _read_settings(folder)
+        checkpoints.verify(folder)
         if (compute := compute or Compute()).precision == "auto":
             compute = compute.model_copy(update={"precision": settings.precision})
         try:
             index, fitted = Index.read(folder, compute), calibration.Calibrator.read(folder)
-        except (OSError, SafetensorError, pa.ArrowInvalid) as error:
-            raise UserError(f"{folder} lacks a file of the coder, or has a damaged one ({error})") from None
+        except _DAMAGE:
+            damaged = next((name for name in _FILES[1:] if not _opens(folder / name)), "a file")
+            raise UserError(f"{folder}: {damaged} is missing or damaged; {checkpoints.CURE}") from None
         reranker = (
             checkpoints.load(folder / "reranker", stage, is_bare=True)
             if (stage := settings.reranker)
@@ -101,6 +107,10 @@ class NoteCoder:
             checkpoints.save(self.reranker, folder / "reranker", self.settings.reranker)
         record = {"format": FORMAT, **asdict(self.settings)}
         (folder / "coder.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+        try:
+            integrity.verify(folder)
+        except UserError:  # saved over another coder, whose manifest would have this one refused
+            (folder / integrity.MANIFEST).unlink()
 
     @overload
     def code(self, text: str, top: int | None = None) -> list[Code]: ...  # type: ignore[overload-overlap]
@@ -171,6 +181,14 @@ class NoteCoder:
         reranked = np.full_like(logits, asked_logits.min())
         reranked[asked] = asked_logits
         return Blend(**self.settings.mix).apply(logits, reranked)
+
+
+def _opens(path: Path) -> bool:
+    try:
+        pq.read_table(path) if path.suffix == ".parquet" else load_file(path)
+    except _DAMAGE:
+        return False
+    return True
 
 
 def _read_settings(folder: Path) -> Settings:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,11 @@ class Signals:
     @cached_property
     def _name_stems(self) -> list[frozenset[str]]:
         language = ENGLISH if self.catalogue.language.is_translated else self.catalogue.language
-        return [_stems([word[0] for word in meaningful(name, language)]) for name in self.catalogue.names]
+        names = [name.split() for name in self.catalogue.names]  # they repeat few words, each stemmed once
+        stems = {
+            each: _stems([word[0] for word in meaningful(each, language)]) for each in set(chain(*names))
+        }
+        return [frozenset().union(*map(stems.__getitem__, name)) for name in names]
 
     @cached_property
     def _rates(self) -> phrases.Rates | None:
@@ -78,7 +83,7 @@ class Signals:
     @cached_property
     def _rarity(self) -> dict[str, float]:
         """Return each stem's inverse document frequency among the names."""
-        counts = Counter(stem for stems in self._name_stems for stem in stems)
+        counts = Counter(chain(*self._name_stems))
         return {stem: float(np.log(1 + len(self._name_stems) / count)) for stem, count in counts.items()}
 
     @cached_property
@@ -92,7 +97,7 @@ class Signals:
             np.log1p(in_category - catalogue.counts),
             titles.str.contains("unspecified"),
             titles.str.contains("other"),
-            [len(label.partition(":")[2]) for label in catalogue.codes.index],
+            [len(label.partition(":")[2]) for label in catalogue.codes.index.tolist()],
         ]
 
     @cached_property

@@ -45,8 +45,8 @@ def _source(name: str) -> dict[str, bool]:
     def has(*files: str) -> bool:
         return any(isinstance(try_to_load_from_cache(name, file), str) for file in files)
 
-    is_cached = not Path(name).is_dir() and has("config.json") and has(*_VOCABULARIES) and has(*_WEIGHTS)
-    return {"local_files_only": is_cached}
+    needed = ["config.json"], _VOCABULARIES, ["model.safetensors", "pytorch_model.bin"]
+    return {"local_files_only": not Path(name).is_dir() and all(has(*files) for files in needed)}
 
 
 def _refusal(name: str, problem: str, cause: Exception | None = None) -> UserError:

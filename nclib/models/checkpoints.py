@@ -17,11 +17,11 @@ from nclib.models import bare, heads, own_code
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
 from nclib.models.stored_tokenizer import StoredTokenizer
-from nclib.system import files
+from nclib.system import files, integrity
 
 FORMAT = 1
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
-_CURE = "copy the folder again, or redo its stage with --again"
+CURE = "copy the folder again, or have `notecontrast run` make it again"
 _ADVICE = "put your loss, pooling or head in a file, and name it in the profile as FILE:NAME"
 
 
@@ -66,7 +66,10 @@ def read_record(folder: str | Path, stage: str | None) -> dict[str, Any]:
             )
         found = record["stage"]
     except (OSError, ValueError, KeyError, TypeError):
-        raise UserError(f"{folder} holds no readable checkpoint{f' of {stage}' if stage else ''}") from None
+        wanted = f"checkpoint of {stage}" if stage else "checkpoint"
+        raise UserError(
+            f"{folder} holds no readable {wanted}: checkpoint.json is missing or damaged"
+        ) from None
     if stage and found != stage:
         raise UserError(f"{folder} holds a checkpoint of {found}, not of {stage}")
     return record
@@ -78,9 +81,21 @@ def require_readable(*paths: Path) -> None:
         try:
             path.open("rb").close()
         except PermissionError:
-            raise UserError(f"no permission to read {path}; its owner can give it with chmod") from None
+            raise _forbidden(path) from None
         except OSError:
             continue  # its reader says what is lacking
+
+
+def verify(folder: Path) -> None:
+    """Refuse a folder that a user names if its files differ from its manifest, or may not be read."""
+    try:
+        integrity.verify(folder)
+    except PermissionError as error:
+        raise _forbidden(error.filename) from None
+
+
+def _forbidden(path: Path) -> UserError:
+    return UserError(f"no permission to read {path}; its owner can give it with chmod")
 
 
 def load(folder: str | Path, stage: str, is_bare: bool = False) -> Any:
@@ -108,12 +123,12 @@ def load(folder: str | Path, stage: str, is_bare: bool = False) -> Any:
     if isinstance(model, DualEncoder) and model.lacks_its_loss:
         unexpected = [name for name in unexpected if not name.startswith("loss.")]
     if missing or unexpected:
-        raise UserError(f"{path} is missing, damaged or not the weights of {stage}; {_CURE}")
+        raise UserError(f"{path} is missing, damaged or not the weights of {stage}; {CURE}")
     return model.eval()
 
 
 def _damaged(path: Path) -> UserError:
-    return UserError(f"{path} is {'damaged' if path.exists() else 'missing'}; {_CURE}")
+    return UserError(f"{path} is {'damaged' if path.exists() else 'missing'}; {CURE}")
 
 
 def require_storable(model: nn.Module) -> None:
@@ -194,5 +209,5 @@ def _read_tokenizer(folder: Path, is_bare: bool) -> Any:
     try:
         tokenizer = StoredTokenizer(folder)
     except Exception:  # the tokenizers library raises no narrower kind
-        raise UserError(f"{folder} has a damaged {' or '.join(_TOKENIZER_FILES)}; {_CURE}") from None
+        raise UserError(f"{folder} has a damaged {' or '.join(_TOKENIZER_FILES)}; {CURE}") from None
     return tokenizer if is_bare else tokenizer.stock

@@ -78,7 +78,7 @@ class Encoder(nn.Module):
 
     @property
     def _compiles(self) -> bool:
-        return devices.compiles(self.compute, self.device)
+        return bool(self.compute.compile)
 
     def _upload(self, array: np.ndarray) -> Tensor:
         return devices.upload(array, self.device)

@@ -14,6 +14,7 @@ from nclib.models.attention import FULL_ATTENTION_UP_TO, Blocks
 from nclib.models.dual_encoder import DualEncoder, Projection
 from nclib.models.encoders import NoteEncoder
 from nclib.stages import silver_notice
+from nclib.system import files
 
 _SENTENCE_TRANSFORMERS = """\
 ```python
@@ -54,6 +55,7 @@ def write(checkpoint: str | Path, folder: str | Path) -> str:
     """Export the checkpoint's note encoder. Return a line on how far the stock libraries agree with us."""
     checkpoint, folder = Path(checkpoint).expanduser(), Path(folder).expanduser()
     stage = checkpoints.read_record(checkpoint, None)["stage"]
+    checkpoints.verify(checkpoint)
     model = checkpoints.load(checkpoint, stage)
     if not isinstance(model, DualEncoder | NoteEncoder):
         advice = "give a pretrained note encoder, such as notecontrast_8k"
@@ -80,6 +82,8 @@ def write(checkpoint: str | Path, folder: str | Path) -> str:
     agreement = f"{_agreement(encoder, is_cls_global)} {silver_notice(checkpoint)}".strip()
     readme = _readme(stage, agreement, projection is not None, pooling, is_cls_global)
     (folder / "README.md").write_text(readme, encoding="utf-8")
+    for weights in list(folder.rglob("*.safetensors")):
+        files.share(weights)
     return f"Wrote {stage} to {folder}. {agreement}"
 
 

@@ -93,17 +93,17 @@ def test_the_flash_kernel_is_handed_the_right_sequences(flash_on_the_cpu, **case
     torch.testing.assert_close(*fast_and_plain(flash, **case), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("pattern", [attention.Window(4), attention.Window(64), attention.Blocks(16, 2)])
 def test_the_flash_kernel_is_handed_a_window_or_other_blocks(flash_on_the_cpu, device, pattern):
-    if device == "cuda" and not (torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0)):
-        pytest.skip("needs a GPU with flash attention")
+    if device == "cuda" and not flash.can_attend(torch.zeros(8, device="cuda", dtype=torch.bfloat16)):
+        pytest.skip("this card has no flash attention")
     dtype, tolerance = (torch.float32, 1e-4) if device == "cpu" else (torch.bfloat16, 0.04)
     both = fast_and_plain(flash, [5, 65, 66, 300], pattern, 0, 1, device, dtype)
     torch.testing.assert_close(*both, atol=tolerance, rtol=tolerance)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("kernel", "dtype", "tolerance"), [(flash, torch.bfloat16, 0.04), (sdpa, torch.float32, 1e-3)]
 )

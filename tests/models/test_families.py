@@ -2,6 +2,7 @@
 
 import copy
 import re
+from functools import cache
 
 import families
 import numpy as np
@@ -11,7 +12,7 @@ import torch.nn.functional as F
 from conftest import random_note, tiny_codes
 
 from nclib import params
-from nclib.models import backbones, checkpoints, export
+from nclib.models import backbones, checkpoints, devices, export
 from nclib.models.dual_encoder import DualEncoder, cls_states
 from nclib.models.heads.prompt import PromptHead
 from nclib.models.kernels import flash
@@ -116,6 +117,20 @@ def test_the_params_set_every_dropout(tmp_path, family):
     assert not torch.equal(dropping(batch), dropping(batch))
 
 
+@pytest.mark.parametrize("family", ["modernbert", "longformer"])
+@torch.no_grad()
+def test_a_family_s_own_steps_compile_whole_and_once_for_all_lengths(tmp_path, monkeypatch, family):
+    traced = cache(lambda step: torch.compile(step, dynamic=True, fullgraph=True, backend="eager"))
+    monkeypatch.setattr(devices, "compiled", traced)
+    encoder = both(tmp_path, family)[0]
+    first, second = (encoder.pack([random_note(encoder, length)]) for length in (50, 91))
+    expected = encoder(second)
+    encoder.compute = params.Compute(compile=True)
+    encoder(first)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        torch.testing.assert_close(encoder(second), expected)
+
+
 @pytest.mark.parametrize("family", PACKED)
 @pytest.mark.parametrize("has_flash", [True, False])
 def test_the_packed_path_never_reads_from_the_device(tmp_path, monkeypatch, family, has_flash):
@@ -129,11 +144,9 @@ def test_the_packed_path_never_reads_from_the_device(tmp_path, monkeypatch, fami
 
 
 @pytest.mark.parametrize("family", [*PACKED, "distilbert"])
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @torch.no_grad()
 def test_bf16_is_close_to_fp32(tmp_path, family, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
     encoder = both(tmp_path, family)[0]
     batch = encoder.pack([random_note(encoder, length) for length in LENGTHS])
     rounding = copy.deepcopy(encoder).to(device)

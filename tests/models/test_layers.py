@@ -19,7 +19,6 @@ from nclib.params import Compute
 from nclib.train import steps
 from nclib.train.steps import Batch
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 BATCH = Batch([0, 1, 2, 3], seed=0)
 
 
@@ -138,12 +137,16 @@ def test_a_step_never_reads_from_the_device(monkeypatch, kind, has_flash):
     assert steps.Steps(objective, optimizer, schedule(2, 2, accumulate=2), 0).backpropagate(1)["loss"].is_meta
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("kind", ["codes", "notes", "pairs", "prompts"])
 @pytest.mark.parametrize(
     ("compute", "tolerance"),
-    [(Compute(precision="fp32", compile=False), 2e-3), (Compute(compile=False), 0.05), (Compute(), 0.05)],
-    ids=["as an older card", "eager", "default"],
+    [
+        (Compute(precision="fp32", compile=False), 2e-3),
+        (Compute(compile=False), 0.05),
+        (Compute(compile=True), 0.05),
+    ],
+    ids=["as an older card", "eager", "compiled"],
 )
 def test_a_gpu_has_the_gradients_of_the_cpu(kind, compute, tolerance):
     objective = objectives()[kind]
@@ -155,10 +158,10 @@ def test_a_gpu_has_the_gradients_of_the_cpu(kind, compute, tolerance):
     assert_nearly(gradients(objective, BATCH), on_cpu, tolerance)
 
 
-@needs_gpu
+@pytest.mark.gpu
 def test_on_a_gpu_chunks_replay_their_dropout(monkeypatch):
     objective = objectives(dropout=0.3)["pairs"]
-    devices.place(objective.model, Compute()).train()
+    devices.place(objective.model, Compute(compile=True)).train()
     torch.manual_seed(1)
     cached = gradients(objective, BATCH)
     monkeypatch.setattr(contrastive, "cached_chunks", lambda *_: 0)
@@ -166,11 +169,11 @@ def test_on_a_gpu_chunks_replay_their_dropout(monkeypatch):
     assert_nearly(cached, gradients(objective, BATCH), 0.02)
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("kind", ["codes", "notes", "pairs", "prompts"])
 def test_on_a_gpu_a_step_never_waits(kind):
     objective, plan = objectives()[kind], schedule(2, 4)
-    devices.place(objective.model, Compute())
+    devices.place(objective.model, Compute(compile=True))
     stepper = steps.Steps(objective, steps.optimizer_for(objective.model, plan, {}), plan, 0, workers=2)
     try:
         for step in (1, 2):  # the first compiles
