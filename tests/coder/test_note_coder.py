@@ -23,6 +23,7 @@ from nclib.coder.index import Index
 from nclib.coder.name_groups import NameGroups
 from nclib.coder.note_coder import Code, NoteCoder, Settings, Span
 from nclib.coder.signals import COLUMNS, GROUPS, Signals
+from nclib.data import labels
 from nclib.errors import UserError
 from nclib.models import backbones
 from nclib.models.heads.matcher import SpanMatcher
@@ -40,7 +41,8 @@ WORDS = {"I10": "hypertension", "J18.9": "pneumonia", "D64.9": "anemia"}
 @pytest.fixture(scope="module")
 def coder():
     backbone = params.Backbone(name="sentence-transformers/all-MiniLM-L6-v2", attention="dense", layers=3)
-    seen = pd.DataFrame({"description": "as billed", "training_notes": 5}, [f"icd10cm:{c}" for c in SEEN])
+    titles = {f"icd10cm:{code}": labels.describe(f"icd10cm:{code}") for code in SEEN}
+    seen = pd.DataFrame({"description": titles, "training_notes": 5})
     whole = Catalogue.build(seen)
     index = Index.build(SpanMatcher(backbones.load(backbone)[0]), whole.only(whole.near_training()))
     torch.manual_seed(0)
