@@ -21,4 +21,4 @@ matching: {catalogue: near_training, notes: 24, steps: 4, batch_size: 4, warmup_
 rerank: {slots: 5, steps: 2, batch_size: 4, warmup_steps: 1, evaluations: 1}
 label_attention: {tasks: [rare50, full], steps: 2, batch_size: 4, warmup_steps: 1, evaluations: 1}
 embeddings: {codes: 60}
-compute: {token_budget: 1024}
+compute: {token_budget: 1024, jobs: 2}  # so tiny a model has no use for a second core

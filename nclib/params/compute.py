@@ -50,6 +50,8 @@ class Compute(Section):
     """A stage in training saves its state every this many minutes, so that it can resume."""
     processes: PositiveInt = 1
     """A training job runs this many ranks, each with a GPU of its own if it uses GPUs."""
+    jobs: PositiveInt | None = None
+    """At most this many jobs run side by side on this machine: by default one, or one for each GPU."""
     executor: Literal["local", "slurm"] = "local"
     """Jobs run on this machine (`local`) or are submitted to a cluster (`slurm`)."""
     slurm: Slurm = Slurm()

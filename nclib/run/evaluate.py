@@ -1,6 +1,5 @@
 """`notecontrast evaluate`: a finished coder on another labelled set. Nothing is trained, and nothing kept."""
 
-import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -26,8 +25,7 @@ def run(folder: Path, params: Params, report: Report) -> dict[str, Any]:
     """Return the threshold that the data's dev split chooses, and every metric on its test split."""
     coder = NoteCoder.load(folder, params.compute)
     catalogue = coder.signals.catalogue.codes
-    with tempfile.TemporaryDirectory(prefix=".evaluate-", dir=check.beside(params.out)) as scratch:
-        tables = Path(scratch)
+    with check.scratch(params.out) as tables:
         cohort.prepare(params.data, tables, lambda line: report(line) if line.startswith("warning") else None)
         notes = cohort.read(tables, "notes", ["note_id", "patient_id", "encounter_id", "summary"])
         index = notes.merge(cohort.read(tables, "splits")).assign(length=1)  # no prepared note is empty

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
+from itertools import cycle, islice
 from typing import IO
 
 from nclib.params import Compute, Params, profiles
@@ -19,13 +20,14 @@ LOG = "kernels.log"
 
 
 def lanes(compute: Compute, gpus: int) -> list[dict[str, str]]:
-    """Return the environment of each job that can run at one time: its GPUs, and its share of the cores."""
-    if (count := gpus // compute.processes) < 2:
+    """Return the environment of each job that can run at one time: its share of the cores, and its GPUs."""
+    cores, size = int(os.getenv("OMP_NUM_THREADS") or parallel.cores()), compute.processes
+    cards = os.getenv(VISIBLE, ",".join(map(str, range(gpus)))).split(",")[:gpus]
+    groups = [{VISIBLE: ",".join(cards[start : start + size])} for start in range(0, gpus - size + 1, size)]
+    if (count := min(compute.jobs, cores // size) if compute.jobs else len(groups)) < 2:
         return [{}]
-    cards = os.getenv(VISIBLE, ",".join(map(str, range(gpus)))).split(",")
-    cores = int(os.getenv("OMP_NUM_THREADS", parallel.cores()))
-    size, threads = compute.processes, {"OMP_NUM_THREADS": str(max(1, cores // count))}
-    return [{VISIBLE: ",".join(cards[lane * size : (lane + 1) * size])} | threads for lane in range(count)]
+    threads = {"OMP_NUM_THREADS": str(max(1, cores // count // size))}
+    return [threads | group for group in islice(cycle(groups or [{}]), count)]
 
 
 def run(

@@ -52,6 +52,20 @@ def test_each_lane_has_cards_of_its_own(monkeypatch, visible, gpus, processes, e
     assert [lane.get(local.VISIBLE) for lane in local.lanes(Compute(processes=processes), gpus)] == expected
 
 
+@pytest.mark.parametrize(
+    ("gpus", "cores", "expected"),
+    [
+        (0, 1, [{}]),
+        (0, 7, [{"OMP_NUM_THREADS": "2"}] * 3),
+        (1, 2, [{"OMP_NUM_THREADS": "1", local.VISIBLE: "5"}] * 2),
+    ],
+)
+def test_more_jobs_than_cards_divide_the_cores(monkeypatch, gpus, cores, expected):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(cores))
+    monkeypatch.setenv(local.VISIBLE, "5")
+    assert local.lanes(Compute(jobs=3), gpus) == expected
+
+
 def test_jobs_run_side_by_side_in_clean_kernels_and_a_failure_starts_no_more(tmp_path, monkeypatch):
     settings = ["seeds=7,11,13", "tasks=top50", "finetune.models=notelm_4k", "span_finetune.models=[]"]
     params = profiles.load("smoke", settings, out := tmp_path / "out")
