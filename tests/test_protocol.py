@@ -153,13 +153,16 @@ def test_published_rows_need_real_files_the_published_lists_and_all_the_labels(p
     whole = book.params.task.model_copy(update={"labels": 50, "rare_labels": 50})
     monkeypatch.setattr(book, "params", book.params.model_copy(update={"task": whole}))
     found = {table.number: table for table in results.tables()}
-    assert [found[n].cells["Source"].value_counts().tolist() for n in (1, 2, 3)] == [[10, 5], [10, 7], [7, 4]]
+    assert [found[n].cells["Source"].value_counts().tolist() for n in (1, 2, 3)] == [[10, 5], [10, 7], [7, 3]]
     assert list(found[1].cells.iloc[9]) == [
         *("NoteContrast 8k ICD", "published", "93.8 ± 0.04", "95.4 ± 0.03", "69.2 ± 0.21", "73.6 ± 0.17"),
         "68.6 ± 0.18",
     ]
     assert found[3].cells.iloc[6]["P@15"] == "62.2 ± 0.1" and tables.latex(found[1]).count(r"\midrule") == 2
     assert "2 (published: 1,500)" in tables.markdown(found[5]) and "47,723" in tables.markdown(found[8])
+    style = book.params.style.model_copy(update={"columns": {"top50": ["map", "micro_f1"]}})
+    monkeypatch.setattr(book, "params", book.params.model_copy(update={"style": style}))
+    assert list(report(book).tables()[0].cells.iloc[9])[1:] == ["published", "-", "73.6 ± 0.17"]
 
 
 def test_no_csv_cell_is_a_formula(paper):

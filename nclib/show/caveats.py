@@ -1,17 +1,42 @@
-"""What a reader must be told beside the figures of a model that trained on silver pairs."""
+"""What a reader must be told beside some scores: of simulated data, silver pairs and empty blends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from nclib.data import sources
+from nclib.show import titles
 from nclib.show.titles import title_of
 from nclib.stages import Stage
 from nclib.workbook import Workbook
+from nclib.workbook.finetunings import BLENDED
 
 
-def silver(rows: Iterable[tuple[str, Stage]]) -> str:
+def of_scores(workbook: Workbook, task: str, names: Mapping[str, str] | None = None) -> str:
+    """Return the sentences on a task's blends and silver pairs. Each begins with a space."""
+    stages, text = workbook.scorers(task), ""
+    for model, is_kept in titles.blends(stages).items():
+        reranker = title_of(model.removesuffix(BLENDED), names)
+        if not any(is_kept):
+            text += f" Blending {reranker} with the retriever did not raise dev's MAP, so it has no row."
+        elif not all(is_kept):
+            text += (
+                f" {reranker} has a weight in its blend under {sum(is_kept)} of {len(is_kept)} seeds; "
+                "under the others the blend is the retriever alone."
+            )
+    shown = ((stage.model, stage) for stage in stages if stage.model not in titles.empty_blends(stages))
+    return text + silver(shown, names)
+
+
+def simulated(workbook: Workbook) -> str:
+    if sources.is_simulated(workbook.params.data):
+        return " The data is simulated, so these scores say nothing of real notes."
+    return " The code histories are simulated." * titles.is_simulated(workbook)
+
+
+def silver(rows: Iterable[tuple[str, Stage]], names: Mapping[str, str] | None = None) -> str:
     """Return sentences for the end of a caption that name those of its models, or "" if it has none."""
     # The backbone's row of retrieval takes only its vocabulary from the pairs.
-    names = (title_of(name) for name, stage in rows if stage.is_model_labelled and stage.model != "backbone")
-    if not (listed := "; ".join(dict.fromkeys(names))):
+    trained = (name for name, stage in rows if stage.is_model_labelled and stage.model != "backbone")
+    if not (listed := "; ".join(dict.fromkeys(title_of(name, names) for name in trained))):
         return ""
     return (
         f" These trained on silver pairs, which are model-labelled and not in the paper: {listed}. "

@@ -22,7 +22,7 @@ class Plot(NamedTuple):
     caption: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Picture:
     """A saved figure. A notebook shows its PNG, and so does not draw it a second time."""
 
@@ -30,8 +30,16 @@ class Picture:
     caption: str
     inches: float
 
+    @property
+    def pixels(self) -> int:
+        """Return its width on a screen, at which text of 8 points is as large as the page's."""
+        return round(130 * self.inches)
+
+    def __repr__(self) -> str:
+        return self.caption
+
     def _repr_png_(self) -> tuple[bytes, dict]:
-        return self.path.read_bytes(), {"width": round(130 * self.inches)}
+        return self.path.read_bytes(), {"width": self.pixels}
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,11 @@ class Drawings:
         record = self._record()
         return record.get("key") == self._key() and all((self.folder / n).exists() for n in record["files"])
 
+    @property
+    def is_writable(self) -> bool:
+        """Return whether files can be written. A notebook also shows the figures of a colleague's run."""
+        return os.access(self.folder if self.folder.exists() else self.folder.parent, os.W_OK)
+
     def pictures(self) -> dict[str, Picture]:
         saved = self._record().get("pictures", {})
         return {name: Picture(self.folder / file, *rest) for name, (file, *rest) in saved.items()}
@@ -55,8 +68,8 @@ class Drawings:
 
         `others` are files that were drawn with them. If one goes missing, they are all drawn again.
         """
-        if not os.access(self.folder if self.folder.exists() else self.folder.parent, os.W_OK):
-            return {name: plot.figure for name, plot in plots.items()}  # a colleague's run can be looked at
+        if not self.is_writable:
+            return {name: plot.figure for name, plot in plots.items()}
         style, earlier, written, pictures = self.workbook.params.style, self.pictures(), list(others), {}
         self.folder.mkdir(exist_ok=True)
         self._record_path.unlink(missing_ok=True)

@@ -22,7 +22,7 @@ _COLOURS = (  # one for each chapter, in order; chosen to lie as far apart in OK
     "#006900 #a50fb4 #a50000 #ffa500 #875aff #005a69 #69e11e #a56996 #ff4b00 #00d2ff #967800 "
     "#ff96a5 #0fa578 #1e1ec3 #ff69f0 #b4a5ff #5a2d69 #000000 #0087e1 #5a3c00 #e10078 #b4c3a5"
 )
-_SHAPES = {  # plotly's name for a marker -> matplotlib's
+_SHAPES = {  # a marker's name, and matplotlib's sign for it
     "circle": "o",
     "square": "s",
     "triangle-up": "^",
@@ -173,7 +173,7 @@ def figure_2(
     }
     rows, columns = (len(models), len(_SIDES)) if is_narrow else (len(_SIDES), len(models))
     width = (sheet.room - 2 * (not is_narrow)) / columns - 0.6
-    height = width * (0.8 if is_narrow else 1)
+    height = width * (0.65 if is_narrow else 1)
     headings = [sheet.wrapped(text, sheet.room if is_narrow else width) for text in models.values()]
     above = [sheet.height(heading) + 0.5 for heading in headings]
     sheet.grow(sum(above) + 2 if is_narrow else max(above))

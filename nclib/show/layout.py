@@ -1,7 +1,7 @@
 """Figures that are made at their printed size. Text keeps its size in points, and wraps to fit."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ DEFAULT = Style()
 COLUMN = 4.5  # inches: anything narrower is one column of two
 LEADING = 1.2  # of a line's height to its font size
 MARGIN = 0.12  # inches of a figure's width that no text uses
+_TITLE, _HEADING = 1.125, "#14558f"  # size and colour set them apart: each further font costs a PDF 0.2 s
 
 
 @cache
@@ -28,6 +29,7 @@ def _ems(character: str, family: str) -> float:
     return font.load_char(ord(character), LoadFlags.NO_HINTING).linearHoriAdvance / 65536 / 1000
 
 
+@lru_cache(maxsize=2**14)
 def ems(text: str, family: str = "DejaVu Sans") -> float:
     """Return the width of a text's longest line, as a multiple of its font size."""
     return max(sum(_ems(character, family) for character in line) for line in text.split("\n"))
@@ -39,12 +41,11 @@ def wrap(text: str, room: float, measure: Callable[[str], float] = ems) -> list[
     for word in filter(None, text.split(" ")):
         if lines and measure(f"{lines[-1]} {word}") <= room:
             lines[-1] += f" {word}"
-            continue
-        lines.append("")
-        for character in word:
-            if lines[-1] and measure(lines[-1] + character) > room:
-                lines.append("")
-            lines[-1] += character
+        elif measure(word) <= room or len(word) == 1:
+            lines.append(word)
+        else:
+            cut = max((end for end in range(1, len(word)) if measure(word[:end]) <= room), default=1)
+            lines += [word[:cut], *wrap(word[cut:], room, measure)]
     return lines or [""]
 
 
@@ -57,9 +58,9 @@ class Sheet:
         self.figure = Figure(figsize=(style.width, 0.1), layout="constrained")
         self.text: dict[str, Any] = {"fontsize": self.size, "parse_math": False}  # a name may hold a $
         if title:
-            title = self.wrapped(title, self.room / 1.14)  # bold is that much wider
-            self.figure.suptitle(title, fontweight="bold", **self.text)
-            self.grow(self.height(title) + 0.8)
+            title = self.wrapped(title, self.room / _TITLE)
+            self.figure.suptitle(title, **self.text | {"fontsize": _TITLE * self.size})
+            self.grow(_TITLE * self.height(title) + 0.8)
 
     @staticmethod
     def wrapped(text: str, room: float) -> str:
@@ -106,11 +107,11 @@ class Sheet:
         self.figure.set_layout_engine("constrained", rect=(0, share * both, 1, 1 - share * both))
 
     def rows(
-        self, groups: Sequence[str], labels: Sequence[str], x_labels: Sequence[str], least: float = 0
+        self, groups: Sequence[str], labels: Sequence[str], x_labels: Sequence[str]
     ) -> tuple[list[Axes], np.ndarray]:
         """Add a panel for each x label, all with the same labelled rows. Return them, and each row's y.
 
-        A group's name stands above its first row, across the figure. A row is at least `least` high.
+        A group's name stands above its first row, across the figure.
         """
         room = min(max(map(ems, labels)), self.room * (0.42 if len(x_labels) > 1 else 0.52))
         columns = int(np.clip((self.room - room) // 4.8, 1, len(x_labels)))
@@ -120,7 +121,7 @@ class Sheet:
                 heading = self.wrapped(group, self.room)
                 headings[y + 0.4] = heading
                 y += self.height(heading) + 0.6
-            height = max(least, self.height(label) + 0.3)
+            height = self.height(label) + 0.3
             ys.append(y + height / 2)
             y += height
         x_labels = [self.wrapped(label, (self.room - room) / columns - 0.8) for label in x_labels]
@@ -135,6 +136,6 @@ class Sheet:
                 panel.axhspan(top - 0.4, top + self.height(heading) + 0.1, color="white", lw=0, zorder=2.5)
                 if place % columns == 0:
                     at: dict[str, Any] = {"xycoords": ("figure points", "data"), "va": "top"}
-                    panel.annotate(heading, (4, top), style="italic", in_layout=False, **at, **self.text)
+                    panel.annotate(heading, (4, top), color=_HEADING, in_layout=False, **at, **self.text)
             panel.set(zorder=-place, facecolor="none")  # so that a heading can run across later panels
         return each, np.array(ys)

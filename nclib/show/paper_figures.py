@@ -1,10 +1,80 @@
 """A run's figures with their captions, drawn from what its stages saved."""
 
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
 import pandas as pd
 
-from nclib.show import caveats, figures, layout, titles
-from nclib.show.drawing import Drawings, Plot
-from nclib.workbook import Workbook
+from nclib.evaluation import comparisons
+from nclib.show import captions, caveats, figures, layout, method_figure, result_figures, tables, titles
+from nclib.show.drawing import Drawings, Picture, Plot
+from nclib.show.paper_tables import GROUPS, Results
+from nclib.stages import Stage
+from nclib.workbook import Workbook, finetunings
+
+_TALLEST = 7.8  # inches of a figure, which leave a page room for its caption
+
+
+def refresh(workbook: Workbook) -> dict[str, Picture]:
+    """Draw again whatever is missing or in another style, compute nothing, and return every figure."""
+    planned, found = list(workbook.stages()), dict[str, Picture]()
+    each = [(_curve_drawings(workbook), curve_plots)]
+    each += [(embedding_drawings(workbook), embedding_plots), (probe_drawings(workbook), probe_plots)]
+    for drawings, plots in each:
+        if drawings.stages and all(stage in planned and stage.done for stage in drawings.stages):
+            found |= drawings.pictures() if drawings.is_current else drawings.save(plots(workbook))
+    if workbook.results in planned and workbook.results.done:
+        if not (drawings := _result_drawings(workbook)).is_current:
+            results = Results.of(workbook)
+            save_results(results, result_plots(results), results.tables())
+        found |= drawings.pictures()
+    return found
+
+
+def _result_drawings(workbook: Workbook) -> Drawings:
+    return Drawings(workbook, workbook.results.folder / "figures", [workbook.results])
+
+
+def save_results(
+    results: Results, plots: Mapping[str, Plot], shown: Sequence[tables.Table]
+) -> dict[str, Any]:
+    """Write the figures and tables of the results, and return what a notebook shows for each figure."""
+    drawings, folder, written = _result_drawings(results.workbook), results.workbook.results.folder, []
+    if drawings.is_writable:
+        written = [*tables.write(folder, shown, results.style), folder / "table.md"]
+        written[-1].write_text(results.headline(), encoding="utf-8")
+    return drawings.save(plots, written)
+
+
+def result_plots(results: Results) -> dict[str, Plot]:
+    """Return the figures of the scores, and the paper's Figure 1."""
+    workbook, style, plots = results.workbook, results.style, {}
+
+    def plot(name: str, draw: Callable, rows: pd.DataFrame, *arguments: Any, title: str, more: str) -> None:
+        """Add a figure of all the tasks or, if that is too tall for a page, one for each."""
+        caption = f"{title} ({results.data_name}). {more}{caveats.simulated(workbook)}"
+        figure = draw(rows, *arguments, titles.of_figure(workbook, title), style)
+        if figure.get_figheight() <= _TALLEST or rows["task"].nunique() == 1:
+            plots[name] = Plot(figure, caption)
+            return
+        for place, (task, own) in enumerate(rows.groupby("task", sort=False)):
+            plot(f"{name}_{task}" if place else name, draw, own, *arguments, title=title, more=more)
+
+    compared, seeds = list(comparisons.COMPARED), len(workbook.params.seeds)
+    on_test = results.read("metrics").query("split == 'test' and metric in @compared")
+    more = f"A bar is the mean over {seeds} seeds." if seeds > 1 else "Each model was trained with one seed."
+    plot("models", result_figures.comparison, on_test, compared, title="Scores on test", more=more)
+    for name, title, gaps in [
+        ("differences", "Differences between models", comparisons.telling(results.read("differences"))),
+        ("variants", "Variants minus the base", results.variant_differences()),
+    ]:
+        if len(gaps):
+            plot(name, result_figures.differences, gaps, title=title, more=captions.INTERVALS)
+    for by, rows in results.read("groups").groupby("by", sort=False):
+        title = f"Micro F1 by {captions.GROUPED[by]}"
+        more = "The number in brackets counts a group's test codes, and a small group says little."
+        plot(f"by_{by}", result_figures.by_group, rows, GROUPS[by], title=title, more=more)
+    return plots | {"figure1": Plot(method_figure.draw(style), method_figure.CAPTION)}
 
 
 def embedding_drawings(workbook: Workbook) -> Drawings:
@@ -17,13 +87,67 @@ def embedding_plots(workbook: Workbook) -> dict[str, Plot]:
     count = pd.read_parquet(folder / "coordinates.parquet", columns=["code"])["code"].nunique()
     caveat, title = caveats.figure_2(workbook), f"{count:,} ICD-10 codes and their descriptions"
     caption = (
-        f"UMAP maps of {title} ({data}), coloured by chapter. Codes pass through the code encoder, and "
-        "descriptions through the note encoder. The maps are rotated onto each other. Disparity is the "
-        "Procrustes distance between a model's two maps, from 0 (the same shape) to 1. R@10 is the share of "
-        "descriptions that have their own code among the ten nearest. NoteContrast 8k ICD was trained on "
-        f"these very pairs. {caveat}"
+        f"UMAP maps of {title} ({data}), rotated onto each other. Disparity compares a model's two maps, "
+        "from 0 (the same shape) to 1. R@10 is the share of descriptions that have their own code among the "
+        f"ten nearest. {caveat}"
     )
     if caveat and (style.width < layout.COLUMN or not style.titles):  # the caption has all of it
         caveat = "With silver pairs, the maps after training are partly circular."
     figure = figures.figure_2(folder, data, caveat, style, titles.of_figure(workbook, title))
     return {"figure2": Plot(figure, " ".join(caption.split()))}
+
+
+def probe_drawings(workbook: Workbook) -> Drawings:
+    return Drawings(workbook, workbook.probes.folder / "figures", [workbook.probes])
+
+
+def probe_plots(workbook: Workbook) -> dict[str, Plot]:
+    rows, title = pd.read_csv(workbook.probes.require() / "metrics.csv"), "What the frozen vectors hold"
+    caption = (
+        f"{title} ({titles.data_name(workbook)}). A linear probe codes a note from its vector alone. The "
+        "other bars give the share of a code's nearest codes that are in its own chapter or block of ICD-10."
+    )
+    figure = result_figures.probes(rows, titles.of_figure(workbook, title), workbook.params.style)
+    return {"probes": Plot(figure, caption + caveats.simulated(workbook))}
+
+
+def _curve_drawings(workbook: Workbook) -> Drawings:
+    return Drawings(workbook, workbook.params.out / "figures", list(_trained(workbook)))
+
+
+def _trained(workbook: Workbook) -> dict[Stage, str]:
+    """Return the finished stages that have curves, each with its task if it is a first seed's fine-tuning."""
+    seed = workbook.params.seeds[0]
+    stages = {stage: "" for stage in workbook.stages() if stage.notebook != finetunings.NOTEBOOK}
+    stages |= {tuned.stage: tuned.task for tuned in workbook.finetunings(seed)}
+    stages |= {stage: task for task, stage in workbook.label_attention(seed).items()}
+    done = (stage for stage in stages if stage.done and "kept_step" in stage.facts)
+    return {stage: stages[stage] for stage in done if len(stage.history)}
+
+
+def curve_plots(workbook: Workbook) -> dict[str, Plot]:
+    """Return a figure of the losses before fine-tuning, and one for each task."""
+    style, found = workbook.params.style, dict[str, dict[str, dict[str, pd.DataFrame]]]()
+    for stage, task in _trained(workbook).items():
+        history, name = stage.history, titles.title_of(stage.model, style.names)
+        loss, dev = history.query("split == 'train' and metric == 'loss'"), history.query("split == 'dev'")
+        if task:
+            lines = [
+                ("Training loss", name, loss),
+                ("Micro F1 on dev", name, dev.query("metric == 'micro_f1'")),
+            ]
+        elif stage.variant:
+            lines = [(name, f"train @{stage.variant}", loss)]
+        else:
+            lines = [(name, "train", loss), (name, "dev", dev[dev["metric"].str.endswith("loss")])]
+        for panel, label, rows in (line for line in lines if len(line[2])):
+            found.setdefault(task, {}).setdefault(panel, {})[label] = rows
+    plots, seed = {}, workbook.params.seeds[0]
+    for task, curves in found.items():
+        title = f"Fine-tuning in the task {task}, seed {seed}" if task else "Losses before fine-tuning"
+        caption = f"{title} ({titles.data_name(workbook)})."
+        if not (task or workbook.is_coder_alone):
+            caption += " For NoteContrast, dev shows the contrastive loss alone."
+        figure = result_figures.training(curves, titles.of_figure(workbook, title), style)
+        plots[f"curves_{task or 'pretraining'}"] = Plot(figure, caption)
+    return plots

@@ -1,4 +1,4 @@
-"""The paper's Tables 4 to 7 for this run: the hyperparameters that each stage was really trained with."""
+"""The paper's Tables 4 to 7 for this run: what each stage was really trained with. And the audit's table."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nclib.data import sources
+from nclib.data import audit, sources
 from nclib.params import OPEN, Params, Schedule
 from nclib.show import published
 from nclib.show.tables import Table
-from nclib.show.titles import title_of
+from nclib.show.titles import data_name, title_of
 from nclib.stages import Stage
 from nclib.workbook import TASKS, Workbook
 
@@ -21,6 +21,10 @@ def backbone(workbook: Workbook) -> str:
     """Name the backbone. A local folder goes by its last part, so that a shared table shows no path."""
     name, layers = workbook.params.backbone.name, workbook.params.backbone.layers
     return (Path(name).name if Path(name).is_absolute() else name) + (f", {layers} layers" if layers else "")
+
+
+def _title(workbook: Workbook, model: str) -> str:
+    return title_of(model, workbook.params.style.names)
 
 
 def _settings(params: Params, schedule: Schedule, model: str) -> dict[str, str]:
@@ -68,17 +72,18 @@ def _what_happened(stages: Sequence[Stage]) -> dict[str, str]:
 
 
 def _table(workbook: Workbook, number: int, caption: str, columns: dict, stages: Sequence[Stage]) -> Table:
-    devices = {f"{stage.facts.get('processes', 1)} x {stage.facts['device']}" for stage in stages}
-    caption += f" Training time is without evaluations, on {' and '.join(sorted(devices))}."
+    devices = {f"{stage.facts.get('processes', 1)} × {stage.facts['device']}" for stage in stages}
+    caption += f" Training time is that of one seed without evaluations, on {' and '.join(sorted(devices))}."
     if published.applies(workbook):
         caption += " A published value is shown where it differs; the published times are on 8 A100s."
-    cells = pd.DataFrame(columns).fillna("-").rename(columns=title_of)
+    cells = pd.DataFrame(columns).fillna("-").rename(columns=lambda model: _title(workbook, model))
     return Table(f"table_{number}", caption, cells.reset_index(names="Hyperparameter"), number)
 
 
 def pretraining(workbook: Workbook) -> Table:
     params, columns = workbook.params, {}
-    bases = ["RoBERTa, untrained", backbone(workbook), *map(title_of, list(workbook.pretrained)[1:-1])]
+    bases = ["RoBERTa, untrained", backbone(workbook)]
+    bases += [_title(workbook, model) for model in list(workbook.pretrained)[1:-1]]
     for (model, stage), base in zip(workbook.pretrained.items(), bases, strict=True):
         assert stage.training
         column = {"Base model": base} | _settings(params, stage.training.schedule, model)
@@ -89,7 +94,8 @@ def pretraining(workbook: Workbook) -> Table:
         columns[model] = column
     histories = params.data.histories
     source = sources.title(histories) if histories else "this data's own training patients"
-    caption = f"Pretraining ({workbook.data_name}). A contrastive stage's softmax is over one batch."
+    caption = f"Hyperparameters of pretraining ({data_name(workbook)})."
+    caption += " A contrastive stage's softmax is over one batch."
     if workbook.silver.is_planned:
         counts = f"{params.contrastive_4k.sentences} and {params.contrastive_8k.sentences}"
         caption += f" The batches of NoteContrast 4k and 8k also have {counts} silver sentences."
@@ -108,7 +114,7 @@ def finetuning(workbook: Workbook, task: str) -> Table:
         if published.applies(workbook) and time and not tuned.span_window:
             column = _beside(column, _settings(_PAPER, type(tuned.schedule)(), tuned.pretrained), time)
         columns[model] = column
-    caption = f"Fine-tuning on task {task}, for one seed ({workbook.data_name})."
+    caption = f"Hyperparameters of fine-tuning in the task {task} ({data_name(workbook)})."
     if task == OPEN:
         caption += f" A batch is of prompts, each with {params.rerank.slots} of a note's candidates."
     if any(tuned.search for tuned in finetunings):
@@ -118,14 +124,28 @@ def finetuning(workbook: Workbook, task: str) -> Table:
 
 def grids(workbook: Workbook) -> list[Table]:
     """Return one table of every trial of the grid searches, or no table if there was no search."""
-    seed = workbook.params.seeds[0]
-    rows = [
-        (tuned.task, title_of(tuned.model), f"{rate:.2e}", f"{decay:g}", f"{100 * auc:.2f}", "yes" * chosen)
-        for tuned in workbook.finetunings(seed)
-        if tuned.search
-        for rate, decay, auc, chosen in tuned.search.table().itertuples(index=False)
-    ]
+    seed, digits = workbook.params.seeds[0], workbook.params.style.digits
+    rows = []
+    for tuned in workbook.finetunings(seed):
+        for rate, decay, auc, chosen in tuned.search.table().itertuples(index=False) if tuned.search else ():
+            trial = f"{rate:.2e}", f"{decay:g}", f"{100 * auc:.{digits}f}", "yes" * chosen
+            rows.append((tuned.task, _title(workbook, tuned.model), *trial))
     headings = ["Task", "Model", "Learning rate", "Weight decay", "Dev AUC", "Chosen"]
     cells = pd.DataFrame(rows, columns=headings)
-    caption = f"The grid, with seed {seed} ({workbook.data_name}). Dev AUC is the mean of micro and macro."
+    caption = (
+        f"The grid search, with seed {seed} ({data_name(workbook)}). Dev AUC is the mean of micro and macro."
+    )
     return [Table("grid", caption, cells, text_columns=2, rule_at="Model")] if rows else []
+
+
+def verdict(workbook: Workbook) -> str:
+    return ("; ".join(audit.warnings(workbook.params.data, workbook.audit_counts)) or "no leak found") + "."
+
+
+def audit_table(workbook: Workbook) -> Table:
+    rows = [(key.replace("_", " "), f"{count:,}") for key, count in workbook.audit_counts.items()]
+    caption = (
+        f"Leakage audit of the tables that every stage, vocabulary and prior is drawn from "
+        f"({data_name(workbook)}): {verdict(workbook)} It cannot see what the backbone was trained on."
+    )
+    return Table("audit", caption, pd.DataFrame(rows, columns=["Check", "Count"]))

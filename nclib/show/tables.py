@@ -2,37 +2,23 @@
 
 import re
 import shutil
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-HEADLINE = ("macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5", "map")
+from nclib.params import Style
+from nclib.show import layout
+from nclib.show.latex import document as document
+from nclib.show.latex import floating, tabular
 
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: "{" + character + "}" for character in "[]*`"},  # else read as options after \\
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "±": r"$\pm$",
-    "→": r"$\rightarrow$",
-    "−": "$-$",
-}
-_PRINTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")  # what pdflatex prints with no font package
-_PREAMBLE = r"""\documentclass{article}
-\usepackage[margin=2cm]{geometry}
-\usepackage{booktabs,graphicx}
-\begin{document}
-"""
+HEADLINE = ("macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5", "map")
+latex = floating
 
 
 @dataclass(frozen=True)
@@ -42,103 +28,119 @@ class Table:
     cells: pd.DataFrame  # the index is not shown
     number: int | None = None  # the paper's, if it has this table
     text_columns: int = 1  # how many leading columns are aligned left
-    rule_at: str | None = None  # a column: where its value changes, LaTeX draws a rule
+    rule_at: str | None = None  # a column: where it or the task changes, a rule starts a group of rows
+    scores: slice | None = None  # the columns in which the highest of a group is bold
+    across: bool = False  # if true, the highest of each row is bold instead
+    note: str = ""  # small print below the table
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Return [rows]: the number of each row's group."""
+        marks = self.cells.filter(["Task", self.rule_at] if self.rule_at else []).to_numpy()
+        return np.cumsum([0, *(marks[1:] != marks[:-1]).any(axis=1)])[: len(marks)]
+
+    @cached_property
+    def is_best(self) -> np.ndarray:
+        """Return [rows, columns]. Scores tie if they print alike, and none is best if all of them tie."""
+        found = np.zeros(self.cells.shape, bool)
+        if self.scores:
+            means = self.cells.iloc[:, self.scores].map(lambda cell: str(cell).partition(" ")[0])
+            means = pd.DataFrame(means.to_numpy()).apply(pd.to_numeric, errors="coerce")
+            means = means.T if self.across else means
+            rivals = means.groupby(np.zeros(len(means)) if self.across else self.groups)
+            best = ((means == rivals.transform("max")) & (means > rivals.transform("min"))).to_numpy()
+            found[:, self.scores] = best.T if self.across else best
+        return found
+
+    @property
+    def numbered_caption(self) -> str:
+        return (f"Table {self.number}. " if self.number else "") + self.caption
 
 
-def spread(values: pd.Series, percent: bool = False) -> str:
+def spread(values: pd.Series, percent: bool = False, digits: int = 2) -> str:
     """Format one value a seed as "mean ± sd". The sd is the sample's, and is left out for a single seed."""
     if values.isna().any():
         return "undefined"
-    values, digits = (100 * values, 2) if percent else (values, 3)
+    values, digits = (100 * values, digits) if percent else (values, 3)
     return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")
 
 
-def interval(row: Any) -> str:
+def signed(value: float, digits: int = 2) -> str:
+    """Spell a difference in points, with its sign."""
+    return f"{round(100 * value, digits) + 0.0:+.{digits}f}".replace("-", "−")  # the sum avoids -0.0
+
+
+def interval(row: Any, digits: int = 2) -> str:
     """Spell a row of `differences.csv` in points: the difference, and its interval."""
-    points = [round(100 * value, 2) + 0.0 for value in (row.difference, row.low, row.high)]  # avoids -0.0
-    return "{:+.2f} ({:+.2f}, {:+.2f})".format(*points).replace("-", "−")
+    return "{} ({}, {})".format(*(signed(value, digits) for value in (row.difference, row.low, row.high)))
 
 
 def summary(
-    metrics: pd.DataFrame, split: str, columns: Sequence[str] = HEADLINE, percent: bool = False
+    metrics: pd.DataFrame,
+    split: str,
+    columns: Sequence[str] = HEADLINE,
+    percent: bool = False,
+    digits: int = 2,
 ) -> pd.DataFrame:
     """Summarise one task's rows of `metrics.csv` over seeds: a row for each model, in the file's order."""
     rows = metrics[metrics["split"] == split]
-    cells = rows.groupby(["model", "metric"])["value"].agg(spread, percent).unstack()
+    values = rows[rows["metric"].isin(columns)].groupby(["model", "metric"])["value"]
+    cells = values.agg(spread, percent, digits).unstack()
     cells = cells.reindex(index=rows["model"].unique(), columns=list(columns)).astype(object)
     return cells.fillna("undefined").rename_axis(index="model", columns=None)
 
 
-def _for_markdown(text: object) -> str:
+def for_markdown(text: object) -> str:
     """Escape Markdown's markup. An underscore within a word is not markup, and is left readable."""
     return re.sub(r"[\\`*<>|\[\]$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).split()))
 
 
-def _for_latex(text: object) -> str:
-    words = " ".join(str(text).split())
-    known = (_LATEX.get(c) or (c if _PRINTABLE.match(c) else f"(U+{ord(c):04X})") for c in words)
-    return re.sub("-(?=-)", "-{}", "".join(known))
+def _in_bold(table: Table, cells: pd.DataFrame, markup: str) -> pd.DataFrame:
+    """Put the mean of each best cell in `markup`, in which \\1 stands for it."""
+    cells = cells.copy()
+    for row, column in np.argwhere(table.is_best):
+        cells.iat[row, column] = re.sub(r"^(\S+)", markup, cells.iat[row, column])
+    return cells
 
 
 def markdown(table: Table) -> str:
-    cells = table.cells.map(_for_markdown).rename(columns=_for_markdown)
-    caption = (f"Table {table.number}. " if table.number else "") + _for_markdown(table.caption)
-    return f"{caption}\n\n{cells.to_markdown(index=False, disable_numparse=True)}\n"
+    cells = _in_bold(table, table.cells.map(for_markdown), r"**\1**").rename(columns=for_markdown)
+    body = cells.to_markdown(index=False, disable_numparse=True)
+    note = f"\n{for_markdown(table.note)}\n" if table.note else ""
+    return f"{for_markdown(table.numbered_caption)}\n\n{body}\n" + note
 
 
 def html(table: Table) -> str:
-    caption = (f"Table {table.number}. " if table.number else "") + table.caption
-    return f"<p>{escape(caption)}</p>\n{table.cells.to_html(index=False, border=0)}\n"
+    def row(tag: str, cells: Sequence[str], starts_group: bool = False) -> str:
+        sides = ("left" if place < table.text_columns else "right" for place in range(len(cells)))
+        each = (f'<{tag} align="{side}">{cell}</{tag}>' for side, cell in zip(sides, cells, strict=True))
+        return ('<tr class="group">' if starts_group else "<tr>") + "".join(each) + "</tr>\n"
+
+    cells = _in_bold(table, table.cells.map(lambda cell: escape(str(cell))), r"<b>\1</b>").to_numpy()
+    note = f"<p><small>{escape(table.note)}</small></p>" if table.note else ""
+    starts = np.diff(table.groups, prepend=-1) > 0
+    head = row("th", [escape(str(name)) for name in table.cells.columns])
+    body = "".join(row("td", each, start) for each, start in zip(cells, starts, strict=True))
+    return (
+        f'<figure id="{escape(table.name)}"><figcaption>{escape(table.numbered_caption)}</figcaption>\n'
+        f"<table><thead>{head}</thead><tbody>\n{body}</tbody></table>{note}</figure>\n"
+    )
 
 
-def latex(table: Table) -> str:
-    """Return a LaTeX float, which needs booktabs and graphicx, and shrinks if it is wider than the text."""
-
-    def heading(text: object, side: str) -> str:
-        """Wrap a long heading over several lines, so that a column of numbers stays narrow."""
-        first, *rest = map(_for_latex, textwrap.wrap(str(text), 15, break_long_words=False) or [""])
-        return rf"\shortstack[{side}]{{" + r"\\ ".join([first, *rest]) + "}" if rest else first
-
-    body, marks = [], list(table.cells[table.rule_at]) if table.rule_at else []
-    for place, row in enumerate(table.cells.to_numpy()):
-        body += [r"\midrule"] if place == 0 or (marks and marks[place] != marks[place - 1]) else []
-        body.append(" & ".join(map(_for_latex, row)) + r" \\")
-    alignment = "l" * table.text_columns + "r" * (table.cells.shape[1] - table.text_columns)
-    lines = [
-        r"\begin{table}[htbp]",
-        r"\centering",
-        rf"\caption{{{_for_latex(table.caption)}}}",
-        rf"\label{{tab:{table.name.replace('_', '-')}}}",
-        r"\smallskip",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        " & ".join(map(heading, table.cells.columns, alignment)) + r" \\",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def document(tables: Sequence[Table]) -> str:
-    """Return a LaTeX document. The paper's tables keep their numbers, and the others follow from 9."""
-    parts = []
-    for place, table in enumerate(tables):
-        if table.number or (place and tables[place - 1].number):
-            parts.append(rf"\setcounter{{table}}{{{(table.number or 9) - 1}}}" + "\n")
-        parts.append(latex(table) + ("\\clearpage\n" if place % 12 == 11 else "\n"))  # LaTeX holds few floats
-    return _PREAMBLE + "".join(parts) + "\\end{document}\n"
-
-
-def write(folder: Path, tables: Sequence[Table]) -> None:
-    """Write all the tables to `tables.md`, `tables.tex` and `tables.html`, and each alone to `tables/`."""
-    shutil.rmtree(folder / "tables", ignore_errors=True)
-    (folder / "tables").mkdir()
+def write(folder: Path, tables: Sequence[Table], style: Style = layout.DEFAULT) -> list[Path]:
+    """Write the tables together as `tables.md`, `.tex` and `.html`, and each alone. Return the files."""
+    texts = {}
     for table in tables:
-        (folder / "tables" / f"{table.name}.md").write_text(markdown(table), encoding="utf-8")
-        (folder / "tables" / f"{table.name}.tex").write_text(latex(table), encoding="utf-8")
-    (folder / "tables.md").write_text("\n".join(map(markdown, tables)), encoding="utf-8")
-    (folder / "tables.tex").write_text(document(tables), encoding="utf-8")
-    (folder / "tables.html").write_text("".join(map(html, tables)), encoding="utf-8")
+        texts[f"tables/{table.name}.md"] = markdown(table)
+        texts[f"tables/{table.name}.html"] = html(table)
+        texts[f"tables/{table.name}.tex"] = floating(table, style)
+        texts[f"tables/tabular/{table.name}.tex"] = tabular(table, style)
+    pages = {kind: [texts[f"tables/{table.name}.{kind}"] for table in tables] for kind in ("md", "html")}
+    texts["tables.md"] = "\n".join(pages["md"])
+    texts["tables.html"] = '<meta charset="utf-8">\n' + "".join(pages["html"])
+    texts["tables.tex"] = document(tables, style)
+    shutil.rmtree(folder / "tables", ignore_errors=True)
+    (folder / "tables" / "tabular").mkdir(parents=True)
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return [folder / name for name in texts]

@@ -1,11 +1,14 @@
 """How tables and figures spell the names of the data, the models and the metrics."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from nclib.params import Params
+from nclib.params import OPEN, Params
+from nclib.stages import Stage
 from nclib.workbook import WITH_SILVER, Workbook
+from nclib.workbook.finetunings import BLENDED
 
 _TITLES = {  # each part of a model's name and its spelling, replaced in this order
     "code_encoder": "ICD-10 encoder",
@@ -22,6 +25,8 @@ _TITLES = {  # each part of a model's name and its spelling, replaced in this or
     "_mixed": ", blended with the retriever",
     "label_attention": "Label attention",
     "chance": "Chance",
+    "matcher": "Span matcher",
+    "teacher": "Teacher",
     "tfidf": "TF-IDF",
     "first_stage": "Retriever",
 }
@@ -37,6 +42,35 @@ def title_of(model: str, names: Mapping[str, str] | None = None) -> str:
     for part, title in _TITLES.items():
         model = model.replace(part, title)
     return model
+
+
+def in_sentence(model: str, names: Mapping[str, str]) -> str:
+    """Spell a model's name without the comma that would break a sentence: "NoteLM 4k (cloze)"."""
+    title = title_of(model, names)
+    return re.sub(", ([^@]*[^@ ])", r" (\1)", title) if title == title_of(model) else title  # not the user's
+
+
+def blends(stages: Iterable[Stage]) -> dict[str, list[bool]]:
+    """Return each blend among finished stages, with whether its re-ranker has a weight under each seed."""
+    found: dict[str, list[bool]] = {}
+    for stage in (stage for stage in stages if stage.model.endswith(BLENDED)):
+        found.setdefault(stage.model, []).append(bool(stage.facts["mix"]["reranker"]))
+    return found
+
+
+def empty_blends(stages: Iterable[Stage]) -> list[str]:
+    """Return the blends that are the retriever alone. No row may credit their re-rankers with that score."""
+    return [model for model, is_kept in blends(stages).items() if not any(is_kept)]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def of_task(task: str, labels: int) -> str:
+    """Say what a task's labels are."""
+    kinds = {"top50": "the {:,} most frequent codes", "rare50": "{:,} rare codes", OPEN: "all {:,} codes"}
+    return kinds[task].format(labels)
 
 
 def is_simulated(workbook: Workbook) -> bool:
@@ -58,13 +92,11 @@ def of_figure(workbook: Workbook, title: str) -> str:
 
 
 def heading(metric: str) -> str:
-    """Spell a metric's name for the head of a column."""
-    kind, _, rest = metric.partition("_")
-    if kind == "map" and rest:
-        return f"MAP, {rest}"
-    if kind in ("p", "r", "map"):
-        return metric.upper().replace("_AT_", "@")
-    return f"{kind.title()} {rest.upper()}"
+    """Spell a metric's name for the head of a column, or for an axis."""
+    name = re.sub(r"^(p|r)(?:ecall)?_at_", r"\1@", metric)
+    name = re.sub(r"f1|auc|map|^[pr]@", lambda match: match[0].upper(), name)
+    name = re.sub(r"_(?=seen|unseen|present|harmonic)", ", ", name).replace("_", " ")
+    return name[0].upper() + name[1:]
 
 
 def at_depth(cells: pd.DataFrame, params: Params) -> pd.DataFrame:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
+from itertools import chain, product
 
+import numpy as np
 import pandas as pd
 
 from nclib.data import shards, tasks
-from nclib.evaluation import comparisons, results
-from nclib.params import trees
-from nclib.show import caveats, tables
+from nclib.evaluation import RETRIEVER, comparisons, results
+from nclib.params import Style, trees
+from nclib.show import captions, caveats, tables, titles
 from nclib.show.tables import Table
 from nclib.show.titles import heading, title_of
 from nclib.stages import Stage
@@ -42,6 +44,16 @@ class Comparison:
     """Every entry against the first."""
 
     entries: Sequence[Entry]
+
+    @cached_property
+    def style(self) -> Style:
+        """Return the first entry's style, in whose names a blend that kept no re-ranker is the retriever."""
+        style, blends = self.entries[0].workbook.params.style, {}
+        for entry in self.entries:
+            for model, is_kept in titles.blends(entry.stages).items():
+                alone = title_of(entry.row(RETRIEVER), style.names) + " (no re-ranker kept)"
+                blends[entry.row(model)] = title_of(entry.row(model), style.names) if any(is_kept) else alone
+        return style.model_copy(update={"names": style.names | blends})
 
     def metrics(self, first: int = 0) -> pd.DataFrame:
         """Return rows of `metrics.csv`: the coding tasks from entry `first` on, and everyone's retrieval."""
@@ -78,47 +90,39 @@ class Comparison:
 
     def scores(self, metrics: pd.DataFrame, differences: pd.DataFrame) -> Table:
         """Return the one table: each model that some entry changes, with its scores and their intervals."""
-        gaps = {(row.task, row.model, row.metric): tables.interval(row) for row in differences.itertuples()}
-        against, rows = differences.groupby(["task", "model"])["against"].first().to_dict(), []
-        unpaired = []
+        digits, first = self.style.digits, self.entries[0]
+        gaps = {(r.task, r.model, r.metric): tables.interval(r, digits) for r in differences.itertuples()}
+        against = differences.groupby(["task", "model"])["against"].first().to_dict()
+        means = {
+            task: tables.summary(scores, "test", comparisons.COMPARED, True, digits)
+            for task, scores in metrics.groupby("task")
+        }
+        rows, unpaired = [], []
         for task, model, entry in self._rows():
-            name = entry.row(model)
-            if entry is not self.entries[0] and (task, name) not in against:
+            name, title = entry.row(model), self._title(entry, model)
+            if entry is not first and (task, name) not in against:
                 unpaired.append(f"{entry.name} has a different test set on {task}, so no paired interval.")
-            means = tables.summary(metrics[metrics["task"] == task], "test", comparisons.COMPARED, True).loc[
-                name
-            ]
-            other = against.get((task, name), model).partition("@")[0]
-            row = [
-                task,
-                title_of(model) + f", minus {title_of(other)}" * (other != model),
-                entry.name or "base",
-            ]
-            rows.append(
-                row + [cell for m in means.index for cell in (means[m], gaps.get((task, name, m), "-"))]
-            )
-        headings = [
-            each
-            for metric in comparisons.COMPARED
-            for each in (heading(metric), f"{heading(metric)}, difference")
-        ]
-        first = self.entries[0].name or "the base"
+            if (other := against.get((task, name), model).partition("@")[0]) != model:
+                title += f", minus {self._title(first, other)}"
+            pairs = ((mean, gaps.get((task, name, m), "-")) for m, mean in means[task].loc[name].items())
+            rows.append([task, title, entry.name or "base", *chain(*pairs)])
+        headings = ((heading(metric), f"{heading(metric)}, difference") for metric in comparisons.COMPARED)
         caption = (
-            f"Test scores in percent, mean ± sd over the seeds ({self.data_name}). A difference is from "
-            f"{first}, in points, with its 95% interval from {comparisons.RESAMPLES:,} paired resamples "
-            "of the test patients. The intervals cover the choice of patients, not of seeds or pretraining."
+            f"Test scores of each changed model ({self.data_name}). "
+            f"{captions.in_percent(*(entry.workbook for entry in self.entries))}. "
+            f"A difference is from {first.name or 'the base'}, in points."
         )
-        caption += self._caveat(is_coding=True)
-        cells = pd.DataFrame(rows, columns=["Task", "Model", "Under", *headings])
-        return Table(
-            "variants", " ".join([caption, *dict.fromkeys(unpaired)]), cells, text_columns=3, rule_at="Model"
-        )
+        note = " ".join([captions.INTERVALS + self._caveat(is_coding=True), *dict.fromkeys(unpaired)])
+        cells = pd.DataFrame(rows, columns=["Task", "Model", "Under", *chain(*headings)])
+        scores = None if unpaired else np.s_[3::2]  # on different test sets, none is best
+        return Table("variants", caption, cells, None, 3, "Model", scores, note=note)
 
     def retrieval(self, metrics: pd.DataFrame) -> Table:
         rows = metrics[metrics["task"] == RETRIEVAL]
-        each = {split: tables.summary(rows, split, _RECALLS, True) for split in rows["split"].unique()}
-        cells = pd.concat(each, axis=1).fillna("-").rename(index=title_of)
-        cells.columns = [f"R@{metric.rpartition('_')[2]}, {split}" for split, metric in cells.columns]
+        splits = rows["split"].unique()
+        each = {split: tables.summary(rows, split, _RECALLS, True, self.style.digits) for split in splits}
+        cells = pd.concat(each, axis=1).fillna("-").rename(index=lambda row: title_of(row, self.style.names))
+        cells.columns = [f"{heading(metric)}, {split}" for split, metric in cells.columns]
         caption = (
             f"Retrieval, in percent ({self.data_name}): how often a note's own set of codes is the nearest, "
             "or among the ten nearest, of all the distinct sets in its split."
@@ -127,7 +131,8 @@ class Comparison:
             caption += (
                 " The plain backbone sets a note's mean vector against those of the codes' descriptions."
             )
-        return Table(RETRIEVAL, caption + self._caveat(is_coding=False), cells.reset_index(names="Model"))
+        note = self._caveat(is_coding=False).strip()
+        return Table(RETRIEVAL, caption, cells.reset_index(names="Model"), scores=np.s_[1:], note=note)
 
     def params(self) -> Table:
         first, *others = (trees.decisive(entry.workbook.params) for entry in self.entries)
@@ -158,11 +163,11 @@ class Comparison:
             for task, model in dict.fromkeys((task, model) for task, model, _ in self._rows()):
                 names = [(task, entry.row(model)) for entry in group.values()]
                 if len(found := means[means.index.isin(names)]) > 1:
-                    cells = [tables.spread(found[metric], True) for metric in comparisons.COMPARED]
-                    rows.append((task, title_of(model), first.name or "base", seeds, *cells))
+                    cells = [tables.spread(found[m], True, self.style.digits) for m in comparisons.COMPARED]
+                    rows.append((task, self._title(first, model), first.name or "base", seeds, *cells))
         columns = ["Task", "Model", "Params as in", "Pretraining seeds", *map(heading, comparisons.COMPARED)]
         caption = (
-            f"Test scores in percent, mean ± sd over runs of pretraining ({self.data_name}). Each run "
+            f"Test scores in percent, as mean ± sd over runs of pretraining ({self.data_name}). Each run "
             "counts as the mean of its fine-tuning seeds."
         )
         if rows:
@@ -170,12 +175,17 @@ class Comparison:
 
     @property
     def data_name(self) -> str:
-        names = dict.fromkeys(entry.workbook.data_name for entry in self.entries)
+        names = dict.fromkeys(titles.data_name(entry.workbook) for entry in self.entries)
         return "; ".join(name for name in names if name + WITH_SILVER not in names)
+
+    def _title(self, entry: Entry, model: str) -> str:
+        """Spell an entry's model, for a table in which the entry has a column of its own."""
+        return title_of(entry.row(model), self.style.names).replace(f" @{entry.name}", "")
 
     def _caveat(self, is_coding: bool) -> str:
         rows = ((entry.row(stage.model), stage) for entry in self.entries for stage in entry.stages)
-        return caveats.silver((name, stage) for name, stage in rows if bool(stage.task) == is_coding)
+        shown = ((name, stage) for name, stage in rows if bool(stage.task) == is_coding)
+        return caveats.silver(shown, self.style.names)
 
     def _rows(self) -> list[tuple[str, str, Entry]]:
         """Return the task, model and entry of each row. A model that only the first entry has gets none."""
