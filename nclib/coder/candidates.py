@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from nclib import icd, params
 from nclib.data import labels, spellings
 from nclib.data.sources import answers, archive, reader, scans
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import Intake
+from nclib.data.sources.intake import Intake, whole
 from nclib.data.sources.lists import SPLITS
 from nclib.errors import UserError
 from nclib.system.reporting import Report, silent
@@ -90,7 +90,12 @@ def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
 
 def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
     """Map each spelling to its labels, and return them all. One that no note has stays, and is wrong."""
-    uses = dict(intake.rows("SELECT code, count(*) FROM answers GROUP BY code ORDER BY 2 DESC, 1"))
+    written, uses = (
+        intake.rows("SELECT code, count(*) FROM answers GROUP BY 1 ORDER BY 2 DESC, 1"),
+        Counter[str](),
+    )
+    for code, count in written:
+        uses[spellings.unfloated(code)] += count
     known = set(task.labels.index)
     systems = sorted({label.partition(":")[0] for label in known})
     dotted = any("." in code for code in uses)
@@ -99,7 +104,9 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
         try:
             found[code] = [label_of(code, systems, dotted, parsing, known)]
         except UserError as error:
-            intake.refuse("answers", "code = '" + code.replace("'", "''") + "'", str(error))
+            intake.refuse(
+                "answers", f"'{code}' IN (code, {whole('code')})", str(error)
+            )  # no code has a quote
     outside = {code: each[0] for code in uses if (each := found[code])[0] not in known}
     names = task.labels.index.append(pd.Index(sorted(set(outside.values())), dtype=str))
     intake.counts["codes_outside_the_task"] = len(names) - len(known)
@@ -112,7 +119,9 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
                 f"{_KEY}: {count:,} of {total:,} {system} candidates are no label of the task, and can "
                 f"only be wrong, such as {', '.join(strays[:5])}; were they made for these labels?"
             )
-    places = [(code, names.get_loc(label)) for code, each in found.items() for label in each]
+    places = [
+        (code, names.get_loc(label)) for code, _ in written for label in found[spellings.unfloated(code)]
+    ]
     intake.register("places", ["code", "label_place"], places, label_place="int32")
     return names
 

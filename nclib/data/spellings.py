@@ -10,6 +10,15 @@ from nclib.data import labels
 _NUMBER = re.compile(r"\d{1,5}(\.\d{0,2})?")
 
 
+def unfloated(code: str) -> str:
+    """Take off the .0 that a float adds, where it cannot be the code's own: 486.0 and 4019.0, not 428.0."""
+    if match := re.fullmatch(r"(\d{3,5})\.0+", code):
+        is_complete = icd.standing(match[1], "icd9cm") == icd.Standing.COMPLETE
+        if len(match[1]) > 3 or (is_complete and not icd.is_listed(code, "icd9cm")):
+            return match[1]
+    return code
+
+
 def readings(written: str, systems: Collection[str], parsing: str, dotted: bool = False) -> dict[str, bool]:
     """Map each label that a code can be to whether the code is complete in that label's system.
 

@@ -33,7 +33,7 @@ def _read(path: Path, is_gold: bool = False) -> tuple[Pairs, set[str]]:
             raise UserError(f"{path} has a column of scores; the first file must hold the gold codes alone")
         code = r"regexp_replace(upper(code), '^ICD\w+:', '')"
         rows = intake.rows(f"SELECT id, {code} FROM answers ORDER BY id, value DESC, place")
-    return [(note, code) for note, code in rows if code], {note for note, _ in rows}
+    return [(note, spellings.unfloated(code)) for note, code in rows if code], {note for note, _ in rows}
 
 
 def score_files(gold_path: str | Path, ranked_path: str | Path) -> dict[str, float]:
@@ -85,6 +85,8 @@ def _require_one_version(gold: Pairs, ranked: Pairs, spelled: dict[str, str], pa
         if wrong.total() == len(ranked):
             raise UserError(f"{line}; none can be right")
         _say(f"warning: {line}")
+    elif wrong.total() == len(ranked):
+        _say(f"warning: {path}: no answer, such as {icd.shown(ranked[0][1])}, is a gold code of any note")
 
 
 def _version(code: str) -> str | None:

@@ -172,13 +172,13 @@ def test_an_omop_notes_category_is_its_title_its_source_value_or_its_class(tmp_p
     assert cohort.read(tmp_path / "out", "notes")["category"].tolist()[: len(categories)] == categories
 
 
-LINES = """patient_id,encounter_id,NOTE_ID,LINE,text
-0,0,a,10,None.
-0,0,b,1,A second note.
-0,0,a,2,**] There is no history of
-0,0,a,1,Seen by [**Name
-0,0,a,3,None.
-0,0,a,3,None.
+LINES = """patient_id,encounter_id,NOTE_ID,LINE,category,text
+0,0,a,10,Summary,None.
+0,0,b,1,Summary,A second note.
+0,0,a,2.0,,**] There is no history of
+0,0,a,1,SUMMARY,Seen by [**Name
+0,0,a,3,Summary,None.
+0,0,a,3,Summary,None.
 """
 
 

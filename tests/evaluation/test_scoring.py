@@ -34,6 +34,7 @@ def score(folder, ranked, gold=None, name="ranked.txt"):
 
 LAYOUTS = [
     lambda notes: by_note("{}|{}", "|", notes),
+    lambda notes: by_note("{},{},NA,", ",", notes).replace("311", "311.0"),
     lambda notes: by_note("{} {}", "  ", notes),
     lambda notes: by_note("{}\t{}", ";", notes),
     lambda notes: by_note('{},"{}"', ", ", notes),
@@ -97,7 +98,7 @@ def test_answers_of_another_version_are_refused_and_a_share_of_them_is_warned_of
         score(tmp_path, "1|401.9|V58.61\n", gold)
     assert score(tmp_path, "1|I10|250.00\n", gold)["micro_precision"] == 0.5
     assert "1 of 2 answers are in ICD-9" in capsys.readouterr().err
-    assert score(tmp_path, "1|J18.9\n", gold)["map"] == 0 and not capsys.readouterr().err
+    assert score(tmp_path, "1|J18.9\n", gold)["map"] == 0 and "no answer" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

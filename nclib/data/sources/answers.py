@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from nclib.data.sources import reader, scans
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import Intake, or_null, trimmed, whole
+from nclib.data.sources.intake import NOTHING, Intake, or_null, trimmed, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
@@ -167,7 +167,10 @@ def _require_a_note_a_row(file: Member, rows: list[Row]) -> None:
     """Refuse further columns that are something else than codes, such as scores, titles or other ids."""
     seen = set()
     for number, (name, *codes) in rows:
-        odd = (re.match(r"0[.,]\d|[1-9]\d{5,}$", code) or not _is_code(code) for code in filter(None, codes))
+        given = [
+            code for code in codes if f"'{code.upper()}'" not in NOTHING
+        ]  # short rows are padded with NA
+        odd = (re.match(r"0[.,]\d|[1-9]\d{5,}$", code) or not _is_code(code) for code in given)
         if any(odd) or name in seen:
             advice = "for a score in every row, or other columns, add a header that names id, code and score"
             raise UserError(f"{file}, row {number}: {_EXPECTED}, or an id once with all its codes; {advice}")

@@ -13,16 +13,16 @@ def join(intake: Intake, table: str, keys: str, known: str, is_named: bool = Fal
     A note's rows share `keys`, where the condition `known` holds. `text` is SQL for the joined text. Unless
     the user named it, a `line` of words is something else.
     """
-    db, not_numbered = intake.db, r"NOT regexp_full_match(line, '\d{1,18}(\.0+)?')"
+    db, number = intake.db, "try_cast(line AS DOUBLE)"
     if is_named:
-        intake.refuse(table, not_numbered, "the line is not a whole number")
-    if not intake.count(table, f"NOT {not_numbered}"):
+        intake.refuse(table, f"line IS NOT NULL AND {number} IS NULL", "the line is not a number")
+    if not intake.count(table, f"{number} IS NOT NULL"):
         return
     intake.report("joining the lines of each note")
     db.execute(f"""
         CREATE TABLE lines AS
         SELECT rowid AS id, arg_min(rowid, (file, row)) OVER rows_of_note AS note, file, row,
-               try_cast(line AS DOUBLE) AS number, hash(text) AS print, coalesce(strlen(text), 0) AS size
+               {number} AS number, hash(text) AS print, coalesce(strlen(text), 0) AS size
         FROM {table} WHERE {known}
         WINDOW rows_of_note AS (PARTITION BY {keys})
         QUALIFY count(*) OVER rows_of_note > 1 AND count(line) OVER rows_of_note > 0""")

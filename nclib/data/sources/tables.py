@@ -131,7 +131,8 @@ def load_evidence(intake: Intake, source: params.Data) -> None:
 def load_notes(intake: Intake, source: params.Data) -> None:
     if files := find(source)["notes"]:
         intake.load("note_rows", files, _columns(source, "notes"))
-        keys, known = "patient_id, encounter_id, category, note_id", "coalesce(note_id, encounter_id) != ''"
+        keys = "patient_id, encounter_id, note_id, if(note_id IS NULL, lower(category), NULL)"
+        known = "coalesce(note_id, encounter_id) IS NOT NULL"
         # The text is cleaned again, since a placeholder may span two rows.
         split_notes.join(intake, "note_rows", keys, known, bool(source.columns.line), LINED)
         write_notes(intake, source, by_day=False)
