@@ -160,12 +160,12 @@ class Catalogue:
     @cached_property
     def categories(self) -> np.ndarray:
         """Return [codes]: a number for each, equal where the first three characters are."""
-        return _numbered(label[: label.index(":") + 4] for label in self.codes.index)
+        return _numbered(label[: label.index(":") + 4] for label in self.codes.index.tolist())
 
     @cached_property
     def families(self) -> np.ndarray:
         """Return [codes]: a number that siblings share. A category without subcodes is its own family."""
-        stems = map(_stem, self.codes.index)
+        stems = map(_stem, self.codes.index.tolist())
         return _numbered(stem[: max(stem.index(":") + 4, len(stem) - 1)].rstrip(".") for stem in stems)
 
     @cached_property

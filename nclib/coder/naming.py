@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from nclib import icd
-from nclib.coder import phrases, reading
+from nclib.coder import corpus, phrases
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
+from nclib.coder.span_vectors import SpanVectors
 from nclib.coder.text.language import Language
 from nclib.data import cohort, spellings, tasks, terms
 from nclib.data.tasks import Task
@@ -73,18 +74,17 @@ def with_evidence(
 
 def found_spans(index: Index, texts: Sequence[str], gold: csr_array) -> pd.DataFrame:
     """Return, as evidence, the span that best matches each gold code of each note, if it matches well."""
-    rows = []
-    for number, codes in enumerate(np.split(gold.indices, gold.indptr[1:-1])):
-        if not len(note := index.reading(text := texts[number])):
-            continue
-        spans = index.matcher.embed(reading.spans([note]))
-        for code, cosines in zip(codes, index.code_cosines(spans, codes), strict=True):
-            if cosines.max() >= FOUND_FROM:
-                rows.append(
-                    (
-                        number,
-                        index.catalogue.codes.index[code],
-                        text[slice(*note.characters[cosines.argmax()])],
-                    )
-                )
+    codes = np.split(gold.indices, gold.indptr[1:-1])
+
+    def best(number: int, spans: SpanVectors) -> list[tuple[int, str, str]]:
+        cosines = zip(codes[number], index.code_cosines(spans.joined(), codes[number]), strict=True)
+        found = {
+            code: spans.note.characters[each.argmax()] for code, each in cosines if each.max() >= FOUND_FROM
+        }
+        return [
+            (number, index.catalogue.codes.index[c], texts[number][start:end])
+            for c, (start, end) in found.items()
+        ]
+
+    rows = [row for of_note in corpus.each(index, texts, best) for row in of_note or ()]
     return pd.DataFrame(rows, columns=["note", "label", "phrase"])
