@@ -19,6 +19,7 @@ from nclib.coder.index import Index
 from nclib.coder.retriever import Retriever
 from nclib.coder.signals import COLUMNS, GROUPS, IS_NEGATED
 from nclib.data import cohort
+from nclib.data.labels import describe
 from nclib.data.tasks import Task
 from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.packing import pack
@@ -35,7 +36,7 @@ TEXTS = st.lists(
 
 
 def seen(*labels):
-    return pd.DataFrame({"description": "as billed", "training_notes": 2}, list(labels))
+    return pd.DataFrame({"description": list(map(describe, labels)), "training_notes": 2}, list(labels))
 
 
 WHOLE = Catalogue.build(seen(*FINDINGS))
