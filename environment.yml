@@ -7,13 +7,14 @@ dependencies:
   - anywidget
   - datasets>=4
   - filelock
+  - huggingface_hub
   - ipykernel
   - ipywidgets
   - jupyterlab
   - matplotlib-base
   - pandas
   - papermill>=2.6
-  - pooch
+  - pooch>=1.9
   - psutil
   - pyarrow>=19
   - pydantic>=2

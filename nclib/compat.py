@@ -76,6 +76,7 @@ RENAMED: dict[str, dict[str, str]] = {
     },
     "coder.text.assertions": {"denied": "compat:_negated", "negated": "compat:_negated"},
     "data.shards": {"Shards.words": "token_ids", "Words": "TokenIds"},
+    "data.sources.reader": {"read_pairs": "compat:_pairs", "read_numbered_pairs": "compat:_numbered_pairs"},
     "evaluation.alignment": {"model_at": "show.explorer.live:model_at"},
     "models.encoders": {
         "Encoder.vocabulary_loss(self, hidden, answers)": "masked_token_loss",
@@ -252,6 +253,14 @@ def _negated(sentence: str) -> list[tuple[int, int]]:
     marks = assertions.marked(sentence, layout.items(sentence))
     # A range began straight after its cue, with the space.
     return [(len(sentence[:start].rstrip()), end) for start, end, kind in marks if kind == assertions.NEGATED]
+
+
+def _numbered_pairs(path: Any) -> list[tuple[int, str, str]]:
+    return [row[:3] for row in import_module("nclib.data.sources.answers").unnamed(path)]
+
+
+def _pairs(path: Any) -> list[tuple[str, str]]:
+    return [row[1:] for row in _numbered_pairs(path)]
 
 
 def _model_of(stage: Any) -> str:

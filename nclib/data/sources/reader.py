@@ -154,13 +154,3 @@ def batches(file: Member, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]
     for batch in scan.batches([column.among(scan.names)[0] for column in found]):
         scans.refuse_long_values(file, batch)
         yield batch.rename_columns([*(column.name for column in found), "row"])
-
-
-def read_pairs(path: Member) -> list[tuple[str, str]]:
-    return [(name, code) for _, name, code in read_numbered_pairs(path)]
-
-
-def read_numbered_pairs(path: Member) -> list[tuple[int, str, str]]:
-    from nclib.data.sources import answers
-
-    return [row[:3] for row in answers.unnamed(path)]
