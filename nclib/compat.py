@@ -111,6 +111,8 @@ RENAMED: dict[str, dict[str, str]] = {
     },
     "objectives.masked_lm": {"Masked.answers": "labels", "MaskedPack.answers": "labels"},
     "run.jobs": {"NOTEBOOKS": "params.profiles:NOTEBOOKS"},
+    "show.figures": {"DPI": "compat:_DPI"},
+    "show.tables": {"latex": "floating"},
     "speed.baselines": {"Padded.answers": "labels"},
     "speed.trials": {"apart": "in_subprocess"},
     "system.parallel": {
@@ -245,6 +247,7 @@ def _with_arguments(function: Callable, names: list[str]) -> Callable:
 
 
 _SHORTEST_SENTENCE, _LEAST_MENTION = 4, 0.4
+_DPI = 160
 
 
 def _negated(sentence: str) -> list[tuple[int, int]]:

@@ -15,9 +15,8 @@ from scipy.linalg import orthogonal_procrustes
 
 from nclib import icd, params
 from nclib.show import layout
-from nclib.show.titles import title_of
+from nclib.show.titles import heading, title_of
 
-DPI = 160
 _COLOURS = (  # one for each chapter, in order; chosen to lie as far apart in OKLab as 22 can on white
     "#006900 #a50fb4 #a50000 #ffa500 #875aff #005a69 #69e11e #a56996 #ff4b00 #00d2ff #967800 "
     "#ff96a5 #0fa578 #1e1ec3 #ff69f0 #b4a5ff #5a2d69 #000000 #0087e1 #5a3c00 #e10078 #b4c3a5"
@@ -145,7 +144,7 @@ def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
         for place, history in enumerate(histories.values()):
             for split, line in history[history["metric"] == name].groupby("split"):
                 panel.plot(line["step"], line["value"], "o--" if split == "dev" else "-", color=f"C{place}")
-        panel.set(xlabel="step", ylabel=name.replace("_", " "))
+        panel.set(xlabel="Step", ylabel=heading(name))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
     runs = [Line2D([], [], color=f"C{place}", linewidth=6, label=run) for place, run in enumerate(histories)]
     train = Line2D([], [], color="grey", label="train")
@@ -175,12 +174,12 @@ def figure_2(
     width = (sheet.room - 2 * (not is_narrow)) / columns - 0.6
     height = width * (0.65 if is_narrow else 1)
     headings = [sheet.wrapped(text, sheet.room if is_narrow else width) for text in models.values()]
-    above = [sheet.height(heading) + 0.5 for heading in headings]
+    above = [sheet.height(text) + 0.5 for text in headings]
     sheet.grow(sum(above) + 2 if is_narrow else max(above))
     grid = np.reshape(np.array(sheet.panels(rows * columns, columns, height + 0.8)), (rows, columns))
     grid = grid if is_narrow else grid.T  # [models, sides]
     size = np.clip(45 * height * sheet.em / np.sqrt(count), 1.2, 4.5)
-    for model, heading, pair in zip(models, headings, grid, strict=True):
+    for model, text, pair in zip(models, headings, grid, strict=True):
         own = points[points["model"] == model]
         low, high = own[["x", "y"]].min().to_numpy(), own[["x", "y"]].max().to_numpy()
         reach = 0.54 * np.array([width, height]) * ((high - low) / [width, height]).max()  # no axis stretches
@@ -190,7 +189,7 @@ def figure_2(
                 panel.plot(group["x"], group["y"], ms=size, alpha=0.85, **CHAPTER_STYLES[chapter].marks)
             panel.set(xticks=[], yticks=[], xlim=x, ylim=y)
             panel.spines[:].set(visible=True, color="0.6", linewidth=0.5)
-        pair[0].set_title(heading, loc="left" if is_narrow else "center", pad=3, **sheet.text)
+        pair[0].set_title(text, loc="left" if is_narrow else "center", pad=3, **sheet.text)
     for panel, name in zip(grid[-1] if is_narrow else grid[0], _SIDES.values(), strict=True):
         (panel.set_xlabel if is_narrow else panel.set_ylabel)(name)
     present = set(points["chapter"])

@@ -153,7 +153,7 @@ def _asked(workbook: Workbook, task: str) -> str:
 
 def _pretraining(workbook: Workbook, each: list[Scores]) -> str:
     if workbook.is_coder_alone:
-        return "The retriever starts from the plain backbone, so this run says nothing of pretraining."
+        return "No encoder is pretrained here, so this run says nothing of pretraining."
     if compared := " ".join(sentence for one in each for sentence in one.pretraining()):
         return f"In each pair, only the first model had contrastive pretraining. {compared}"
     return "No task has a model both with and without contrastive pretraining, so its gain is not measured."

@@ -177,7 +177,7 @@ def floating(table: "Table", style: Style = layout.DEFAULT) -> str:
     for place, page in enumerate(fitted.pages()):
         caption = continued if place else _caption(table.caption, f"tab:{table.name}")
         body = fitted.stacked(page, "" if place else table.note)
-        floats.append(_float([*caption, r"\smallskip", body], "table", inches))
+        floats.append(_float([*caption, r"\medskip", body], "table", inches))
     return "".join(floats)
 
 

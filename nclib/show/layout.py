@@ -1,5 +1,6 @@
 """Figures that are made at their printed size. Text keeps its size in points, and wraps to fit."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -36,7 +37,7 @@ def ems(text: str, family: str = "DejaVu Sans") -> float:
 
 
 def wrap(text: str, room: float, measure: Callable[[str], float] = ems) -> list[str]:
-    """Break a text into lines of at most `room` ems. A word is broken only if it is longer than that."""
+    """Break a text into lines of at most `room` ems. A longer word is broken, at a sign if it has one."""
     lines: list[str] = []
     for word in filter(None, text.split(" ")):
         if lines and measure(f"{lines[-1]} {word}") <= room:
@@ -45,6 +46,7 @@ def wrap(text: str, room: float, measure: Callable[[str], float] = ems) -> list[
             lines.append(word)
         else:
             cut = max((end for end in range(1, len(word)) if measure(word[:end]) <= room), default=1)
+            cut = max((found.end() for found in re.finditer(r"[+=_/]|-(?!\d)", word[:cut])), default=cut)
             lines += [word[:cut], *wrap(word[cut:], room, measure)]
     return lines or [""]
 

@@ -102,7 +102,7 @@ class Results:
             ),
             self._sizes(),
             self._macro_f1s(),
-            self._differences(),
+            *([self._differences()] if len(self.read("differences")) else []),
             *self._variants(),
             *(self._open_set() if OPEN in names else []),
             *(self._groups(name, by) for name in names for by in GROUPS),

@@ -14,11 +14,9 @@ import pandas as pd
 
 from nclib.params import Style
 from nclib.show import layout
-from nclib.show.latex import document as document
-from nclib.show.latex import floating, tabular
+from nclib.show.latex import document, floating, tabular
 
 HEADLINE = ("macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5", "map")
-latex = floating
 
 
 @dataclass(frozen=True)

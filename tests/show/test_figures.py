@@ -4,7 +4,7 @@ from matplotlib.colors import to_rgb
 from scipy.spatial.distance import pdist
 
 from nclib import icd
-from nclib.show import figures
+from nclib.show import figures, layout
 
 
 def test_every_chapter_has_a_colour_of_its_own_that_shows_on_white():
@@ -28,3 +28,8 @@ def test_figure_2_lays_a_turned_and_a_mirrored_map_over_the_last(tmp_path):
     numbers.to_csv(tmp_path / "alignment.csv")
     drawn = [panel.lines[0].get_xydata() for panel in figures.figure_2(tmp_path, "data").axes]
     np.testing.assert_allclose(drawn, [xy[:6]] * 3 + [xy[6:]] * 3, atol=1e-9)
+
+
+def test_a_long_name_breaks_at_its_signs_and_loses_nothing():
+    assert layout.wrap("8k @lr+rate=3e-05+decay=0.1", 10, len) == ["8k", "@lr+rate=", "3e-05+", "decay=0.1"]
+    assert layout.wrap("abcde", 2, len) == ["ab", "cd", "e"] and layout.wrap("ab", 0, len) == ["a", "b"]

@@ -11,7 +11,7 @@ import browser
 import nbformat
 import pandas as pd
 import pytest
-from conftest import NOTEBOOKS, run_cells
+from conftest import NOTEBOOKS, run_cells, run_in_process
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.text import Text
 from PIL import Image
@@ -193,3 +193,13 @@ def test_the_first_screen_says_who_won_and_the_tables_mark_the_best(finished):
         assert links == page.locator("section > h2").all_inner_texts() and links[-1] == "What ran"
         page.click("nav >> text=Scores")
         assert 0 <= page.locator("#table_1").bounding_box()["y"] < 200
+
+
+def test_a_run_of_one_model_has_a_report_before_it_starts_and_when_it_ends(tmp_path):
+    settings = ["tasks=full", "retriever.method=ridge", "matching.start=backbone", "rerank.models=[]", *QUICK]
+    book = Workbook(profiles.load("smoke", settings, tmp_path))
+    assert "is not prepared yet" in report.write(book).read_text()
+    run_in_process("smoke", tmp_path, *settings)
+    text = report.write(opened(tmp_path)).read_text()
+    assert "the only model is Retriever" in text and "says nothing of pretraining" in text
+    assert "Differences between" not in text and "Not finished" not in text

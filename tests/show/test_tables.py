@@ -58,7 +58,7 @@ def test_the_best_of_each_group_is_bold_with_its_ties_unless_all_tie():
     for text, bold in [
         (tables.markdown(table), r"\*\*(.*?)\*\*"),
         (tables.html(table), "<b>(.*?)</b>"),
-        (tables.latex(table), r"\\textbf{(.*?)}"),
+        (latex.floating(table), r"\\textbf{(.*?)}"),
     ]:
         assert re.findall(bold, text) == ["10.25", "10.25", "4.00"]
     across = Table("name", "caption", cells, scores=np.s_[1:], across=True)
