@@ -47,7 +47,7 @@ def stock_logits(stock, notes):
         *((family, {}) for family in families.CONFIGS),
         ("modernbert", {"num_hidden_layers": 4, "local_attention": 200, "decoder_bias": False}),
         ("big_bird", {"attention_type": "original_full", "rescale_embeddings": True}),
-        ("deberta-v2", {"legacy": False, "position_biased_input": False, "position_buckets": -1}),
+        ("deberta-v2", {"position_biased_input": False, "position_buckets": -1}),
         ("electra", {"embedding_size": 8}),
         ("mpnet", {"max_position_embeddings": 258}),
         ("roformer", {}),
