@@ -12,6 +12,7 @@ class Tokens:
     ids: np.ndarray  # [length]
     days: np.ndarray | None = None  # [length], codes only: signed days from the current encounter
     current: np.ndarray | None = None  # [length], codes only: 1 in the current encounter
+    global_tokens: int = 0  # so many at its start are a prompt, to which Longformer gives global attention
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -97,7 +97,7 @@ def pooled(
 ) -> tuple[Tensor, Tensor]:
     """Return one state for each sequence of a pack, and from the same forward pass the states at `rows`."""
     if pooling is None:
-        states = encoder(batch.global_through(batch.starts), np.r_[batch.starts, rows])
+        states = encoder(batch.with_global_cls(), np.r_[batch.starts, rows])
         return states.split([len(batch.starts), len(rows)])
     states = encoder(batch)
     return torch.stack([pooling(sequence) for sequence in states.split(batch.lengths)]), take(states, rows)

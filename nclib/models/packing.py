@@ -30,11 +30,8 @@ class Pack:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def global_through(self, rows: np.ndarray) -> Self:
-        """Mark as global each sequence's tokens up to its last of `rows`, and at least its CLS."""
-        counts = np.ones(len(self.starts), int)
-        np.maximum.at(counts, self.starts.searchsorted(rows, "right") - 1, self.positions[rows] + 1)
-        return replace(self, global_tokens=tuple(counts.tolist()))
+    def with_global_cls(self) -> Self:
+        return replace(self, global_tokens=(1,) * len(self.lengths))
 
 
 def pack(sequences: Sequence[Tokens]) -> Pack:
@@ -42,7 +39,8 @@ def pack(sequences: Sequence[Tokens]) -> Pack:
     rows = [(one.ids, np.arange(len(one)), one.days, one.current) for one in sequences]
     filled = [[np.zeros_like(row[0]) if part is None else part for part in row] for row in rows]
     ids, positions, days, current = np.concatenate(filled, axis=1).astype(np.int32)
-    return Pack(ids, positions, days, current, np.cumsum((0, *lengths[:-1])), lengths)
+    global_tokens = tuple(one.global_tokens for one in sequences)
+    return Pack(ids, positions, days, current, np.cumsum((0, *lengths[:-1])), lengths, global_tokens)
 
 
 def chunks(

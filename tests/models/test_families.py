@@ -15,6 +15,7 @@ from nclib import params
 from nclib.models import backbones, checkpoints, devices, export
 from nclib.models.dual_encoder import DualEncoder, cls_states
 from nclib.models.heads.prompt import PromptHead
+from nclib.models.heads.reranker import Reranker
 from nclib.models.kernels import flash
 
 EACH = pytest.mark.parametrize("family", families.CONFIGS)
@@ -95,9 +96,13 @@ def test_longformer_s_global_tokens_are_cls_for_a_vector_and_the_prompt_for_a_he
     expected = torch.stack([stock_states(note, 1)[0] for note in notes])
     torch.testing.assert_close(cls_states(encoder, notes, 1000), expected, **CLOSE)
     head = PromptHead(encoder, ["Fever", "Cough of any kind"], "linear")
-    slots = head.prompt.slots
-    states = torch.stack([stock_states(head.prompt.before(note), slots[-1] + 1)[slots] for note in notes])
+    slots, count = head.prompt.slots, 1 + len(head.prompt.ids)
+    states = torch.stack([stock_states(head.prompt.before(note), count)[slots] for note in notes])
     torch.testing.assert_close(head(notes), head.linear(states)[..., 0], **CLOSE)
+    reranker = Reranker(encoder, "linear")
+    prompted, slots = reranker.prompt(reranker.names(["Fever", "Cough"]), notes[0])
+    expected = stock_states(prompted, slots[-1] + 2)  # with the full stop that ends the prompt
+    torch.testing.assert_close(encoder(encoder.pack([prompted])), expected, **CLOSE)
 
 
 @torch.no_grad()
@@ -138,7 +143,7 @@ def test_the_packed_path_never_reads_from_the_device(tmp_path, monkeypatch, fami
     monkeypatch.setattr(flash, "can_attend", lambda query: has_flash)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # meta has none
     batch = encoder.pack([random_note(encoder, length) for length in LENGTHS])
-    for each in (batch, batch.global_through(batch.starts)):
+    for each in (batch, batch.with_global_cls()):
         encoder(each, batch.starts).sum().backward()
     assert encoder.lm.get_input_embeddings().weight.grad.is_meta
 
@@ -151,7 +156,7 @@ def test_bf16_is_close_to_fp32(tmp_path, family, device):
     batch = encoder.pack([random_note(encoder, length) for length in LENGTHS])
     rounding = copy.deepcopy(encoder).to(device)
     rounding.compute = params.Compute(precision="bf16")
-    for each in (batch, batch.global_through(batch.starts)):
+    for each in (batch, batch.with_global_cls()):
         exact = encoder(each)
         assert 0 < (rounding(each).cpu() - exact).norm() < 0.05 * exact.norm()
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -39,6 +40,12 @@ def cloze(names: Sequence[list[int]], mask_id: int, separator: Sequence[int] = (
     return ids, slots
 
 
+def joined(encoder: NoteEncoder, prompt: Sequence[int], note: Tokens) -> Tokens:
+    """Return CLS, the prompt's ids, as much of the note as fits, and SEP. CLS and the prompt are global."""
+    tokens = encoder.frame(np.r_[prompt, note.ids[1:-1]])
+    return replace(tokens, global_tokens=min(1 + len(prompt), len(tokens)))
+
+
 class Prompt:
     """`CLS name MASK, name MASK. note SEP`. The note is what gets cut, never a slot."""
 
@@ -56,7 +63,7 @@ class Prompt:
 
     def before(self, note: Tokens) -> Tokens:
         """Return the prompt followed by as much of the note as fits."""
-        return self.encoder.frame(np.r_[self.ids, note.ids[1:-1]])
+        return joined(self.encoder, self.ids, note)
 
 
 class SlotReader(Head):
@@ -80,7 +87,7 @@ class SlotReader(Head):
 
     def answer(self, batch: Pack, slots: np.ndarray) -> Tensor:
         """Return a logit for each of `slots`, which are rows of the pack, in their shape."""
-        states = self.encoder(batch.global_through(slots), slots)
+        states = self.encoder(batch, slots)
         if self.head == "linear":
             return self.linear(states).squeeze(-1)
         logits = self.encoder.vocabulary_logits(states)
