@@ -39,6 +39,7 @@ def note(workbook: Workbook, task: Task) -> str:
         sentences.append("Codes are parsed as in the literature.")
     if task.is_open:
         sentences.append(_candidates(workbook, task))
+        sentences.append("The retriever is made once, and so has no deviation." * (len(params.seeds) > 1))
     elif count := _without_auc(task):
         sentences.append(f"Macro AUC leaves out {titles.counted(count, 'label')} for which it is undefined.")
     sentences += [_altered_lists(workbook), caveats.of_scores(workbook, task.name, params.style.names)]

@@ -103,5 +103,5 @@ class Drawings:
     def _key(self) -> str:
         made = [(stage.title, stage.manifest["digest"]) for stage in self.stages]
         code = digest(Path(__file__).parent.glob("*.py"))
-        key = [self.workbook.params.style.model_dump(), self.workbook.data_name, made, code]
+        key = [self.workbook.params.style.model_dump_json(), self.workbook.data_name, made, code]
         return hashlib.sha256(json.dumps(key).encode()).hexdigest()

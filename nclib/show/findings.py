@@ -183,7 +183,7 @@ def _limits(workbook: Workbook, has_scores: bool) -> Iterator[str]:
     yield caveats.simulated(workbook).replace("these scores", "its results")
     if has_scores:
         seeds = len(workbook.params.seeds)
-        yield f"Each score is the mean of {seeds} seeds." if seeds > 1 else "Each model ran with one seed."
+        yield f"Fine-tuning is averaged over {seeds} seeds." if seeds > 1 else "Each model ran with one seed."
         yield "The intervals cover the choice of test patients, and not of seeds or hospitals."
         if few := [task for task in workbook.tasks if workbook.labels[task].facts["test_notes"] < _FEW_NOTES]:
             yield f"With under {_FEW_NOTES} test notes, even the intervals are rough on {' and '.join(few)}."

@@ -200,6 +200,8 @@ def test_a_run_of_one_model_has_a_report_before_it_starts_and_when_it_ends(tmp_p
     book = Workbook(profiles.load("smoke", settings, tmp_path))
     assert "is not prepared yet" in report.write(book).read_text()
     run_in_process("smoke", tmp_path, *settings)
-    text = report.write(opened(tmp_path)).read_text()
+    # The notebook read the saved params, and `run` has the profile's: the figures must count as current.
+    with patch.object(paper_figures, "result_plots", side_effect=AssertionError):
+        text = report.write(Workbook(book.params)).read_text()
     assert "the only model is Retriever" in text and "says nothing of pretraining" in text
     assert "Differences between" not in text and "Not finished" not in text
