@@ -90,10 +90,8 @@ def _load_kept(intake: Intake, file: Member, notes: pd.DataFrame) -> None:
 
 def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
     """Map each spelling to its labels, and return them all. One that no note has stays, and is wrong."""
-    written, uses = (
-        intake.rows("SELECT code, count(*) FROM answers GROUP BY 1 ORDER BY 2 DESC, 1"),
-        Counter[str](),
-    )
+    written = intake.rows("SELECT code, count(*) FROM answers GROUP BY 1 ORDER BY 2 DESC, 1")
+    uses = Counter[str]()
     for code, count in written:
         uses[spellings.unfloated(code)] += count
     known = set(task.labels.index)
@@ -104,9 +102,8 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
         try:
             found[code] = [label_of(code, systems, dotted, parsing, known)]
         except UserError as error:
-            intake.refuse(
-                "answers", f"'{code}' IN (code, {whole('code')})", str(error)
-            )  # no code has a quote
+            is_this = f"'{code}' IN (code, {whole('code')})"  # `answers.rank` leaves no quote in a code
+            intake.refuse("answers", is_this, str(error))
     outside = {code: each[0] for code in uses if (each := found[code])[0] not in known}
     names = task.labels.index.append(pd.Index(sorted(set(outside.values())), dtype=str))
     intake.counts["codes_outside_the_task"] = len(names) - len(known)
@@ -132,7 +129,7 @@ def _respelled(
     """If the file's ICD-9 codes have lost zeros, map each to every label that would be written so."""
     own = {label: label.partition(":")[2] for label in known if label.startswith("icd9")}
     own = own if dotted else {label: code.replace(".", "") for label, code in own.items()}
-    loss = spellings.loss_of(written, own.values(), spellings.OF_PROCEDURES + spellings.OF_ANY_CODE)
+    loss = spellings.loss_of(written, own.values())
     if not loss.name:
         return {}
     by_spelling = defaultdict(list)
@@ -153,6 +150,10 @@ def label_of(code: str, systems: Collection[str], dotted: bool, parsing: str, kn
     if "icd9pcs" in systems and (lost := re.fullmatch(r"(?i:icd9pcs:)?(\d\d?)\.|(\d)\.0", code)):
         return labels.of("icd9pcs", f"00.{(lost[1] or lost[2]).zfill(2)}", parsing)  # 66. was 00.66
     fitting = spellings.readings(code, systems, parsing, dotted)
+    if not fitting:  # CAML's rule for ICD-9's dots, when used on ICD-10, writes E116.5 and 02.HV33Z
+        in_icd10 = [system for system in systems if system.startswith("icd10")]
+        undotted = spellings.readings(code.replace(".", ""), in_icd10, parsing)
+        fitting = {label: True for label, is_complete in undotted.items() if is_complete or label in known}
     real = [label for label, is_complete in fitting.items() if is_complete or label in known]
     if len(real) > 1:
         raise UserError(

@@ -61,13 +61,14 @@ OF_PROCEDURES = (
     Loss("procedures without their leading zeros (33.1 for 03.31)", (_as_integer,)),
     Loss("procedures as numbers (66.0 for 00.66, 39.5 for 39.50)", (_as_integer, _as_float)),
 )
-OF_ANY_CODE = (
+_LOSSES = (
+    *OF_PROCEDURES,
     Loss("codes as numbers (38.9 for 038.9, 66.0 for 00.66)", (_as_integer, _as_float), (_as_float,)),
     Loss("codes as numbers (38.9 for 038.9, 250 for 250.00)", (_as_float,), (_as_float,)),
 )
 
 
-def loss_of(written: Collection[str], meant: Collection[str], losses: Collection[Loss]) -> Loss:
+def loss_of(written: Collection[str], meant: Collection[str], losses: Collection[Loss] = _LOSSES) -> Loss:
     """Return the loss that best turns the codes that were `meant` into those `written`, or else INTACT.
 
     For a loss speaks each written code that is no complete code and that the loss explains. Against it

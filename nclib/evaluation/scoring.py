@@ -1,5 +1,6 @@
 """`notecontrast score`: any system's ranked codes against gold ones."""
 
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -43,31 +44,26 @@ def score_files(gold_path: str | Path, ranked_path: str | Path) -> dict[str, flo
         raise UserError(f"{gold_path} has no rows of a note and a code")
     if unranked := sorted({note for note, _ in gold} - answered):
         _say(f"Gold notes not in {ranked_path} score zero: {len(unranked)}, such as {unranked[0]}")
-    spelled = _spellings({gold_path: {code for _, code in gold}, ranked_path: {code for _, code in ranked}})
+    spelled = _spellings([gold_path, ranked_path], [{code for _, code in each} for each in (gold, ranked)])
     _require_one_version(gold, ranked, spelled, ranked_path)
     return metrics.score_ranking(*([(note, spelled[code]) for note, code in each] for each in (gold, ranked)))
 
 
-def _spellings(files: dict[Path, set[str]]) -> dict[str, str]:
+def _spellings(paths: list[Path], sets: list[set[str]]) -> dict[str, str]:
     """Map each code of the gold and of the ranked file to the spelling in which the two can be compared."""
-    sets = [*files.values()] * (2 // len(files))  # a file can be scored against itself
     # An ICD-10 code is the same with or without its dot. Among ICD-9's, only the dot tells procedure 37.22
     # from diagnosis 372.2, so there it counts as long as both files write it.
     both_dotted = all(any("." in code for code in codes) for codes in sets)
-    keeps_dots = both_dotted and any(code[0].isdigit() and "." in code for code in sets[0])
-    spelled = {code: code.rstrip(".") if keeps_dots else code.replace(".", "") for code in sets[0] | sets[1]}
-    for path, written, meant in zip(files, sets, reversed(sets), strict=False):
-        if not keeps_dots:
-            written, meant = ({spelled[code] for code in each} for each in (written, meant))
+    keeps_dots = both_dotted and any(re.fullmatch(r"\d+\.\d{0,2}", code) for code in sets[0])
+    spelled = {code: code if keeps_dots else code.replace(".", "") for code in sets[0] | sets[1]}
+    sets = [{spelled[code] for code in codes} for codes in sets]
+    for path, written, meant in zip(paths, sets, reversed(sets), strict=True):
         if (loss := spellings.loss_of(written, meant, spellings.OF_PROCEDURES)).name:
             _say(f"{path} writes ICD-9 {loss.name}, so those of both files are compared in that form")
-            spelled = {code: loss.spell(code if "." not in now else now) for code, now in spelled.items()}
-        # 428 for 428.0 is a lost zero or a broad answer, so it is not counted as right.
-        if (
-            loss := spellings.loss_of(written, meant, spellings.OF_PROCEDURES + spellings.OF_ANY_CODE)
-        ).of_diagnoses:
+            spelled = {code: loss.spell(now) for code, now in spelled.items()}
+        if (loss := spellings.loss_of(written, meant)).of_diagnoses:  # 428 may be 428.0, or a broad answer
             _say(f"warning: {path} seems to write {loss.name}, and those count as wrong; export them as text")
-    return spelled
+    return {code: now.rstrip(".") for code, now in spelled.items()}
 
 
 def _require_one_version(gold: Pairs, ranked: Pairs, spelled: dict[str, str], path: Path) -> None:

@@ -160,6 +160,6 @@ def test_what_is_wrong_is_named(tmp_path, files, parsing, message):
 def test_in_icd10_the_dot_tells_a_diagnosis_from_a_procedure():
     found = [
         candidates.label_of(c, ["icd10cm", "icd10pcs"], True, "correct", [])
-        for c in ("I10.", "B2111ZZ", "e11.9")
+        for c in ("I10.", "B2111ZZ", "e11.9", "E116.5", "02.HV33Z")
     ]
-    assert found == ["icd10cm:I10", "icd10pcs:B2111ZZ", "icd10cm:E11.9"]
+    assert found == ["icd10cm:I10", "icd10pcs:B2111ZZ", "icd10cm:E11.9", "icd10cm:E11.65", "icd10pcs:02HV33Z"]

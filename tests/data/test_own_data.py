@@ -220,6 +220,7 @@ def test_slips_are_counted_and_a_splits_file_may_be_partial(tmp_path):
         ("ICD-11", "BA00", None, "other"),
         ("?procedure", "99213", None, "other"),
         ("admitting", "I10", None, "unnamed"),
+        ("clinic main", "I10", None, "unnamed"),
     ],
 )
 def test_a_codes_system_comes_from_its_label_the_default_or_the_catalogues(label, code, default, system):

@@ -29,7 +29,8 @@ def _stated(label: str) -> list[str] | str:
         label = _OIDS.get(oid[1], "local")
     letters = re.sub(r"[^a-z0-9]", "", label)
     version = _VERSION.search(letters)
-    kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, letters)), "")
+    words = letters if version else label.strip()  # else two words could make a cm between them
+    kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, words)), "")
     if re.search(_NOT_ICD, letters):
         return _OTHER
     if not (version or kind or letters in ("", "icd")):
@@ -134,7 +135,8 @@ class _Outcomes(NamedTuple):
 
 
 def _outcomes(label: str, written: str, default: str | None, dotted: bool) -> _Outcomes:
-    code = written + "." * (dotted and len(written) == 3 and written.isdigit())  # there, 496 is not 49.6
+    is_category = dotted and len(written) == 3 and written.isdigit() and allows(label, "icd9cm")
+    code = written + "." * is_category  # among dotted codes, 496 is not 49.6
     declared = resolve(label, code, default)
     # A declared system holds for a row that says nothing. A guess, as among OMOP's values, is still a guess.
     plain = resolve(label, code, None) if label.startswith(GUESS) else declared
@@ -185,9 +187,8 @@ def _advice(intake: Intake) -> str:
     guessing = intake.count("outcomes", f"label LIKE '{GUESS}%'")
     advice = "give each row its system"
     advice += ", through its source concept and the ICD rows of the table concept" * bool(guessing)
-    found = [
-        system for (system,) in intake.rows("SELECT DISTINCT plain FROM outcomes WHERE plain LIKE 'icd%'")
-    ]
+    query = "SELECT DISTINCT plain FROM outcomes WHERE plain LIKE 'icd%'"
+    found = [system for (system,) in intake.rows(query)]
     if len({system[:4] for system in found} if guessing else found) > 1:
         return f"{advice}, since the file has {', '.join(sorted(found))}"
     return f"{advice}, or set data.system if every code is in the same one"
