@@ -1,5 +1,6 @@
 """A run's jobs on this machine: one after another or, with several GPUs, side by side."""
 
+import logging
 import os
 import subprocess
 from collections.abc import Callable
@@ -34,6 +35,7 @@ def run(
     params: Params, pending: list[Job], lanes: list[dict[str, str]], server: Server | None, tick: Callable
 ) -> None:
     """Run each job once those that it needs have ended. After a failure, start none and raise its error."""
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # what it logs, it also raises
     waiting, free = list(pending), list(lanes)
     running: dict[Future, tuple[Job, dict[str, str]]] = {}
     ended: list[Future] = []
