@@ -1,11 +1,14 @@
 """Random spaces for the explorer, and what its page and its widget both do with them."""
 
+from unittest.mock import patch
+
 import browser
 import numpy as np
 from matplotlib.colors import to_rgb
 from scipy.spatial.distance import cdist
 
 from nclib import icd
+from nclib.evaluation import alignment
 from nclib.show import figures
 from nclib.show.explorer.spaces import SIDES, STAGES, Space, Spaces, describe
 
@@ -25,6 +28,17 @@ def random_spaces(count):
     keys = [(stage, side) for stage in STAGES for side in SIDES]
     spaces = {key: random_space(count, seed) for seed, key in enumerate(keys)}
     return Spaces(describe(CODES[:: len(CODES) // count][:count]), spaces)
+
+
+def without_umap():
+    """Take two of the vectors' own axes as the map, which spares the minute in which UMAP compiles."""
+
+    def maps(*sides):
+        return *(
+            (side - side.mean(0))[:, :2] / np.linalg.norm(side - side.mean(0)) for side in sides[:2]
+        ), 0.0
+
+    return patch.object(alignment, "maps", maps)
 
 
 def loneliest(points, among=True):

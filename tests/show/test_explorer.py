@@ -71,7 +71,7 @@ def spaces():
     spaces.codes.iloc[:3] = describe(["I50.9", "K50.90", "H81.01"])
     spaces.codes.loc[loneliest(spaces.spaces["notecontrast_4k", "text"].points), "description"] = HOSTILE
     vectors, points = spaces.spaces["before", "code"]
-    vectors = 1 + 0.05 * vectors
+    vectors = 1 + 0.01 * vectors
     spaces.spaces["before", "code"] = Space(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), points)
     return spaces
 
@@ -131,6 +131,17 @@ def test_the_page_shows_the_spaces_and_hostile_text_stays_text(page, spaces):
     search(page, "hacked", "Enter")
     assert HOSTILE in page.inner_text(".nc-focus") and page.title() == HOSTILE
     assert page.evaluate("window.hacked") is None and not page.locator(".nc-explorer img").count()
+
+
+def test_very_many_points_are_painted_as_dots_in_their_chapters_colours(opened, spaces, tmp_path):
+    points, path = spaces.spaces[FIRST, "code"].points, tmp_path / "dots.html"
+    path.write_text(document("", fragment(spaces, "dots")).replace("MOST_SHAPED = 12000", "MOST_SHAPED = 99"))
+    page = opened[0].context.browser.new_page(viewport=browser.LAPTOP)
+    visit(page, path.as_uri())
+    place = loneliest(points)
+    dot = browser.colour_at(page, "code", points[place] + [0.002, -0.002])
+    np.testing.assert_allclose(dot, colour_of(spaces.codes["chapter"][place]))
+    page.close()
 
 
 def test_the_search_forgives_spelling_and_lists_every_match(page, spaces):

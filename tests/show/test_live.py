@@ -9,12 +9,11 @@ import nbformat
 import numpy as np
 import pytest
 from conftest import run_cells, run_in_process
-from drawn_spaces import explore, listed, press, search
+from drawn_spaces import explore, listed, press, search, without_umap
 
 from nclib import NoteContrast
 from nclib.data import cohort
 from nclib.errors import UserError
-from nclib.evaluation import alignment
 from nclib.params import profiles
 from nclib.show.explorer import page as pages
 from nclib.show.explorer.cohort_map import CohortMap
@@ -25,16 +24,8 @@ from nclib.workbook import Workbook
 
 @pytest.fixture(scope="module")
 def workbook(tmp_path_factory):
-    """With two of the vectors' own axes as the map, which spares the minute in which UMAP compiles."""
-
-    def maps(texts, codes, *_):
-        return *(
-            (side - side.mean(0))[:, :2] / np.linalg.norm(side - side.mean(0)) for side in (texts, codes)
-        ), 0.0
-
     book = run_in_process("smoke", tmp_path_factory.mktemp("run"), "tasks=top50", until="05")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(alignment, "maps", maps)
+    with without_umap():
         run_cells("09_embeddings", params_path=book.params.out / "params.yaml")
     return book
 
@@ -141,6 +132,22 @@ def test_a_history_counts_its_days_from_the_masked_place_and_mistakes_are_named(
 
 # anywidget gives a module 2 s to load. This makes every load too slow, as a busy machine makes some.
 ALWAYS_LATE = "{ const { timeout } = AbortSignal; AbortSignal.timeout = ms => timeout(ms * (ms !== 2000)); }"
+NOTE_BOX = """
+import re
+from types import SimpleNamespace
+from nclib.coder.note_coder import Code, Span
+from nclib.errors import UserError
+from nclib.show import note_box
+
+def code(text, top):  # a coder that gives each word a code, and each a lower score than the last
+    if not text:
+        raise UserError("no words")
+    spans = [Span(*word.span()) for word in re.finditer(r"\\S+", text)]
+    return [Code(f"C{n}", "", "", 0.9 - n / 20, [span]) for n, span in enumerate(spans)][:top]
+
+settings = SimpleNamespace(threshold=0.48, candidates=50)
+note_box.show(SimpleNamespace(code=code, settings=settings), "An example")
+"""
 SHORT_AND_SLOW = """
 import time
 Live.catalogue, embed = Live(workbook).catalogue[::40], Live._embed
@@ -154,7 +161,7 @@ def test_run_all_and_a_reload_in_jupyterlab(workbook, tmp_path):
     notebook = nbformat.read(profiles.BUNDLE / "notebooks" / "09_embeddings.ipynb", 4)
     notebook.cells[1].source = f"params_path = {str(workbook.params.out / 'params.yaml')!r}"
     notebook.cells[2].source += SHORT_AND_SLOW
-    notebook.cells.append(nbformat.v4.new_code_cell('live.expected({0: ["I10"]})'))
+    notebook.cells += map(nbformat.v4.new_code_cell, [NOTE_BOX, 'live.expected({0: ["I10"]})'])
     nbformat.write(notebook, tmp_path / "09.ipynb")
     (tmp_path / "slow").touch()
 
@@ -170,6 +177,15 @@ def test_run_all_and_a_reload_in_jupyterlab(workbook, tmp_path):
         browser.command(page, "notebook:run-all-cells")
         error = page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert error.inner_text().strip() == 'UserError: a history needs one "?" among its codes, and has 0'
+
+        box, typed = page.locator(".widget-textarea textarea"), r'f\u """ <b>x</b> $5 bad cough' + " x" * 12
+        for text, answer in [("", "no words"), (typed, "below the threshold of 0.48")]:
+            box.fill(text)
+            page.get_by_role("button", name="Code this note").click()
+            page.wait_for_selector(f".widget-html:has-text('{answer}')")
+        assert page.locator("mark").all_text_contents() == typed.split()[:9]
+        assert page.locator(".widget-html tbody tr").count() == 14
+
         to_the_explorer()
         explore(page, live.spaces)
 

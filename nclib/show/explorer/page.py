@@ -15,7 +15,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D
 
 from nclib import icd
-from nclib.show import figures
+from nclib.show import figures, titles
 from nclib.show.explorer import cohort_map
 from nclib.show.explorer.cohort_map import CohortMap
 from nclib.show.explorer.spaces import SIDES, STAGES, Space, Spaces
@@ -68,7 +68,7 @@ def coordinates(space: Space) -> dict[str, list]:
 
 def nearest_lists(places: np.ndarray, cosines: np.ndarray) -> dict[str, list]:
     """Return neighbours for the script. Cosines near 1 keep more digits, or they would all read 1.000."""
-    digits = np.where(cosines[..., -1:] > 0.989, 10**5, 10**3)
+    digits = np.where(cosines[..., -1:] > 0.998, 10**7, 10**3)
     return {"near": places.tolist(), "cosines": (np.round(cosines.astype(float) * digits) / digits).tolist()}
 
 
@@ -142,12 +142,12 @@ def fragment(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> str
 def of_run(workbook: Workbook) -> str:
     """Return a run's `fragment`. It holds the notes and patients only if the data is open."""
     cohort = CohortMap.read(workbook) if workbook.params.data.open else None
-    return fragment(Spaces.read(workbook.explorer.require()), workbook.data_name, cohort)
+    return fragment(Spaces.read(workbook.explorer.require()), titles.data_name(workbook), cohort)
 
 
 def save(workbook: Workbook) -> Path:
     """Write a run's `explorer.html` from its stored vectors, and return its path."""
-    html = document(f"NoteContrast explorer: {workbook.data_name}", of_run(workbook))
+    html = document(f"NoteContrast explorer: {titles.data_name(workbook)}", of_run(workbook))
     with replacing(path := workbook.explorer.folder / "explorer.html") as draft:
         draft.write_text(html, encoding="utf-8")
     return path

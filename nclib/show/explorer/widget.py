@@ -10,6 +10,7 @@ from IPython.display import display
 from traitlets import Unicode
 
 from nclib.errors import in_a_line
+from nclib.show import titles
 from nclib.show.explorer import page
 from nclib.show.explorer.cohort_map import CohortMap
 from nclib.show.explorer.live import Live
@@ -39,7 +40,7 @@ class Explorer(anywidget.AnyWidget):
         self._channel.send({"id": message["id"], **reply})
 
     def _content(self) -> dict:
-        data = page.content(self.live.spaces, self.live.workbook.data_name, self._cohort)
+        data = page.content(self.live.spaces, titles.data_name(self.live.workbook), self._cohort)
         return data | {"view": self._view}
 
     def _keep(self, view: str) -> None:

@@ -37,6 +37,6 @@ function pageAddress(root) {
     first: read(),
     write: (text, isStep) => text === read() || history[isStep ? "pushState" : "replaceState"](null, "", `#${text}`),
     watch: (show) => addEventListener("hashchange", () => (holdsView() || !read()) && show(read())),
-    link: () => location.href,
+    link: (text) => new URL(`#${text}`, location.href).href,
   };
 }

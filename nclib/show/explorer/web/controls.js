@@ -3,15 +3,24 @@ const TYPING_MS = 120;
 
 // `on` has `update(changes)`, `clear()`, `zoom(factor)`, `save()`, `firstMatch()`, and in a page `link()`.
 function mountControls(data, on, hasKernel) {
-  const group = (name, ...buttons) => make("span", { className: "nc-group", role: "group", ariaLabel: name }, ...buttons);
-  const turn = (isCohort) => () => on.update({ isCohort, member: null, chapter: "", camera: WHOLE_MAP });
+  const group = (name, ...buttons) =>
+    make("span", { className: "nc-group", role: "group", ariaLabel: name }, ...buttons);
+  const turn = (isCohort) => () => on.update({ isCohort, member: null, text: null, chapter: "", camera: WHOLE_MAP });
   const views = [button("Codes", turn(false)), button("Notes and patients", turn(true))];
-  const stages = data.stages.map(({ id, name, about }) => button(name, () => on.update({ stage: id }), { title: `${name}: ${about}` }));
+  const stages = data.stages.map(({ id, name, about }) =>
+    button(name, () => on.update({ stage: id }), { title: `${name}: ${about}` }),
+  );
   const chapter = make("select", { ariaLabel: "Chapter", onchange: () => on.update({ chapter: chapter.value }) });
-  const zooms = [["+", "Zoom in", () => on.zoom(1.5)], ["−", "Zoom out", () => on.zoom(1 / 1.5)]];
+  const zooms = [
+    ["+", "Zoom in", () => on.zoom(1.5)],
+    ["−", "Zoom out", () => on.zoom(1 / 1.5)],
+  ];
   zooms.push(["Fit", "Fit the whole map", () => on.update({ camera: WHOLE_MAP })]);
   const copy = button("Copy link", async () => {
-    const said = await navigator.clipboard?.writeText(on.link()).then(() => "Copied", () => null);
+    const said = await navigator.clipboard?.writeText(on.link()).then(
+      () => "Copied",
+      () => null,
+    );
     copy.textContent = said ?? "Copy the address";
     setTimeout(() => (copy.textContent = "Copy link"), 2000);
   });
@@ -43,7 +52,9 @@ function mountControls(data, on, hasKernel) {
   };
 
   const phrase = make("textarea", { rows: 1, placeholder: "Type a phrase, or paste a note", ariaLabel: "Text" });
-  const place = button("Place it", () => on.update({ text: phrase.value, member: null, ...(isCohort ? {} : { code: "" }) }));
+  const place = button("Place it", () =>
+    on.update({ text: phrase.value, member: null, ...(isCohort ? {} : { code: "" }) }),
+  );
   phrase.onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey) return;
     event.preventDefault();
@@ -51,20 +62,25 @@ function mountControls(data, on, hasKernel) {
   };
   const whole = make("input", { type: "checkbox", onchange: () => on.update({ whole: whole.checked }) });
   const [bar, counter] = [make("progress", { ariaLabel: "Descriptions read" }), make("span")];
-  const cancel = button("Cancel", () => (on.update({ whole: false }), whole.focus()));
+  const cancel = button("Cancel", () => {
+    whole.focus();
+    whole.click();
+  });
   const progress = Object.assign(part("progress", bar, counter, cancel), { hidden: true });
   const live = hasKernel ? part("row", phrase, place, make("label", {}, whole, "Whole catalogue"), progress) : "";
 
   const legend = part("legend");
+  const offered = lastOnly();
   let isCohort = false;
 
   function show(view, scene, chapters) {
     isCohort = whole.disabled = view.isCohort;
     views.forEach((each, n) => (each.ariaPressed = isCohort === Boolean(n)));
-    data.stages.forEach((stage, n) => Object.assign(stages[n], { ariaPressed: stage === scene.stage, disabled: isCohort }));
-    if (chapter.dataset.offered !== (chapter.dataset.offered = chapters.join())) {
-      chapter.replaceChildren(new Option("All chapters", ""), ...chapters.map((each) => new Option(data.styles[each].name, each)));
-    }
+    data.stages.forEach((stage, n) =>
+      Object.assign(stages[n], { ariaPressed: stage === scene.stage, disabled: isCohort }),
+    );
+    const option = (each) => new Option(data.styles[each].name, each);
+    offered(chapters, () => chapter.replaceChildren(new Option("All chapters", ""), ...chapters.map(option)));
     [chapter.value, whole.checked] = [view.chapter, view.whole];
     if (!typing) search.value = view.query;
     const entry = (style) => make("span", {}, sprite(style, 11, 2), style.name);

@@ -1,6 +1,16 @@
-// Elements, and lists that take one Tab stop.
+// What the other files share: small helpers, elements, and lists that take one Tab stop.
 const SIDES = ["code", "text"];
 const number = (count) => count.toLocaleString("en");
+const upTo = (count) => [...Array(count).keys()];
+
+// Returns a function that computes again only when its first argument changes.
+function lastOnly() {
+  let [key, value] = [];
+  return (parts, compute) => {
+    if (key !== JSON.stringify(parts)) [key, value] = [JSON.stringify(parts), compute()];
+    return value;
+  };
+}
 
 function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -16,7 +26,12 @@ function rowList(name, rows) {
   const list = make("ol", { className: "nc-list", ariaLabel: name });
   list.onkeydown = (event) => {
     const item = event.target.closest("li");
-    const steps = { ArrowDown: item.nextSibling, ArrowUp: item.previousSibling, Home: list.firstChild, End: list.lastChild };
+    const steps = {
+      ArrowDown: item.nextSibling,
+      ArrowUp: item.previousSibling,
+      Home: list.firstChild,
+      End: list.lastChild,
+    };
     if (!(event.key in steps)) return;
     event.preventDefault();
     steps[event.key]?.firstChild.focus();

@@ -11,21 +11,39 @@ function mountExplorer(root, data, address, ask = null) {
 
   const chooseCode = (place) => update({ code: data.codes[place], member: null, text: null });
   const choose = (place) => (view.isCohort ? update({ member: place, text: null }) : chooseCode(place));
-  const clear = () => (controls.empty(), update({ ...firstView(data), isCohort: view.isCohort, stage: view.stage, whole: view.whole }));
+  const clear = () => {
+    controls.empty();
+    update({ ...firstView(data), isCohort: view.isCohort, stage: view.stage, whole: view.whole });
+  };
   const foci = () => scene.maps.flatMap(({ focus }) => (focus ? [focus.point] : []));
-  const nearPoints = () => scene.maps.flatMap(({ near, points }) => near.map((place) => [points.x[place], points.y[place]]));
+  const nearPoints = () =>
+    scene.maps.flatMap(({ near, points }) => near.map((place) => [points.x[place], points.y[place]]));
   const zoomToNearest = () => update({ camera: cameraOn([...foci(), ...nearPoints()], 30) });
 
-  const maps = mountMaps(data.marks, { move: (camera) => update({ camera }), choose, label: (...each) => scene.label(...each) });
+  const maps = mountMaps(data.marks, {
+    move: (camera) => update({ camera }),
+    choose,
+    label: (...each) => scene.label(...each),
+  });
   const sidebar = mountSidebar(data, { chooseCode, choose, zoomToNearest, point: maps.point });
-  const link = address.link && (() => (keep(), address.link()));
+  const link = address.link && (() => address.link(viewAsText(view)));
   const save = () => savePicture(scene, data, view);
-  const controls = mountControls(data, { update, clear, save, link, zoom: maps.zoom, firstMatch: sidebar.firstMatch }, Boolean(ask));
+  const controls = mountControls(
+    data,
+    { update, clear, save, link, zoom: maps.zoom, firstMatch: sidebar.firstMatch },
+    Boolean(ask),
+  );
   const [status, alert] = [part("status"), Object.assign(part("alert"), { role: "alert" })];
   const left = part("main", maps.element, controls.legend, status);
-  const frame = part("explorer", controls.toolbar, controls.live, alert, part("body", left, part("side", controls.search, ...sidebar.elements)));
+  const frame = part(
+    "explorer",
+    controls.toolbar,
+    controls.live,
+    alert,
+    part("body", left, part("side", controls.search, ...sidebar.elements)),
+  );
   frame.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes typed letters for its commands
-  frame.onkeydown = (event) => {
+  (ask ? frame : document).onkeydown = (event) => {
     if (event.key !== "/" || event.target.matches("input, textarea")) return;
     event.preventDefault();
     controls.search.select();
@@ -38,14 +56,25 @@ function mountExplorer(root, data, address, ask = null) {
     const isWhole = view.whole && !view.isCohort && "catalogue" in stage;
     const count = isWhole ? data.codes.length : vocabulary;
     const place = data.codes.indexOf(view.code);
-    return { stage, isWhole, count, chapter: view.chapter, member: view.member, place: place >= 0 && place < count ? place : null };
+    return {
+      stage,
+      isWhole,
+      count,
+      chapter: view.chapter,
+      member: view.member,
+      place: place >= 0 && place < count ? place : null,
+    };
   }
 
   async function neighbours({ stage, isWhole, place, member }) {
     const where = { stage: stage.id, whole: isWhole };
-    const stored = (lists, row) => Object.fromEntries(SIDES.map((side) => [side, { near: lists(side).near[row], cosines: lists(side).cosines[row] }]));
+    const stored = (lists, row) =>
+      Object.fromEntries(
+        SIDES.map((side) => [side, { near: lists(side).near[row], cosines: lists(side).cosines[row] }]),
+      );
     if (view.text !== null) return ask("text", { ...where, cohort: view.isCohort, text: view.text });
-    if (member !== null) return { ...stored((side) => data.cohort[side], member), quote: await ask?.("quote", { member }) };
+    if (member !== null)
+      return { ...stored((side) => data.cohort[side], member), quote: await ask?.("quote", { member }) };
     if (place === null) return {};
     if (view.isCohort) return stored((side) => data.cohort[side].byCode, place);
     return ask ? ask("code", { ...where, place }) : stored((side) => stage[side], place);
@@ -55,7 +84,9 @@ function mountExplorer(root, data, address, ask = null) {
     const now = resolved();
     const { isCohort, query, code } = view;
     const { visible, chapters } = listed([now.count, now.chapter, isCohort], () => {
-      const present = new Set(isCohort ? SIDES.flatMap((side) => data.cohort[side].chapters) : data.chapters.slice(0, now.count));
+      const present = new Set(
+        isCohort ? SIDES.flatMap((side) => data.cohort[side].chapters) : data.chapters.slice(0, now.count),
+      );
       return {
         visible: upTo(now.count).filter((place) => isCohort || !now.chapter || data.chapters[place] === now.chapter),
         chapters: Object.keys(data.styles).filter((each) => present.has(each) || each === now.chapter),
@@ -65,7 +96,7 @@ function mountExplorer(root, data, address, ask = null) {
       const places = find(query, visible);
       const counted = `${number(places.length)} of ${number(visible.length)} codes match`;
       const hint = isCohort ? ", each with its number of patients" : now.chapter ? " in this chapter" : "";
-      const advice = places.length || now.isWhole ? "" : " Only codes that the model trained on are searched.";
+      const advice = places.length || now.isWhole ? "" : " Only the codes on this map are searched.";
       sidebar.showMatches(places, query.trim() && `${counted}${hint}.${advice}`, isCohort);
       return places;
     });
@@ -76,6 +107,7 @@ function mountExplorer(root, data, address, ask = null) {
     alert.textContent = problem || (code && now.place === null && !isReading ? `${code} is not on this map.` : "");
   }
 
+  // Shows the view at once, and again with its neighbours if those had to be asked for. Then it returns true.
   async function answer() {
     const now = resolved();
     const mine = JSON.stringify([now.stage.id, now.isWhole, now.place, now.member, view.isCohort, view.text]);
@@ -85,7 +117,7 @@ function mountExplorer(root, data, address, ask = null) {
     const found = await neighbours(now).catch(({ message }) => ({ message }));
     if (mine !== question) return;
     [near, problem, frame.ariaBusy] = [found, found.message ?? problem, false];
-    if (found.message) question = null; // so that asking again is tried again
+    if (found.message) [question, view.text] = [null, null]; // so that the user may ask again
     show();
     sidebar.showChosen(scene, near, now.member);
     return true;
@@ -95,19 +127,25 @@ function mountExplorer(root, data, address, ask = null) {
   async function readCatalogue() {
     const isWanted = () => view.whole && !view.isCohort && !resolved().isWhole;
     if (isReading || !isWanted()) return controls.showProgress(isReading && isWanted());
-    controls.showProgress((isReading = true));
+    isReading = true;
+    controls.showProgress(true);
     try {
       while (isWanted()) {
         const { stage } = resolved();
-        const { listing, points, ...counts } = await ask("catalogue", { stage: stage.id, listed: data.codes.length > vocabulary });
-        if (points) Object.assign(data, listing), (stage.catalogue = points);
+        const { listing, points, ...counts } = await ask("catalogue", {
+          stage: stage.id,
+          listed: data.codes.length > vocabulary,
+        });
+        Object.assign(data, listing);
+        if (points) stage.catalogue = points;
         controls.showProgress(isWanted(), counts);
       }
     } catch ({ message }) {
       update({ whole: false });
       problem = message;
     }
-    controls.showProgress((isReading = false));
+    isReading = false;
+    controls.showProgress(false);
     answer();
   }
 
@@ -116,6 +154,7 @@ function mountExplorer(root, data, address, ask = null) {
     address.write(viewAsText(view), isStep);
   }
 
+  // A choice is a step that Back undoes. A view that comes from the address is not kept there again.
   async function update(changes, isKept = true) {
     const isStep = ["code", "member", "text"].some((key) => key in changes);
     if (isKept && isStep && writing) keep(); // the view that Back returns to
@@ -130,5 +169,8 @@ function mountExplorer(root, data, address, ask = null) {
 
   address.watch?.((text) => update(viewFromText(text, data, Boolean(ask)), false));
   update({}, false);
-  return () => ((view.whole = false), maps.close());
+  return () => {
+    view.whole = false; // which stops `readCatalogue`
+    maps.close();
+  };
 }

@@ -25,13 +25,16 @@ function mountMaps(marks, on) {
     canvases.forEach((canvas, n) => {
       Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
       const pen = canvas.getContext("2d");
-      const map = share < 1 ? between(glide.from.maps[n], scene.maps[n], share * share * (3 - 2 * share)) : scene.maps[n];
+      const map =
+        share < 1 ? between(glide.from.maps[n], scene.maps[n], share * share * (3 - 2 * share)) : scene.maps[n];
       pen.scale(devicePixelRatio, devicePixelRatio);
       paintMap(pen, map, marks, camera, width, height, devicePixelRatio);
       const { x, y } = map.points;
-      if (pointed !== null && pointed < x.length) paintShape(pen, marks.pointed, seen().toPixel(x[pointed], y[pointed]), 22);
+      if (pointed !== null && pointed < x.length)
+        paintShape(pen, marks.pointed, seen().toPixel(x[pointed], y[pointed]), 22);
     });
-    share < 1 ? redraw() : (glide = null);
+    if (share < 1) redraw();
+    else glide = null;
   }
 
   function placeAt(n, [left, top], reach = REACH) {
@@ -95,7 +98,7 @@ function mountMaps(marks, on) {
     canvas.onlostpointercapture = () => (drag = null);
     canvas.onpointerleave = canvas.onblur = () => hover(n, null);
     canvas.onwheel = (event) => {
-      if (!event.ctrlKey && !event.metaKey) return say(n, "To zoom, hold Ctrl or ⌘, or pinch", pixel(event));
+      if (!event.ctrlKey && !event.metaKey) return say(n, "To zoom, hold Ctrl or ⌘ and scroll", pixel(event));
       event.preventDefault();
       hover(n, null);
       move(Math.exp(-Math.max(-40, Math.min(40, event.deltaY)) / 100), [0, 0], pixel(event));
@@ -136,7 +139,8 @@ function mountMaps(marks, on) {
 }
 
 function between(before, after, share) {
-  const mix = (axis) => after.points[axis].map((to, place) => (1 - share) * (before.points[axis][place] ?? to) + share * to);
+  const mix = (axis) =>
+    after.points[axis].map((to, place) => (1 - share) * (before.points[axis][place] ?? to) + share * to);
   return { ...after, points: { ...after.points, x: mix("x"), y: mix("y"), nameOf: null, clusters: [] }, focus: null };
 }
 

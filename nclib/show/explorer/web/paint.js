@@ -26,13 +26,37 @@ function paintShape(pen, { outline, color, filled, weight = 1.2 }, [left, top], 
   for (const [x, y] of outline) pen.lineTo(left + x * size, top - y * size);
   pen.closePath();
   Object.assign(pen, { fillStyle: color, strokeStyle: color, lineWidth: weight, lineJoin: "round" });
-  filled ? pen.fill() : pen.stroke();
+  pen[filled ? "fill" : "stroke"]();
 }
 
 function sprite(style, size, ratio) {
   const [canvas, pen] = canvasOf(2 * size, 2 * size, ratio);
   paintShape(pen, style, [size, size], size);
   return canvas;
+}
+
+function paintSprites(pen, groups, at, size, ratio) {
+  pen.globalAlpha = 0.85;
+  for (const [style, places] of groups) {
+    const image = sprite(style, size, ratio);
+    for (const [left, top] of places.map(at)) pen.drawImage(image, left - size, top - size, 2 * size, 2 * size);
+  }
+}
+
+// Sets the pixels directly, since a call of the canvas for each of 100,000 points is too slow for dragging.
+function paintDots(pen, groups, at, ratio) {
+  const image = pen.createImageData(pen.canvas.width, pen.canvas.height);
+  const [pixels, side] = [new Uint32Array(image.data.buffer), Math.round(2 * ratio)];
+  for (const [{ color }, places] of groups) {
+    const bytes = Uint8Array.from(`${color}ff`.match(/\w\w/g), (hex) => parseInt(hex, 16));
+    const [value] = new Uint32Array(bytes.buffer);
+    for (const place of places) {
+      const [left, top] = at(place);
+      const first = Math.floor(top * ratio) * image.width + Math.min(Math.floor(left * ratio), image.width - side);
+      for (let n = 0; n < side * side; n++) pixels[first + Math.floor(n / side) * image.width + (n % side)] = value;
+    }
+  }
+  pen.putImageData(image, 0, 0);
 }
 
 function layer(points, camera, width, height, ratio) {
@@ -44,34 +68,42 @@ function layer(points, camera, width, height, ratio) {
   const inView = groups.flatMap(([, places]) => places);
   const [canvas, pen] = canvasOf(width, height, ratio);
   const size = sizeFor(inView.length);
-  pen.globalAlpha = 0.85;
-  for (const [style, places] of groups) {
-    const image = sprite(style, size, ratio);
-    pen.fillStyle = style.color;
-    for (const [left, top] of places.map(at)) {
-      if (inView.length > MOST_SHAPED) pen.fillRect(left - 1, top - 1, 2, 2);
-      else pen.drawImage(image, left - size, top - size, 2 * size, 2 * size);
-    }
-  }
+  if (inView.length > MOST_SHAPED) paintDots(pen, groups, at, ratio);
+  else paintSprites(pen, groups, at, size, ratio);
   return layers.set(points, { key, canvas, inView, size }).get(points);
 }
 
-// Writes each [text, pixel] beside its point, unless it would cover an earlier one or leave the map.
-function paintNames(pen, names, width) {
-  const taken = [];
-  Object.assign(pen, { font: `12px ${FONT}`, textBaseline: "middle", textAlign: "left" });
-  Object.assign(pen, { strokeStyle: "#ffffffe0", lineWidth: 3 });
-  for (const [text, [x, y], gap = 10, color = "#222"] of names) {
-    const long = pen.measureText(text).width;
-    const isFree = ([left, top]) =>
-      top > 7 && left > 0 && left + long < width && taken.every(([a, b, c]) => Math.abs(top - c) > 13 || left > b || left + long < a);
-    const spot = [[x - long / 2, y - gap - 7], [x - long / 2, y + gap + 7], [x + gap, y], [x - gap - long, y]].find(isFree);
+// Writes each name beside its point, where it covers no earlier name and none of the `marked` pixels.
+function paintNames(pen, names, marked, width) {
+  const taken = marked.map(([x, y]) => [x - 6, x + 6, y]); // left, right and middle
+  Object.assign(pen, { font: `12px ${FONT}`, textBaseline: "middle", strokeStyle: "#ffffffe0", lineWidth: 3 });
+  for (const { text, pixel, gap = 10, color = "#222", isNeeded } of names) {
+    const [[x, y], long] = [pixel, pen.measureText(text).width];
+    const centred = Math.max(2, Math.min(width - long - 2, x - long / 2));
+    const spots = [
+      [centred, y - gap - 6],
+      [centred, y + gap + 6],
+      [x + gap, y],
+      [x - gap - long, y],
+    ].filter(([left, top]) => top > 7 && left > 0 && left + long < width);
+    const isFree = ([left, top]) => taken.every(([a, b, c]) => Math.abs(top - c) > 13 || left > b || left + long < a);
+    const spot = spots.find(isFree) ?? (isNeeded && spots[0]);
     if (!spot) continue;
-    taken.push([spot[0] - 3, spot[0] + long + 3, spot[1]]);
-    pen.fillStyle = `color-mix(in srgb, ${color} 75%, black)`;
+    taken.push([spot[0] - 6, spot[0] + long + 6, spot[1]]);
+    pen.fillStyle = `color-mix(in srgb, ${color} 70%, black)`;
     pen.strokeText(text, ...spot);
     pen.fillText(text, ...spot);
   }
+}
+
+// Paints the star, or an arrow towards it, and returns the name that goes with it.
+function paintFocus(pen, style, name, pixel, isInView, width, height) {
+  const label = { gap: 15, color: style.color, isNeeded: true };
+  if (!isInView)
+    return { ...label, text: `${name} is out of view`, pixel: paintPointer(pen, style, pixel, width, height) };
+  paintShape(pen, { ...style, color: "white", weight: 5 }, pixel, 26);
+  paintShape(pen, style, pixel, 26);
+  return { ...label, text: name, pixel };
 }
 
 // An arrow at the edge, towards a point that is out of view.
@@ -82,7 +114,21 @@ function paintPointer(pen, style, [left, top], width, height) {
   pen.save();
   pen.translate(...edge);
   pen.rotate(Math.atan2(down, across));
-  paintShape(pen, { ...style, filled: true, outline: [[1, 0], [-1, 0.8], [-0.4, 0], [-1, -0.8]] }, [0, 0], 11);
+  paintShape(
+    pen,
+    {
+      ...style,
+      filled: true,
+      outline: [
+        [1, 0],
+        [-1, 0.8],
+        [-0.4, 0],
+        [-1, -0.8],
+      ],
+    },
+    [0, 0],
+    11,
+  );
   pen.restore();
   return edge;
 }
@@ -93,28 +139,27 @@ function paintMap(pen, map, marks, camera, width, height, ratio) {
   const { toPixel, holds } = projection(camera, width, height);
   const at = (place) => toPixel(points.x[place], points.y[place]);
   const { canvas, inView, size } = layer(points, camera, width, height, ratio);
-  pen.globalAlpha = map.isDimmed ? 0.4 : 1;
+  const isFew = inView.length <= MOST_NAMED;
+  pen.globalAlpha = map.isDimmed ? (isFew ? 0.7 : 0.4) : 1;
   pen.drawImage(canvas, 0, 0, canvas.width / ratio, canvas.height / ratio);
   pen.globalAlpha = 1;
   const boxed = found.slice(0, MOST_BOXED);
-  for (const [places, mark] of [[boxed, marks.found], [near, marks.near]]) {
+  for (const [places, mark] of [
+    [boxed, marks.found],
+    [near, marks.near],
+  ]) {
     for (const place of places) paintShape(pen, points.styleOf(place), at(place), size);
     for (const place of places) paintShape(pen, mark, at(place), size + 6);
   }
-  const names = [];
-  if (focus && holds(toPixel(...focus.point))) {
-    paintShape(pen, { ...marks.focus, color: "white", weight: 5 }, toPixel(...focus.point), 26);
-    paintShape(pen, marks.focus, toPixel(...focus.point), 26);
-    names.push([focus.name, toPixel(...focus.point), 16]);
-  } else if (focus) {
-    names.push([`${focus.name} is out of view`, paintPointer(pen, marks.focus, toPixel(...focus.point), width, height), 16]);
+  const star = focus && toPixel(...focus.point);
+  const names = focus ? [paintFocus(pen, marks.focus, focus.name, star, holds(star), width, height)] : [];
+  const named = [...new Set([...near, ...boxed.slice(0, 20), ...(isFew ? inView : [])])];
+  const others = points.nameOf ? named.filter((place) => place !== focus?.place) : [];
+  names.push(...others.map((place) => ({ text: points.nameOf(place), pixel: at(place) })));
+  if (!isFew) {
+    for (const { style, point } of points.clusters)
+      names.push({ text: style.title, pixel: toPixel(...point), color: style.color });
   }
-  const isFew = inView.length <= MOST_NAMED;
-  if (points.nameOf) {
-    const named = new Set([...near, ...boxed.slice(0, 20), ...(isFew ? inView : [])]);
-    named.delete(focus?.place);
-    names.push(...[...named].map((place) => [points.nameOf(place), at(place)]));
-  }
-  if (!isFew && !names.length) names.push(...points.clusters.map(({ style, point }) => [style.title, toPixel(...point), 12, style.color]));
-  paintNames(pen, names.filter(([, pixel]) => holds(pixel)), width);
+  const shown = names.filter(({ pixel }) => holds(pixel));
+  paintNames(pen, shown, [...named.map(at), ...(star ? [star] : [])], width);
 }

@@ -7,7 +7,10 @@ function inLines(pieces, widthOf, width) {
   let used = Infinity;
   const lines = [];
   for (const piece of pieces) {
-    if (used + widthOf(piece) > width) [used, lines[lines.length]] = [0, []];
+    if (used + widthOf(piece) > width) {
+      lines.push([]);
+      used = 0;
+    }
     lines.at(-1).push([piece, used]);
     used += widthOf(piece);
   }
@@ -18,15 +21,21 @@ function slideOf(scene, data, view) {
   const { width, height, margin, ratio } = SLIDE;
   const [canvas, pen] = canvasOf(width, height, ratio);
   const room = width - 2 * margin;
-  const use = (size, color = "#111") => Object.assign(pen, { font: `${size}px ${FONT}`, fillStyle: color, textBaseline: "top" });
+  const use = (size, color = "#111") =>
+    Object.assign(pen, { font: `${size}px ${FONT}`, fillStyle: color, textBaseline: "top" });
   const wrapped = (text, size) => inLines(text.split(" "), (word) => use(size).measureText(`${word} `).width, room);
   const write = (lines, top, size, color) =>
-    lines.forEach((line, n) => use(size, color).fillText(line.map(([word]) => word).join(" "), margin, top + n * size * 1.3));
+    lines.forEach((line, n) =>
+      use(size, color).fillText(line.map(([word]) => word).join(" "), margin, top + n * size * 1.3),
+    );
   use(0, "white").fillRect(0, 0, width, height);
 
   const searched = view.query.trim() && !scene.isCohort ? ` The search is “${view.query.trim().slice(0, 60)}”.` : "";
   const zoomed = view.camera.zoom > 1 ? `, enlarged ${view.camera.zoom.toFixed(1)} times` : "";
-  const method = `The maps are a UMAP${zoomed}. Nearest means by the cosine of the full vectors.`;
+  const nearest = Math.max(...scene.maps.map(({ near }) => near.length));
+  const rows = scene.isCohort ? 0 : Math.min(PICTURED_NEAREST, nearest);
+  const rings = nearest ? ` Rings mark the ${nearest} nearest by the cosine of the full vectors` : "";
+  const method = `The maps are a UMAP${zoomed}.${rings && `${rings}${rows ? `; the first ${rows} are listed` : ""}.`}`;
   const title = wrapped(scene.subject || scene.untitled, 26);
   const caption = wrapped(`${captionOf(scene, data)} ${method}${searched}`, 15);
   const legend = inLines(legendOf(scene, data.marks, true), ({ name }) => use(14).measureText(name).width + 38, room);
@@ -42,7 +51,6 @@ function slideOf(scene, data, view) {
     }
   });
 
-  const rows = scene.isCohort ? 0 : Math.min(PICTURED_NEAREST, Math.max(...scene.maps.map(({ near }) => near.length)));
   const [across, down] = [(room - 16) / 2, legendTop - 14 - rows * 20 - top];
   scene.maps.forEach((map, n) => {
     const [own, ownPen] = canvasOf(across, down, ratio);

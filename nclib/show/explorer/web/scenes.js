@@ -1,5 +1,4 @@
 // What a view shows, in points and in words: the codes, or the cohort. `near` has each side's neighbours.
-const upTo = (count) => [...Array(count).keys()];
 const codeLabel = (data, place) => `${data.codes[place]} ${data.descriptions[place]}`;
 
 function pointsOf({ x, y }, places, styles, styleOf) {
@@ -12,7 +11,8 @@ function pointsOf({ x, y }, places, styles, styleOf) {
 // A chapter is named on the map only where most of its points lie together.
 function clustersOf(x, y, groups) {
   const median = (values) => Float32Array.from(values).sort()[values.length >> 1];
-  return groups.flatMap(({ style, places }) => {
+  const largestFirst = [...groups].sort((a, b) => b.places.length - a.places.length);
+  return largestFirst.flatMap(({ style, places }) => {
     const point = [x, y].map((axis) => median(places.map((place) => axis[place])));
     const spread = median(places.map((place) => Math.hypot(x[place] - point[0], y[place] - point[1])));
     return style.title && places.length >= 5 && spread < 0.15 ? [{ style, point }] : [];
@@ -21,12 +21,6 @@ function clustersOf(x, y, groups) {
 
 function focusOn({ x, y }, place, name) {
   return place !== null && place < x.length ? { point: [x[place], y[place]], name, place } : null;
-}
-
-// Returns a function that computes again only when its key changes.
-function lastOnly() {
-  let [key, value] = [];
-  return (parts, compute) => (key === (key = JSON.stringify(parts)) ? value : (value = compute()));
 }
 
 function codeScenes(data) {
@@ -71,11 +65,15 @@ function cohortScenes(data) {
   const everyone = upTo(cohort.splits.length);
   const nouns = { code: "patient", text: "note" };
   const headings = ["Patients' histories", "Their latest notes"];
-  const name = (side, each) => `${side === "code" ? "Patient" : "Note of patient"} ${each + 1} (${cohort.splits[each]})`;
+  const name = (side, each) =>
+    `${side === "code" ? "Patient" : "Note of patient"} ${each + 1} (${cohort.splits[each]})`;
   return ({ chapter, place, member, near }) => {
     const code = data.codes[place];
     const has = (side) => (each) => cohort[side].codes[each].includes(place);
-    const [without, having] = [{ ...marks.without, name: `Without ${code}` }, { ...marks.having, name: `With ${code}` }];
+    const [without, having] = [
+      { ...marks.without, name: `Without ${code}` },
+      { ...marks.having, name: `With ${code}` },
+    ];
     const points = remembered([place, chapter], () =>
       SIDES.map((side) => {
         const { chapters } = cohort[side];
@@ -115,7 +113,10 @@ function cohortScenes(data) {
       label(side, each) {
         const own = cohort[side].codes[each];
         const first = [...own.filter((one) => one === place), ...own.filter((one) => one !== place)];
-        return `${name(side, each)}: ${first.slice(0, 8).map((one) => data.codes[one]).join(", ")}${own.length > 8 ? "…" : ""}`;
+        return `${name(side, each)}: ${first
+          .slice(0, 8)
+          .map((one) => data.codes[one])
+          .join(", ")}${own.length > 8 ? "…" : ""}`;
       },
     };
   };
@@ -129,12 +130,15 @@ function legendOf({ legend, maps, isCohort }, marks, isPicture = false) {
     ["near", "Its nearest", most("near")],
     ["found", most("found") > MOST_BOXED ? `Best ${MOST_BOXED} matches` : "Matches the search", most("found")],
   ].slice(0, isCohort ? 2 : 3);
-  return [...legend, ...entries.filter(([, , isUsed]) => isUsed || !isPicture).map(([kind, name]) => ({ ...marks[kind], name }))];
+  return [
+    ...legend,
+    ...entries.filter(([, , isUsed]) => isUsed || !isPicture).map(([kind, name]) => ({ ...marks[kind], name })),
+  ];
 }
 
 const captionOf = ({ counted, stage, caution = "" }, { title }) =>
   `${title[0].toUpperCase()}${title.slice(1)}: ${counted}. Stage ${stage.name}: ${stage.about} ${caution}`.trim();
 
 // Three digits tell no neighbours apart where all cosines are near 1.
-const areAlike = ({ cosines }) => cosines.at(-1) > 0.99;
-const cosineAt = (map, rank) => map.cosines[rank].toFixed(areAlike(map) ? 5 : 3);
+const areAlike = ({ cosines }) => cosines.at(-1) > 0.999;
+const cosineAt = (map, rank) => map.cosines[rank].toFixed(areAlike(map) ? 7 : 3);

@@ -1,6 +1,9 @@
 // Finds codes by their start or by words. Case, accents, punctuation and the order of words do not count.
 function searchWords(text) {
-  const plain = text.normalize("NFD").toLowerCase().replace(/[\p{M}'’]|(?<=\d)\.|\.(?=\d)/gu, "");
+  const plain = text
+    .normalize("NFD")
+    .toLowerCase()
+    .replace(/[\p{M}'’]|(?<=\d)\.|\.(?=\d)/gu, "");
   return plain.split(/[^\p{L}\p{N}]+/u).filter(Boolean);
 }
 
@@ -21,6 +24,9 @@ function searcher(data) {
       words.some((word) => codes[i].startsWith(word))
         ? codes[i].length
         : texts[i].length + 1000 * words.filter((word) => !texts[i].includes(` ${word} `)).length + 10;
-    return found.map((i) => [cost(i), i]).sort(([a], [b]) => a - b).map(([, i]) => i);
+    return found
+      .map((i) => [cost(i), i])
+      .sort(([a], [b]) => a - b)
+      .map(([, i]) => i);
   };
 }

@@ -2,7 +2,7 @@
 const ROWS_AT_ONCE = 100;
 const HELP = [
   "Click a point, or search, to list its nearest. They are found by the cosine of the full vectors, so they can lie far off on a map.",
-  "Drag to move. Pinch, or hold Ctrl and scroll, to zoom.",
+  "Drag to move. To zoom, hold Ctrl and scroll, or pinch on a trackpad.",
   "Keys: / goes to the search, and Enter takes the first match. On a map the arrows move, + and − zoom, 0 shows it all, and Enter chooses the point nearest the centre.",
 ];
 
@@ -20,7 +20,10 @@ function mountSidebar(data, on) {
   function showMatches(found, message, isCohort) {
     const list = rowList("Matches", []);
     const patients = (place) => number(data.cohort.code.codes.filter((codes) => codes.includes(place)).length);
-    const row = (place) => ({ ...codeRow(place), ...(isCohort ? { value: patients(place) } : { point: pointing(place) }) });
+    const row = (place) => ({
+      ...codeRow(place),
+      ...(isCohort ? { value: patients(place) } : { point: pointing(place) }),
+    });
     const more = () => addRows(list, found.slice(list.children.length, list.children.length + ROWS_AT_ONCE).map(row));
     matches.onscroll = () => matches.scrollTop + 2 * matches.clientHeight > matches.scrollHeight && more();
     more();
@@ -53,7 +56,13 @@ function mountSidebar(data, on) {
       details.append(part("heading", heading), rowList(heading, data.cohort.code.codes[member].map(row)));
     }
     if (!scene.isCohort && scene.maps.some(areAlike)) {
-      details.append(make("p", {}, "Cosines this near 1 are usual before training, when all vectors point almost the same way. Only their order tells something."));
+      details.append(
+        make(
+          "p",
+          {},
+          "Cosines this near 1 are usual before training, when all vectors point almost the same way. The maps subtract that common direction.",
+        ),
+      );
     }
     SIDES.forEach((side, n) => {
       const lacking = side === "code" && near.text ? [make("p", {}, "The code encoder lacks this code.")] : [];
@@ -62,5 +71,10 @@ function mountSidebar(data, on) {
     if (focused) (focused.querySelector("button") ?? focus).focus({ preventScroll: true });
   }
 
-  return { elements: [count, matches, chosen, help], showMatches, showChosen, firstMatch: () => matches.querySelector("button") };
+  return {
+    elements: [count, matches, chosen, help],
+    showMatches,
+    showChosen,
+    firstMatch: () => matches.querySelector("button"),
+  };
 }
