@@ -42,7 +42,7 @@ class Embeddings(Section):
     """The analysis of the learned vectors, which draws the paper's Figure 2."""
 
     codes: Annotated[int, Field(ge=20)] = 5000
-    """The map shows at most this many codes."""
+    """The map shows at most this many codes, and the explorer's at most this many patients, up to 1,000."""
     neighbours: Annotated[int, Field(ge=2)] = 15
     """UMAP looks at this many neighbours of each code (its `n_neighbors`)."""
 
