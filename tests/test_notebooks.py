@@ -203,10 +203,10 @@ def test_the_run_ends_with_a_report_that_has_no_path_and_works_offline(smoke, so
     assert str(source) not in html and str(out.parent) not in html
     with browser.opened((out / "report.html").as_uri()) as page:
         browser.settled(page)
-        assert page.locator("h2").count() == 7 and "simulated" in page.inner_text("h1")
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 15
+        assert page.locator("section > h2").count() == 8 and "simulated" in page.inner_text("h1")
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 11
         assert all(
-            words in page.inner_text("body") for words in ("Table 3.", "No leak", "notecontrast-workbook")
+            words in page.text_content("body") for words in ("Table 3.", "No leak", "notecontrast-workbook")
         )
 
 

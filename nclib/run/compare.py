@@ -33,14 +33,16 @@ def write(runs: Sequence[Path], out: Path) -> str:
     (out / _SUMMARY).write_text(summary, encoding="utf-8")
     metrics.to_csv(out / "metrics.csv", index=False)
     differences.to_csv(out / "differences.csv", index=False)
-    tables.write(out, shown)
-    for earlier in out.glob("differences.p*"):
-        earlier.unlink()
+    tables.write(out, shown, style := comparison.style)
+    for earlier in [*out.glob("models.*"), *out.glob("differences.*")]:
+        if earlier.suffix != ".csv":
+            earlier.unlink()
     where, on_test = f"test split ({comparison.data_name})", metrics[metrics["split"] == "test"]
-    figures.save(result_figures.comparison(on_test, list(COMPARED), f"Models, {where}"), out / "models")
+    models = result_figures.comparison(on_test, list(COMPARED), f"Models, {where}", style)
+    figures.save(models, out / "models", style)
     if len(differences):
         title = f"Differences with 95% intervals, {where}"
-        figures.save(result_figures.differences(differences, title), out / "differences")
+        figures.save(result_figures.differences(differences, title, style), out / "differences", style)
     return summary
 
 

@@ -42,6 +42,7 @@ PRELOADED = (
 )
 ENVIRONMENT = {
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # as a kernel would set it
+    "PYDEVD_DISABLE_FILE_VALIDATION": "1",  # likewise
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # an import may then look for a GPU without starting CUDA
 }
 

@@ -1,6 +1,7 @@
 """`notecontrast run`: find what is left to do, have it run here or on Slurm, and show its progress."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -99,12 +100,17 @@ def _print_plan(workbook: Workbook, plan: list[Job], restored: list[Job]) -> Non
     print(*(f"{line}\n" for line in workbook.notices()), sep="", end="", flush=True)
 
 
+def _unstyled(saved: bytes) -> bytes:
+    """Return saved params without their section `style`, a change in which replaces no result."""
+    return re.sub(rb"(?m)^style:.*\n(?: .*\n)*", b"", saved)
+
+
 def _save_params(params: Params) -> None:
     """Write the run's params, and keep those that they replace, so that a user can go back to them."""
     path = params.out / profiles.SAVED
     previous = path.read_bytes() if path.exists() else None
     profiles.save(params, path)
-    if previous and previous != path.read_bytes():
+    if previous and _unstyled(previous) != _unstyled(path.read_bytes()):
         (params.out / REPLACED).mkdir(exist_ok=True)
         (params.out / REPLACED / "previous.yaml").write_bytes(previous)
 
@@ -165,7 +171,8 @@ def _run(
         print("\n" + (workbook.results.folder / "table.md").read_text(encoding="utf-8"))
         print(f"Results: {workbook.results.folder / 'metrics.csv'}")
         if workbook.variants:
-            print(f"The variants' plot: {workbook.results.folder / 'figures' / 'variants.png'}")
+            plot = workbook.results.folder / "figures" / f"variants.{params.style.formats[0]}"
+            print(f"The variants' plot: {plot}")
     if workbook.coder.done:
         print(f"Coder: {workbook.coder.folder}")
     elif workbook.retriever.is_planned and not workbook.retriever.matches_spans:
