@@ -137,6 +137,8 @@ def _run(
     pending = [job for job in plan if job in restored or not job.done]
     if pending:
         _check_machine(workbook, pending, dry_run)
+    elif server:
+        server.close()
     if workbook.left_out:
         print(workbook.left_out)
     _print_plan(workbook, plan, restored)
