@@ -173,11 +173,15 @@ def _weights_file(name: str) -> str:
     raise _refusal(name, "has neither model.safetensors nor pytorch_model.bin")
 
 
+def pattern(backbone: Backbone, config: Any) -> str:
+    """Return how the backbone attends: as the params say, or in its family's own way."""
+    return backbone.attention if config.model_type in families.BERTS else config.model_type
+
+
 def load(backbone: Backbone) -> tuple[NoteEncoder, bool]:
     """Return the encoder at its published length, and whether it came with a trained masked-token head."""
     config, name = load_config(backbone), backbone.name
-    pattern = backbone.attention if config.model_type in families.BERTS else config.model_type
-    encoder = NoteEncoder(config, load_tokenizer(backbone), pattern)
+    encoder = NoteEncoder(config, load_tokenizer(backbone), pattern(backbone, config))
     if name == TINY:
         return encoder, False
     if len(encoder.tokenizer) > config.vocab_size:

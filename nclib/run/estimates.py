@@ -128,7 +128,8 @@ def _rates(workbook: Workbook) -> dict[str, float]:
         codes, notes = (f"{params.code_encoder.layers}x{params.code_encoder.width}", "dense"), None
         if workbook.has_notes:
             config = backbones.load_config(params.backbone)
-            notes = f"{config.num_hidden_layers}x{config.hidden_size}", params.backbone.attention
+            pattern = backbones.pattern(params.backbone, config)
+            notes = f"{config.num_hidden_layers}x{config.hidden_size}", pattern
         rows = pd.read_csv(path).query("system.str.startswith('ours') and workload != 'coder'")
         if params.compute.executor == "local":
             rows = rows[rows["device"] == devices.name(devices.pick_device(params.compute))]
