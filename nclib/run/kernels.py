@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-# Not among them: plotly and umap, which few jobs need, and which respectively look for a kernel and compile.
+# Not among them: umap, which few jobs need, and which compiles as it is imported.
 PRELOADED = (
     "nclib.data",
     "nclib.models",
