@@ -279,5 +279,5 @@ def test_mimic4_runs_to_its_tables_with_candidates_from_a_file(tmp_path):
         cohort.read(book.data.folder, "lists").query("split == 'test'")["encounter_id"]
     )
     [recall] = rows.loc[rows["metric"] == "r_at_300", "value"].unique()
-    assert 0.2 < recall < 0.9 and "candidates from a file" in results.headline()
+    assert 0.2 < recall < 0.9 and "candidate codes from a file" in results.headline()
     assert Workbook.open(tmp_path / "out" / "params.yaml").results.done

@@ -185,8 +185,8 @@ def test_a_candidates_file_is_hashed_and_is_read_before_any_training(tmp_path):
     assert book.candidates in jobs.plan(book)["01_data"].stages and "06_retriever" not in jobs.plan(book)
     path.write_text("hadm_id,code\n1,486\n")
     assert left(workbook(tmp_path, *settings)) == RERANKED | {"full/first_stage", "results"}
-    path.write_text("hadm_id,text\n1,486\n")
-    with pytest.raises(UserError, match="has no column CODE"):
+    path.write_text("ward,bed,code\n1,2,486\n")
+    with pytest.raises(UserError, match="has no column ID"):
         workbook(tmp_path, *settings)
 
 
