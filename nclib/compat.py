@@ -110,6 +110,7 @@ RENAMED: dict[str, dict[str, str]] = {
         "twins": "false_negatives",
     },
     "objectives.masked_lm": {"Masked.answers": "labels", "MaskedPack.answers": "labels"},
+    "run.launch": {"threads": "compat:_threads"},
     "run.jobs": {"NOTEBOOKS": "params.profiles:NOTEBOOKS"},
     "show.figures": {"DPI": "compat:_DPI"},
     "show.tables": {"latex": "floating"},
@@ -264,6 +265,10 @@ def _numbered_pairs(path: Any) -> list[tuple[int, str, str]]:
 
 def _pairs(path: Any) -> list[tuple[str, str]]:
     return [row[1:] for row in _numbered_pairs(path)]
+
+
+def _threads(compute: Any, cores: int) -> int:
+    return cores if compute.executor == "local" else compute.slurm.cpus
 
 
 def _model_of(stage: Any) -> str:

@@ -21,11 +21,6 @@ def command(job: Job, compute: Compute) -> list[str]:
     return [sys.executable, *(torchrun if is_parallel else []), "-m", "nclib.run.jobs", *arguments]
 
 
-def threads(compute: Compute, cores: int) -> int:
-    """Return a job's cores. On one machine it takes them all, so that jobs go one at a time."""
-    return cores if compute.executor == "local" else compute.slurm.cpus
-
-
 def resources(job: Job, compute: Compute) -> dict[str, int | str]:
     if compute.executor == "local":
         return {}

@@ -186,7 +186,7 @@ def test_a_candidates_file_is_hashed_and_is_read_before_any_training(tmp_path):
     path.write_text("hadm_id,code\n1,486\n")
     assert left(workbook(tmp_path, *settings)) == RERANKED | {"full/first_stage", "results"}
     path.write_text("ward,bed,code\n1,2,486\n")
-    with pytest.raises(UserError, match="has no column ID"):
+    with pytest.raises(UserError, match="has no column ENCOUNTER_ID"):
         workbook(tmp_path, *settings)
 
 
