@@ -67,9 +67,7 @@ class Stage:
     task: str | None = None  # whose tables show its scores
     slot: Slot | None = None  # without one, a new result overwrites the old
     section: str = ""  # of the params that its settings come from, if it does not train
-    reads_notes: bool = (
-        False  # or other text, with an encoder, so that it wants a GPU though it trains nothing
-    )
+    reads_notes: bool = False  # or other text, with an encoder: it wants a GPU though it trains nothing
     notebook_digest: str | None = None
     is_to_redo: bool = False
     _started_under: dict[str, Any] = field(default_factory=dict, repr=False)

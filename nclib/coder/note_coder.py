@@ -88,7 +88,7 @@ class NoteCoder:
             index, fitted = Index.read(folder, compute), calibration.Calibrator.read(folder)
         except _DAMAGE:
             damaged = next((name for name in _FILES[1:] if not _opens(folder / name)), "a file")
-            raise UserError(f"{folder}: {damaged} is missing or damaged; {checkpoints.CURE}") from None
+            raise UserError(f"{folder}: {damaged} is missing or damaged; {integrity.CURE}") from None
         reranker = (
             checkpoints.load(folder / "reranker", stage, is_bare=True)
             if (stage := settings.reranker)

@@ -1,17 +1,16 @@
 """`notecontrast code`: files, folders and tables of notes through a coder, to the screen or to a table."""
 
-import gc
 import json
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from nclib.coder import MOST_CHARACTERS, answers, in_batches, require_top
 from nclib.data.sources import scans
 from nclib.errors import UserError
+from nclib.system.collector import uncollected
 from nclib.system.reporting import throttled
 
 _NOTE_ENDINGS = (".txt", ".text", ".md", ".htm", ".html", ".rtf")  # in a folder
@@ -87,17 +86,6 @@ def _line(name: str, text: str, codes: Sequence[dict], as_json: bool) -> str:
     return "\n".join(lines)
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Keep the garbage collector off what is made here for good, now and at exit. It would cost a second."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def code(
     model: str | Path,
     paths: Sequence[str | Path],
@@ -116,7 +104,7 @@ def code(
     if len(missing) == len(files):
         raise UserError("there is no note to code")
     notes = _notes(_named([path for path in files if path.exists()]))
-    with _uncollected():
+    with uncollected():
         from nclib.coder import icd10cm, note_coder  # torch takes seconds, so mistakes are reported first
 
         coder, failed, done = note_coder.NoteCoder.load(model := icd10cm.resolve(model)), len(missing), 0

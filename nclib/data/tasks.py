@@ -83,7 +83,8 @@ def read(tables: Path, index: pd.DataFrame, run: params.Params, names: Iterable[
     lists = cohort.read(tables, "lists") if run.data.lists else None
     if run.data.lists and run.data.lists.startswith("edin_"):  # a few admissions are coded in both versions
         codes = codes[codes["system"].str.startswith(run.data.lists.removeprefix("edin_"))]
-    return {name: build(name, index, codes, run.task, lists, cohort.titles(tables)) for name in names}
+    titles = cohort.titles(tables)
+    return {name: build(name, index, codes, run.task, lists, titles) for name in names}
 
 
 def build(

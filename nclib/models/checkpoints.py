@@ -18,10 +18,10 @@ from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
 from nclib.models.stored_tokenizer import StoredTokenizer
 from nclib.system import files, integrity
+from nclib.system.integrity import CURE
 
 FORMAT = 1
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
-CURE = "copy the folder again, or have `notecontrast run` make it again"
 _ADVICE = "put your loss, pooling or head in a file, and name it in the profile as FILE:NAME"
 
 

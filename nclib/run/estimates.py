@@ -15,9 +15,7 @@ _WORKLOADS = {  # the benchmark's workload that is most like training on each ki
 }
 _SENTENCE_TOKENS = 35  # as in CodiEsp
 _READING_SPEED_UP = 2  # over training: a forward pass is a third of a step, and the search about half as much
-_HOST_TOKENS_A_SECOND = (
-    80_000  # at which one core gives a note's codes their signals, however fast the device
-)
+_HOST_TOKENS_A_SECOND = 80_000  # at which one core computes the signals, however fast the device
 _CODED_NOTES = {"train": 47_723, "dev": 1631, "test": 3372}  # in the literature's split of MIMIC-III
 
 

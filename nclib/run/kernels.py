@@ -4,7 +4,6 @@ That process only imports. A fork of one that had computed would hang on its thr
 """
 
 import atexit
-import gc
 import importlib
 import json
 import os
@@ -18,6 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from nclib.system.collector import uncollected
 
 # Not among them: umap, which few jobs need, and which compiles as it is imported.
 PRELOADED = (
@@ -124,10 +125,8 @@ def _serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a kernel ends with its parent, even in a save
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a library prints is no answer
-    gc.disable()
-    preload()
-    gc.freeze()  # the collector would copy every page into each kernel
-    gc.enable()
+    with uncollected():  # the collector would also copy every page into each kernel
+        preload()
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]  # that check also counts a card whose driver is too old
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies
     for request in sys.stdin:
@@ -136,9 +135,8 @@ def _serve() -> None:
             _be_a_kernel(*json.loads(request))
         with suppress(BrokenPipeError):
             print(pid, file=answers, flush=True)
-    while (
-        kernels := psutil.Process().children()
-    ):  # the first signal stops training, and a later one the kernel
+    # The first signal stops training, and a later one the kernel.
+    while kernels := psutil.Process().children():
         for kernel in kernels:
             with suppress(psutil.NoSuchProcess):
                 kernel.terminate()

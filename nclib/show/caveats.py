@@ -22,7 +22,8 @@ def of_scores(workbook: Workbook, task: str, names: Mapping[str, str] | None = N
                 f" {reranker} has a weight in its blend under {sum(is_kept)} of {len(is_kept)} seeds; "
                 "under the others the blend is the retriever alone."
             )
-    shown = ((stage.model, stage) for stage in stages if stage.model not in titles.empty_blends(stages))
+    empty = titles.empty_blends(stages)
+    shown = ((stage.model, stage) for stage in stages if stage.model not in empty)
     return text + silver(shown, names)
 
 

@@ -111,8 +111,9 @@ def _scores(workbook: Workbook, shown: dict[str, str]) -> Iterator[str]:
 
 def _explorer(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
     if workbook.explorer in done:
-        page.save(workbook)  # the page of its own, too, follows the release and `data.open`
-        yield page.of_run(workbook)
+        body = page.of_run(workbook)
+        page.save(workbook, body)  # the page of its own, too, follows the release and `data.open`
+        yield body
 
 
 def _embeddings(workbook: Workbook, done: list[Stage]) -> Iterator[str]:

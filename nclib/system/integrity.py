@@ -10,6 +10,7 @@ from typing import Any
 from nclib.errors import UserError
 
 MANIFEST = "manifest.json"
+CURE = "copy the folder again, or have `notecontrast run` make it again"
 # What is drawn or written for people may be drawn again, edited or deleted.
 _DRAWN_FOLDERS, _DRAWN_SUFFIXES = {"figures", "tables"}, {".png", ".pdf", ".svg", ".tex", ".md", ".html"}
 _KEYS = {"format", "stage", "params", "seed", "inputs", "digest", "facts"}
@@ -87,6 +88,5 @@ def damage(folder: Path, manifest: dict[str, Any], reads_all: bool = False) -> s
 
 def verify(folder: Path) -> None:
     """Refuse a folder whose files differ from its manifest. A folder without a manifest passes."""
-    cure = "copy the folder again, or have `notecontrast run` make it again"
-    if (manifest := read_manifest(folder, cure)) and (found := damage(folder, manifest, reads_all=True)):
-        raise UserError(f"{found}; {cure}")
+    if (manifest := read_manifest(folder, CURE)) and (found := damage(folder, manifest, reads_all=True)):
+        raise UserError(f"{found}; {CURE}")

@@ -145,9 +145,9 @@ def of_run(workbook: Workbook) -> str:
     return fragment(Spaces.read(workbook.explorer.require()), titles.data_name(workbook), cohort)
 
 
-def save(workbook: Workbook) -> Path:
-    """Write a run's `explorer.html` from its stored vectors, and return its path."""
-    html = document(f"NoteContrast explorer: {titles.data_name(workbook)}", of_run(workbook))
+def save(workbook: Workbook, body: str = "") -> Path:
+    """Write a run's `explorer.html`, and return its path. `body` is `of_run`, if the caller has made it."""
+    html = document(f"NoteContrast explorer: {titles.data_name(workbook)}", body or of_run(workbook))
     with replacing(path := workbook.explorer.folder / "explorer.html") as draft:
         draft.write_text(html, encoding="utf-8")
     return path
