@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 from nclib.errors import UserError
@@ -119,6 +120,7 @@ def _simulate(arguments: argparse.Namespace) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="notecontrast", description="NoteContrast as ordered notebooks.")
+    parser.add_argument("--version", action="version", version=version("notecontrast-workbook"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, action: Callable, about: str) -> Callable:

@@ -1,4 +1,5 @@
 import json
+import tomllib
 from pathlib import Path
 
 import nbformat
@@ -89,3 +90,12 @@ def test_a_run_uses_the_notebooks_and_params_that_init_copied(tmp_path, monkeypa
 
     assert main(["init", "."]) == 1 and "00_overview.ipynb differs" in capsys.readouterr().err
     assert "seeds: [3]" in Path("params/smoke.yaml").read_text()
+
+
+def test_the_command_and_the_citation_give_the_package_s_version(capsys):
+    root = Path(__file__).parents[1]
+    version = tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"{version}\n"
+    assert f"\nversion: {version}\n" in (root / "CITATION.cff").read_text()
