@@ -321,8 +321,8 @@ def test_meds(tmp_path):
             (3, later, "SNOMED/44054006", None, None, None),
         ),
         "data/tuning/0.parquet": shard((4, day, "ICD9Proc/37.22", None, None, 41)),
-        "metadata/codes.parquet": pa.table(
-            {"code": ["LOCAL//77"], "parent_codes": [["ICD10CM/I10", "SNOMED/1"]]}
+        "metadata/codes.parquet": pa.table(  # a row without a code says nothing
+            {"code": [None, "LOCAL//77"], "parent_codes": [None, ["ICD10CM/I10", "SNOMED/1"]]}
         ),
         "metadata/subject_splits.parquet": pa.table(
             {"subject_id": [1, 2, 4], "split": ["train", "held_out", "tuning"]}

@@ -56,7 +56,7 @@ def _parents(files: list[Member]) -> Iterator[tuple[str, str]]:
             continue
         for batch in scan.batches([scan.names.index("code"), scan.names.index("parent_codes")]):
             for code, parents in zip(batch[0].to_pylist(), batch[1].to_pylist(), strict=True):
-                if not re.match(_ICD, code):
+                if code and not re.match(_ICD, code):
                     yield from ((code, parent) for parent in parents or [] if re.match(_ICD, parent or ""))
 
 
