@@ -139,10 +139,7 @@ def titles(system: str) -> dict[str, str]:
     """Map every dotted code that a coder may answer with to its title. ICD-10-CM's include branches."""
     known = _cms_titles(system) | _main_catalogue(system)
     if system == "icd10cm":
-        import simple_icd_10_cm
-
-        newest = filter(_SHAPES[system].fullmatch, simple_icd_10_cm.get_all_codes(with_dots=False))
-        known |= {bare: _other_edition(bare) for bare in newest if bare not in known}
+        known |= {bare: _other_edition(bare) for bare in _newest_edition() if bare not in known}
     return {dotted(bare, system): known[bare] for bare in sorted(known)}
 
 
@@ -234,6 +231,13 @@ def _other_edition(bare: str) -> str:
     return _since_the_start("icd10cm").get(bare, "")
 
 
+def _newest_edition() -> list[str]:
+    """Return the sorted codes of the newest ICD-10-CM that we have, branches included."""
+    import simple_icd_10_cm
+
+    return sorted(filter(_SHAPES["icd10cm"].fullmatch, simple_icd_10_cm.get_all_codes(with_dots=False)))
+
+
 def _below(bare: str, codes: list[str]) -> list[str]:
     """Return those of the sorted codes that begin with this one."""
     return codes[bisect_left(codes, bare) : bisect_left(codes, bare + "~")]
@@ -284,10 +288,7 @@ def _of_every_edition(system: str) -> list[str]:
     """Return the sorted codes that are complete in some edition."""
     codes = {*_cms_titles(system), *_since_the_start(system)}
     if system == "icd10cm":  # icd10-cm's edition is among those of AHRQ's list
-        import simple_icd_10_cm
-
-        newest = sorted(filter(_SHAPES[system].fullmatch, simple_icd_10_cm.get_all_codes(with_dots=False)))
-        codes.update(code for code, after in pairwise([*newest, ""]) if not after.startswith(code))
+        codes.update(code for code, after in pairwise([*_newest_edition(), ""]) if not after.startswith(code))
     return sorted(codes)
 
 

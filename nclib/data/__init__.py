@@ -1,1 +1,1 @@
-"""From source files to three tables, token shards and coding tasks."""
+"""From source files to Parquet tables, token shards and coding tasks."""

@@ -27,9 +27,8 @@ def targets(code: str, path: str | Path | None = None) -> list[tuple[str, ...]]:
     """
     scenarios: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     alternatives: set[tuple[str, ...]] = set()
-    for target, flags in _table(Path(path).expanduser() if path else None).get(
-        icd.dotted(code, "icd9cm"), []
-    ):
+    table = _table(Path(path).expanduser() if path else None)
+    for target, flags in table.get(icd.dotted(code, "icd9cm"), []):
         combination, scenario, choice_list = flags[2], flags[3], flags[4]
         if combination == "1":
             scenarios[scenario][choice_list].append(target)

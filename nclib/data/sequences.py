@@ -54,6 +54,11 @@ class Vocabulary:
         ids = np.array(sorted({self.ids[code] for code in dotted if code in self.ids})[: max_length - 2], int)
         return framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
 
+    def code_sets(self, codes: pd.DataFrame, key: str, max_length: int) -> tuple[np.ndarray, list[Tokens]]:
+        """Return each value of `key` whose rows have a known code in `icd10`, and those as one encounter."""
+        sets = codes[codes["icd10"].isin(self.codes)].groupby(key)["icd10"].agg(list)
+        return sets.index.to_numpy(), [self.encounter(each, max_length) for each in sets]
+
 
 def framed(ids: np.ndarray, days: np.ndarray, current: np.ndarray) -> Tokens:
     return Tokens(np.r_[CLS, ids, SEP], np.pad(days, 1), np.pad(current.astype(int), 1))

@@ -46,13 +46,13 @@ class SilverPairs:
 
     def note_pairs(self, vocabulary: Vocabulary, max_length: int) -> tuple[np.ndarray, list[Tokens]]:
         """Return the shard rows and code sets of the notes that had no codes, as `tasks.pairs` does."""
-        return _code_sets(self._silver_icd10(), "row", vocabulary, max_length)
+        return vocabulary.code_sets(self._silver_icd10(), "row", max_length)
 
     def sentence_pairs(self, vocabulary: Vocabulary, max_length: int) -> tuple[pd.Series, list[Tokens]]:
         """Return the token ids and the code sets of the sentences that have a code in the vocabulary."""
         each = self.sentences[["row", "labels"]].explode("labels").reset_index(names="place")
         each = each.merge(self.codes, left_on=["row", "labels"], right_on=["row", "label"]).explode("icd10")
-        places, code_sets = _code_sets(each, "place", vocabulary, max_length)
+        places, code_sets = vocabulary.code_sets(each, "place", max_length)
         return self.sentences["token_ids"].loc[places], code_sets
 
     def labels(self) -> pd.DataFrame:
@@ -61,13 +61,6 @@ class SilverPairs:
 
     def _silver_icd10(self) -> pd.DataFrame:
         return self.codes.loc[~self.codes["is_gold"], ["row", "icd10"]].explode("icd10").dropna()
-
-
-def _code_sets(
-    codes: pd.DataFrame, key: str, vocabulary: Vocabulary, max_length: int
-) -> tuple[np.ndarray, list[Tokens]]:
-    sets = codes[codes["icd10"].isin(vocabulary.codes)].groupby(key)["icd10"].agg(list)
-    return sets.index.to_numpy(), [vocabulary.encounter(each, max_length) for each in sets]
 
 
 class NotesThenSentences(Sequence[Tokens]):

@@ -37,10 +37,10 @@ def pairs(
 ) -> tuple[np.ndarray, list[Tokens]]:
     """Return the shard rows and ICD-10 code sets of a split's summaries with a code in the vocabulary."""
     coded = _coded_notes(index[index["split"] == split], codes).explode("icd10")
-    code_sets = coded[coded["icd10"].isin(vocabulary.codes)].groupby("row")["icd10"].agg(list)
+    rows, code_sets = vocabulary.code_sets(coded, "row", max_length)
     if len(code_sets) < 2:
         raise UserError(f"data: fewer than two {split} notes have a code in the code encoder's vocabulary")
-    return code_sets.index.to_numpy(), [vocabulary.encounter(codes, max_length) for codes in code_sets]
+    return rows, code_sets
 
 
 @dataclass(frozen=True)

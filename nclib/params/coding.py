@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nclib.params.kinds import (
     ADDED,
+    Decay,
     ExistingPath,
     Length,
     ModelName,
@@ -23,7 +24,6 @@ TaskName = Literal["top50", "rare50", "full"]
 OPEN: TaskName = "full"  # the task whose labels are any codes at all, and whose scores are rankings
 PromptHeadName = Literal["linear", "verbaliser"]
 HeadName = Literal[PromptHeadName]  # and any file of nclib/models/heads that is named here
-Decay = Annotated[float, Field(ge=0)]
 LabelCount = Annotated[int, Field(ge=2, le=50)]
 
 
@@ -32,7 +32,7 @@ class Task(Section):
 
     labels: LabelCount = 50
     """The task `top50` has this many of the most frequent codes as its labels."""
-    systems: Annotated[Several[System], Field(min_length=1)] = ["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
+    systems: Annotated[Several[System], Field(min_length=1)] = list(get_args(System))
     """Only codes of these systems can be labels."""
     parsing: Annotated[Literal["correct", "literature"], ADDED] = "correct"
     """`literature` reads ICD-9 procedures as numbers, as earlier papers did, so 03.31 becomes 33.1."""

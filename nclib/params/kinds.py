@@ -54,6 +54,7 @@ def _not_blank(value: object) -> object:
 ExistingPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(_existing)]
 Several = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
 Rate = Annotated[float, Field(gt=0)]
+Decay = Annotated[float, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from nclib.params import own_code
-from nclib.params.kinds import ADDED, BackboneName, Dropout, Length, Rate, Section, Share
+from nclib.params.kinds import ADDED, BackboneName, Decay, Dropout, Length, Rate, Section, Share
 from nclib.params.own_code import OwnParams, built_in_or_own
 
 _PAPERS_CHOICES = {
@@ -47,7 +47,7 @@ class Schedule(Section):
     """AdamW's learning rate peaks at this value, and then decays linearly."""
     warmup_steps: NonNegativeInt
     """The learning rate rises linearly over this many steps."""
-    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    weight_decay: Decay = 0.01
     """AdamW applies this weight decay."""
     evaluations: PositiveInt = 10
     """Dev is scored this many times, evenly spaced up to the last step, to choose the checkpoint."""
@@ -147,7 +147,7 @@ class Contrastive4k(Aligning):
     accumulate: PositiveInt = 16
     learning_rate: Rate = 1e-4
     warmup_steps: NonNegativeInt = 1000
-    weight_decay: Annotated[float, Field(ge=0)] = 0.1
+    weight_decay: Decay = 0.1
     mask_rate: Share = 0.2
     """This share of a note's tokens is chosen for prediction."""
     masked_word_weight: Annotated[Annotated[float, Field(ge=0)] | Literal["learned"] | None, ADDED] = None
@@ -186,7 +186,7 @@ class Descriptions(Aligning):
     batch_size: Annotated[int, Field(ge=2)] = 1024
     learning_rate: Rate = 1e-4
     warmup_steps: NonNegativeInt = 50
-    weight_decay: Annotated[float, Field(ge=0)] = 0.1
+    weight_decay: Decay = 0.1
     max_length: Length = 64
     """A description is cut to this many tokens."""
     code_rate_factor: Rate = 1.0

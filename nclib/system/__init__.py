@@ -1,1 +1,1 @@
-"""What any stage needs of the machine: safe writes, stop signals, ranks and progress lines."""
+"""What any stage needs of the machine: safe writes, checked files, stop signals, ranks and progress lines."""

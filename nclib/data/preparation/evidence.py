@@ -1,10 +1,8 @@
 """The evidence table: the phrases with which coders justified their codes."""
 
 from nclib.data.sources import reader
-from nclib.data.sources.intake import CLEAN, Intake
+from nclib.data.sources.intake import CLEAN, Intake, bare
 from nclib.errors import UserError
-
-_BARE = "upper(replace({}, '.', ''))"
 
 
 def match(intake: Intake) -> None:
@@ -14,7 +12,7 @@ def match(intake: Intake) -> None:
         SELECT codes.patient_id, given.encounter_id, system, codes.code, file, row,
                {CLEAN.replace("{}", "coalesce(phrase, '')")} AS phrase
         FROM evidence_rows AS given LEFT JOIN codes ON given.encounter_id = codes.encounter_id
-             AND {_BARE.format("given.code")} = {_BARE.format("codes.code")}
+             AND {bare("given.code")} = {bare("codes.code")}
              AND coalesce(given.patient_id = codes.patient_id, true);
 
         CREATE TABLE evidence AS

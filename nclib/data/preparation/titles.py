@@ -2,17 +2,16 @@
 
 from nclib import icd
 from nclib.data.sources import systems
-from nclib.data.sources.intake import Intake
+from nclib.data.sources.intake import Intake, bare
 
 _LONGEST = 400  # characters. ICD-10-PCS's longest title has under 300.
 
 
 def match(intake: Intake) -> None:
     """Make the table `titles` from `given_titles`. A code with two different titles gets neither."""
-    bare = "upper(replace({}.code, '.', ''))"
     rows = intake.rows(f"""
         SELECT DISTINCT system, spellings.code, label, given.code, title
-        FROM spellings JOIN given_titles AS given ON {bare.format("spellings")} = {bare.format("given")}
+        FROM spellings JOIN given_titles AS given ON {bare("spellings.code")} = {bare("given.code")}
         WHERE length(title) <= {_LONGEST}""")
     fitting = [
         (system, code, " ".join(title.split()))

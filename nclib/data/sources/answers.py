@@ -167,9 +167,7 @@ def _require_a_note_a_row(file: Member, rows: list[Row]) -> None:
     """Refuse further columns that are something else than codes, such as scores, titles or other ids."""
     seen = set()
     for number, (name, *codes) in rows:
-        given = [
-            code for code in codes if f"'{code.upper()}'" not in NOTHING
-        ]  # short rows are padded with NA
+        given = [code for code in codes if f"'{code.upper()}'" not in NOTHING]  # NA pads short rows
         odd = (re.match(r"0[.,]\d|[1-9]\d{5,}$", code) or not _is_code(code) for code in given)
         if any(odd) or name in seen:
             advice = "for a score in every row, or other columns, add a header that names id, code and score"

@@ -94,11 +94,9 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         INSERT INTO encounters SELECT id, id, NULL FROM reports;
         INSERT INTO published SELECT id, split FROM reports""")
 
-    lists = [
-        (str(found[f"{s}/{s}{kind}.tsv"]), s, system) for s in SPLITS for kind, system in _SYSTEMS.items()
-    ]
-    intake.register("code_lists", ["file", "part", "system"], lists)
-    answers.load(intake, [found[f"{split}/{split}{kind}.tsv"] for split in SPLITS for kind in _SYSTEMS])
+    lists = [(found[f"{s}/{s}{kind}.tsv"], s, system) for s in SPLITS for kind, system in _SYSTEMS.items()]
+    intake.register("code_lists", ["file", "part", "system"], [(str(file), *rest) for file, *rest in lists])
+    answers.load(intake, [file for file, _, _ in lists])
     answers.rank(intake, "report")
     read = intake.count("answers", "code IS NOT NULL")
     kept = intake.number("""

@@ -60,10 +60,15 @@ def whole(value: str) -> str:
     return rf"regexp_replace({value}, '^(\d+)\.0+$', '\1')"
 
 
+def bare(code: str) -> str:
+    """Return SQL that spells a code in upper case and without its dot, to join two spellings of it."""
+    return f"upper(replace({code}, '.', ''))"
+
+
 @dataclass
 class Intake:
     db: DuckDBPyConnection
-    folder: Path  # for files that are simulated
+    folder: Path  # for simulated files and scratch folders
     report: Report = silent
     warnings: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)

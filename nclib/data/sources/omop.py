@@ -99,17 +99,13 @@ def load_notes(intake: Intake, source: params.Data) -> None:
 
 
 def _choose_categories(intake: Intake, source: params.Data) -> None:
-    """Of a note's title, source value and class, take the first that `data.summaries` matches, or any."""
+    """Take the first of a note's title, source value and class that `data.summaries` matches, or any."""
     intake.db.execute(
         "CREATE TABLE class_ids AS SELECT DISTINCT class_id FROM note_rows WHERE class_id != ''"
     )
     wanted = f"{ID.replace('{}', 'concept_id')} IN (FROM class_ids)"
     intake.load("classes", find(source)["concept"] if intake.count("class_ids") else [], _CONCEPT, wanted)
-    names = [
-        "category",
-        "source_value",
-        "(SELECT min(concept_name) FROM classes WHERE concept_id = class_id)",
-    ]
-    names.append("class_id")
+    class_name = "(SELECT min(concept_name) FROM classes WHERE concept_id = class_id)"
+    names = ["category", "source_value", class_name, "class_id"]
     matching = [f"if({tables.like(name, source.summaries)}, {name}, NULL)" for name in names]
     intake.db.execute(f"UPDATE note_rows SET category = coalesce({', '.join(matching + names)})")

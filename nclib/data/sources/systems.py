@@ -69,9 +69,9 @@ def resolve(label: str, code: str, default: str | None) -> str:
     if default and len(stated) == len(icd.SYSTEMS):
         return default
     versions = {system[:4] for system in stated}
-    if default and len(versions) > 1 and not label.startswith(GUESS):
-        stated = [system for system in stated if system[:4] == default[:4]]
     guessing = label.startswith(GUESS)
+    if default and len(versions) > 1 and not guessing:
+        stated = [system for system in stated if system[:4] == default[:4]]
     if len(stated) == 1 and not guessing:
         return stated[0]
     found = _listing(stated, code, guessing)
