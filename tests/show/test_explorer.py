@@ -226,6 +226,10 @@ def test_a_code_that_is_chosen_out_of_view_is_brought_into_view(page, opened, sp
     assert all(np.abs(spaces.spaces[FIRST, side].points[0] - centre).max() < 1 / zoom for side in SIDES)
 
 
+def test_a_zoom_to_no_points_shows_the_whole_map(page):
+    assert page.evaluate("cameraOn([], 30)") == {"x": 0, "y": 0, "zoom": 1}
+
+
 def test_the_address_keeps_the_view_and_back_and_clear_undo_it(page, opened, spaces):
     first = painted(page)
     search(page, "crohn", "Enter")

@@ -14,8 +14,8 @@ function mountControls(data, on, hasKernel) {
   const zooms = [
     ["+", "Zoom in", () => on.zoom(1.5)],
     ["−", "Zoom out", () => on.zoom(1 / 1.5)],
+    ["Fit", "Fit the whole map", () => on.update({ camera: WHOLE_MAP })],
   ];
-  zooms.push(["Fit", "Fit the whole map", () => on.update({ camera: WHOLE_MAP })]);
   const copy = button("Copy link", async () => {
     const said = await navigator.clipboard?.writeText(on.link()).then(
       () => "Copied",

@@ -146,6 +146,7 @@ function between(before, after, share) {
 
 // The camera that shows all of some points, at a zoom of at most `most`.
 function cameraOn(points, most) {
+  if (!points.length) return WHOLE_MAP; // as while the kernel is still placing a text
   const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));
   const middle = (values) => (Math.min(...values) + Math.max(...values)) / 2;
   const span = Math.max(...[xs, ys].map((values) => Math.max(...values) - Math.min(...values)));

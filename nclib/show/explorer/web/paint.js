@@ -21,7 +21,7 @@ function canvasOf(width, height, ratio) {
   return [canvas, pen];
 }
 
-function paintShape(pen, { outline, color, filled, weight = 1.2 }, [left, top], size) {
+function paintShape(pen, { outline, color, filled, weight }, [left, top], size) {
   pen.beginPath();
   for (const [x, y] of outline) pen.lineTo(left + x * size, top - y * size);
   pen.closePath();
