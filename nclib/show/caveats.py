@@ -34,7 +34,7 @@ def simulated(workbook: Workbook) -> str:
 
 
 def silver(rows: Iterable[tuple[str, Stage]], names: Mapping[str, str] | None = None) -> str:
-    """Return sentences for the end of a caption that name those of its models, or "" if it has none."""
+    """Return a caption's sentences on the rows that trained on silver pairs, or "" if none did."""
     # The backbone's row of retrieval takes only its vocabulary from the pairs.
     trained = (name for name, stage in rows if stage.is_model_labelled and stage.model != "backbone")
     if not (listed := "; ".join(dict.fromkeys(title_of(name, names) for name in trained))):

@@ -51,13 +51,16 @@ class Drawings:
     @property
     def is_current(self) -> bool:
         """Return whether every file is there, drawn from these results in this style by this release."""
-        record = self._record()
-        return record.get("key") == self._key() and all((self.folder / n).exists() for n in record["files"])
+        return self._record().get("key") == self._key() and all(path.exists() for path in self.paths())
 
     @property
     def is_writable(self) -> bool:
         """Return whether files can be written. A notebook also shows the figures of a colleague's run."""
         return os.access(self.folder if self.folder.exists() else self.folder.parent, os.W_OK)
+
+    def paths(self) -> list[Path]:
+        """Return the files that were last saved, in their order."""
+        return [self.folder / name for name in self._record().get("files", [])]
 
     def pictures(self) -> dict[str, Picture]:
         saved = self._record().get("pictures", {})

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from scipy.linalg import orthogonal_procrustes
 
 from nclib import icd, params
 from nclib.show import layout
+from nclib.show.explorer.spaces import onto_last
 from nclib.show.titles import heading, title_of
 
 _COLOURS = (  # one for each chapter, in order; chosen to lie as far apart in OKLab as 22 can on white
@@ -205,6 +205,5 @@ def figure_2(
 def _rotated(points: pd.DataFrame) -> pd.DataFrame:
     """Rotate or mirror each model's maps to lie over the last model's. Its two sides move together."""
     models = [own.sort_values(["side", "code"]) for _, own in points.groupby("model", sort=False)]
-    maps = [own[["x", "y"]].to_numpy() for own in models]
-    turned = (xy @ orthogonal_procrustes(xy, maps[-1])[0] for xy in maps)
+    turned = onto_last([own[["x", "y"]].to_numpy() for own in models])
     return pd.concat(own.assign(x=xy[:, 0], y=xy[:, 1]) for own, xy in zip(models, turned, strict=True))

@@ -46,6 +46,12 @@ def save_results(
     return drawings.save(plots, written)
 
 
+def saved_tables(workbook: Workbook) -> dict[str, str]:
+    """Return the HTML of each table that `save_results` wrote, by its name and in their order."""
+    paths = _result_drawings(workbook).paths()
+    return {path.stem: path.read_text(encoding="utf-8") for path in paths if path.match("tables/*.html")}
+
+
 def result_plots(results: Results) -> dict[str, Plot]:
     """Return the figures of the scores, and the paper's Figure 1."""
     workbook, style, plots = results.workbook, results.style, {}

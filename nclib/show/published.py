@@ -1,7 +1,7 @@
 """Tables 1 to 3 of the NoteContrast paper and its training times, as printed there. None of it is ours."""
 
-from nclib.data import sources
 from nclib.params import OPEN
+from nclib.show.titles import is_simulated
 from nclib.workbook import Workbook
 
 # The columns are those of `paper_tables.METRICS`, as far as they go.
@@ -61,8 +61,7 @@ def rows(task: str) -> list[list[str]]:
 def applies(workbook: Workbook, task: str | None = None) -> bool:
     """Say whether published scores compare: on real MIMIC-III, with its lists and all of a task's labels."""
     data, chosen = workbook.params.data, workbook.params.task
-    is_simulated = any(sources.is_simulated(source) for source in (data, data.histories) if source)
-    if data.lists != "caml" or is_simulated or not workbook.data.facts.get("lists_are_published"):
+    if data.lists != "caml" or is_simulated(workbook) or not workbook.data.facts.get("lists_are_published"):
         return False
     is_whole = {"top50": chosen.labels == 50, "rare50": chosen.rare_labels == 50, OPEN: chosen.min_count == 1}
     return task is None or (is_whole[task] and {"icd9cm", "icd9pcs"} <= set(chosen.systems))

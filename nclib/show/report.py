@@ -24,7 +24,8 @@ from nclib.workbook import TASKS, Workbook
 def write(workbook: Workbook) -> Path:
     """Bring the drawn figures and tables up to date, and write the page."""
     done, pictures = [stage for stage in workbook.stages() if stage.done], paper_figures.refresh(workbook)
-    shown = _saved_tables(workbook) if workbook.results in done else {}
+    shown = paper_figures.saved_tables(workbook) if workbook.results in done else {}
+    shown.pop("audit", None)  # it has a section of its own, also before there are results
 
     def figures(*starts: str) -> Iterator[str]:
         return (_figure(pictures[name]) for start in starts for name in pictures if name.startswith(start))
@@ -80,13 +81,6 @@ def _folded_table(html: str) -> str:
     """Fold a table under the start of its caption."""
     caption = html.partition("<figcaption>")[2].partition("</figcaption>")[0]
     return _folded(re.split(r" \(|, in p", caption)[0].rstrip("."), html)
-
-
-def _saved_tables(workbook: Workbook) -> dict[str, str]:
-    """Return each table's HTML by its name, in their order. The audit has a section of its own."""
-    text = (workbook.results.folder / "tables.html").read_text(encoding="utf-8")
-    found = re.finditer(r'<figure id="(\w+)">.*?</figure>', text, re.DOTALL)
-    return {table[1]: table[0] for table in found if table[1] != "audit"}
 
 
 def _result(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
@@ -148,9 +142,8 @@ def _audit(workbook: Workbook) -> Iterator[str]:
 
 
 def _what_ran(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
-    left = len(list(workbook.stages())) - len(done)
     trained = ((stage.label.rpartition("/")[2], stage) for stage in done if stage.trains)
-    state = f"{len(done)} stages are done" + (f", and {left} are not yet." if left else ".")
+    state = f"The run has done {len(done)} of its {len(list(workbook.stages()))} stages."
     yield f"<p>{escape(state + caveats.silver(trained, workbook.params.style.names))}</p>"
     rows = []
     for stage in done:

@@ -12,6 +12,7 @@ import nbformat
 import pandas as pd
 import pytest
 from conftest import NOTEBOOKS, run_cells, run_in_process
+from drawn_spaces import random_spaces
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.text import Text
 from PIL import Image
@@ -55,8 +56,11 @@ def test_run_redraws_everything_in_a_new_style_and_computes_nothing(out, capsys)
     (out / "notebooks").mkdir(exist_ok=True)
     for job in jobs.plan(book := opened(out)).values():
         job.executed.touch()
+    random_spaces(20).write(book.explorer.start())
+    book.explorer.finish()
     before, done = manifests(out), [stage.title for stage in book.stages() if stage.done]
     style = ["width=3.5", "digits=1", "columns=map_unseen,micro_f1", "names.tfidf=B&W", "names.tfdf=Typo"]
+    style.append("data_name=Our ward")
     settings = [part for key in [*style, "formats=svg", "titles=false"] for part in ("--set", f"style.{key}")]
     with (
         patch("nclib.evaluation.comparisons.resampled_notes", side_effect=AssertionError),
@@ -78,12 +82,16 @@ def test_run_redraws_everything_in_a_new_style_and_computes_nothing(out, capsys)
     assert "Model & Micro F1 " in head and r"B\&W & " in lines[0] and f"{f1:.1f}" in lines[0]
     assert "MAP, unseen" in (out / "results/tables/table_3.md").read_text()
     assert (out / "report.html").read_text().count('src="data:image/png') == 9
+    for name in ("report.html", "explorer/explorer.html"):
+        text = (out / name).read_text()
+        assert '{"title":"Our ward, with simulated data"' in text and book.data_name not in text
 
 
 def test_only_what_is_missing_is_drawn_again_and_an_edited_table_is_left_alone(out):
     (table := out / "results/tables/table_1.tex").write_text("my own")
+    (out / "results/tables/table_3.html").write_text("<p>my third</p>")
     with patch("nclib.show.figures.save", side_effect=AssertionError):
-        report.write(opened(out))
+        assert "<p>my third</p>" in report.write(opened(out)).read_text()
     (out / "embeddings/figure2.png").unlink()
     report.write(opened(out))
     assert (out / "embeddings/figure2.png").exists() and table.read_text() == "my own"

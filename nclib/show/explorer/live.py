@@ -204,7 +204,7 @@ class Live:
             raise UserError("give at least one code")
         for code in set(dotted) - set(vocabulary):
             kin = ", ".join(sorted(other for other in vocabulary if other[:3] == code[:3]))
-            hint = f", but {kin} is" if kin else ""
+            hint = f", which has {kin}" if kin else ""
             raise UserError(f"{code} is not in the code encoder's vocabulary{hint}")
         return dotted
 

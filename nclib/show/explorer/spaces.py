@@ -63,6 +63,12 @@ def within_one(points: np.ndarray) -> np.ndarray:
     return ((2 * points - low - high) / (high - low).max()).astype(np.float32)
 
 
+def onto_last(maps: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Rotate or mirror each array of points [..., 2] to lie over the last."""
+    last = maps[-1].reshape(-1, 2)
+    return [points @ orthogonal_procrustes(points.reshape(-1, 2), last)[0] for points in maps]
+
+
 def describe(codes: Sequence[str]) -> pd.DataFrame:
     parsed = [icd.parse(code, "icd10cm") for code in codes]
     rows = [(code, one.description, one.chapter) for code, one in zip(codes, parsed, strict=True)]
@@ -79,11 +85,10 @@ class Spaces:
 
         A stage's two sides move together.
         """
-        both = {stage: np.stack([self.spaces[stage, side].points for side in SIDES]) for stage in STAGES}
-        last, turned = [*both.values()][-1].reshape(-1, 2), {}
-        for stage, points in both.items():
-            maps = within_one(points @ orthogonal_procrustes(points.reshape(-1, 2), last)[0])
-            for side, own in zip(SIDES, maps, strict=True):
+        both = [np.stack([self.spaces[stage, side].points for side in SIDES]) for stage in STAGES]
+        turned = {}
+        for stage, points in zip(STAGES, onto_last(both), strict=True):
+            for side, own in zip(SIDES, within_one(points), strict=True):
                 turned[stage, side] = Space(self.spaces[stage, side].vectors, own)
         return type(self)(self.codes, turned)
 
