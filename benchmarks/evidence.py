@@ -32,7 +32,7 @@ def main(out: Path, count: int) -> None:
     settings = Settings(0.5, params.retriever.candidates, params.retriever.denied == "demote")
     coder = NoteCoder(signals, Calibrator.read(folder), settings)
     ids = pd.read_parquet(folder / "ranking_dev.parquet")["note_id"].unique()
-    for text in cohort.texts(out / "data", rng.permutation(ids.astype(str))[:count]):
+    for text in cohort.texts(workbook.data.folder, rng.permutation(ids.astype(str))[:count], lines=True):
         for code in coder.code(text, top=3):
             words = [Span(*word.span()) for word in re.finditer(r"\w+", without(text, code.evidence))]
             size = sum(len(text[start:end].split()) for start, end in code.evidence)

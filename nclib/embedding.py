@@ -178,12 +178,7 @@ def write(parts: Iterable[pd.DataFrame], out: Path) -> int:
     out.parent.mkdir(parents=True, exist_ok=True)
     with files.replacing(out) as draft, pq.ParquetWriter(draft, _SCHEMA) as writer:
         for part in parts:
-            writer.write_table(
-                pa.table(
-                    [pa.array(part[name].tolist(), _SCHEMA.field(name).type) for name in _SCHEMA.names],
-                    schema=_SCHEMA,
-                )
-            )
+            writer.write_table(pa.Table.from_pydict(part.to_dict("list"), _SCHEMA))
             count += int(part["vector"].notna().sum())
         if not count:
             raise UserError(f"nothing had a vector, so {out} was not written")

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from nclib.data.sources.answers import inert
 from nclib.errors import UserError
-from nclib.stages import digest
 from nclib.system import files
+from nclib.system.integrity import digest
 
 if TYPE_CHECKING:
     from nclib.coder.note_coder import Code
@@ -103,7 +104,7 @@ class Journal:
         rows = (
             row
             for name, codes in self._answers()
-            for row in _rows(name if is_parquet else _inert(name), codes)
+            for row in _rows(name if is_parquet else inert(name), codes)
         )
         with writer:
             while some := list(islice(rows, _ROWS_AT_ONCE)):
@@ -116,8 +117,3 @@ def _rows(name: str, codes: list[dict]) -> list[dict]:
         code | {"evidence": json.dumps([[*span.values()] for span in code["evidence"]])} for code in codes
     ]
     return [{"id": name} | row for row in rows or [{}]]
-
-
-def _inert(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return "'" * text.startswith(("=", "+", "-", "@", "\t", "\r")) + text

@@ -126,7 +126,7 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
 def _respelled(
     intake: Intake, written: Collection[str], known: pd.Index, dotted: bool
 ) -> dict[str, list[str]]:
-    """If the file's ICD-9 codes have lost zeros, map each to every label that would be written so."""
+    """Map each ICD-9 code, if the file's have lost zeros, to every label that would be written so."""
     own = {label: label.partition(":")[2] for label in known if label.startswith("icd9")}
     own = own if dotted else {label: code.replace(".", "") for label, code in own.items()}
     loss = spellings.loss_of(written, own.values())

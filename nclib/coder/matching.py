@@ -13,6 +13,7 @@ from nclib.coder import corpus, naming, reading
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
 from nclib.coder.span_vectors import SpanVectors
+from nclib.evaluation.rankings import gold_by_note
 from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.models.packing import chunks, take
 from nclib.models.spans import Packed, Phrases
@@ -37,7 +38,7 @@ class Mined:
 
 def mine(index: Index, texts: Sequence[str], positives: csr_array, report: Report | None = None) -> Mined:
     """Find each note's gold names and hard negatives. Training labels have one index in every catalogue."""
-    codes = np.split(positives.indices, positives.indptr[1:-1])
+    codes = gold_by_note(positives)
 
     def search(number: int, spans: SpanVectors) -> tuple[np.ndarray, np.ndarray]:
         found = index.search(spans.joined(), 300, without=number)

@@ -17,6 +17,7 @@ from nclib.coder.text.language import Language
 from nclib.data import cohort, spellings, tasks, terms
 from nclib.data.tasks import Task
 from nclib.errors import UserError
+from nclib.evaluation.rankings import gold_by_note
 from nclib.params import Matching, Params
 from nclib.system.reporting import Report, silent
 
@@ -68,13 +69,13 @@ def with_evidence(
     named: Catalogue, evidence: pd.DataFrame, texts: Sequence[str], gold: csr_array
 ) -> Catalogue:
     """Add rows of note (its place in `texts`), label and phrase. Training labels lead every catalogue."""
-    of_notes = [set(named.codes.index[codes]) for codes in np.split(gold.indices, gold.indptr[1:-1])]
+    of_notes = [set(named.codes.index[codes]) for codes in gold_by_note(gold)]
     return named.with_phrases(phrases.counted(evidence, texts, of_notes, named.language))
 
 
 def found_spans(index: Index, texts: Sequence[str], gold: csr_array) -> pd.DataFrame:
     """Return, as evidence, the span that best matches each gold code of each note, if it matches well."""
-    codes = np.split(gold.indices, gold.indptr[1:-1])
+    codes = gold_by_note(gold)
 
     def best(number: int, spans: SpanVectors) -> list[tuple[int, str, str]]:
         cosines = zip(codes[number], index.code_cosines(spans.joined(), codes[number]), strict=True)

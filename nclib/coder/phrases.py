@@ -164,7 +164,5 @@ class Rates:
 
 def _in_one_item(note: Reading, first: int, last: int) -> bool:
     """Say whether the passage of one span reaches to another. A long item's passages overlap."""
-    in_passage = note.word_range[
-        slice(*note.passage.searchsorted([note.passage[first], note.passage[first] + 1]))
-    ]
+    in_passage = note.word_range[note.rows(note.passage[first], note.passage[first] + 1)]
     return bool(in_passage.max() >= note.word_range[last, 1])

@@ -47,6 +47,10 @@ class Reading:
         """Return how many tokens the encoder reads for this note."""
         return sum(map(len, self.passages))
 
+    def rows(self, first: int, end: int) -> slice:
+        """Return the rows of the spans that lie in `passages[first:end]`."""
+        return slice(*self.passage.searchsorted([first, end]))
+
 
 def spans(readings: Sequence[Reading]) -> Phrases:
     """Return the spans of some notes, one note after another, for the span matcher to embed."""

@@ -15,7 +15,7 @@ from nclib.coder.signals import COLUMNS, GROUPS, Signals
 from nclib.coder.span_vectors import SpanVectors
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics
-from nclib.evaluation.rankings import Ranking
+from nclib.evaluation.rankings import Ranking, gold_by_note
 from nclib.system.reporting import Report, silent
 
 FOLDS = 4  # of dev, so that no dev note is scored by a calibrator that was fitted on its patient
@@ -86,8 +86,7 @@ class Retriever:
         return pd.DataFrame(rows).T.rename_axis("change")
 
     def _hits(self, dev: Sequence[Listed]) -> list[np.ndarray]:
-        positives = self.task.positives["dev"]
-        gold = np.split(positives.indices, positives.indptr[1:-1])
+        gold = gold_by_note(self.task.positives["dev"])
         return [np.isin(note.places, codes) for note, codes in zip(dev, gold, strict=True)]
 
     def _held_out(self, dev: Sequence[Listed], without: Collection[str] = ()) -> list[np.ndarray]:

@@ -156,9 +156,7 @@ class Signals:
         words, is_negated = note.word_range[span], is_negated[chosen]
         rated = [rates.get(code, phrases.UNRATED) for code in codes.tolist()]
         mentions = [self._best_first(code, each.mentions) for code, each in zip(codes, rated, strict=True)]
-        for place in np.flatnonzero(
-            list(map(len, mentions))
-        ):  # the very words count for more than a likeness
+        for place in np.flatnonzero(list(map(len, mentions))):  # a phrase counts for more than a likeness
             is_negated[place] = not self._earned_by[codes[place], mentions[place][0].assertion]
         match = [
             logits,
@@ -190,7 +188,7 @@ class Signals:
         rarity, everywhere, rows = self._rarity, _stems(note.words), []
         passages = {}
         for passage in np.unique(note.passage[spans]):
-            ranges = note.word_range[slice(*note.passage.searchsorted([passage, passage + 1]))]
+            ranges = note.word_range[note.rows(passage, passage + 1)]
             passages[passage] = _stems(note.words[ranges.min() : ranges.max()])
 
         def share(name: frozenset[str], words: frozenset[str]) -> float:

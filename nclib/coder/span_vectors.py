@@ -31,7 +31,7 @@ class SpanVectors:
             return
         firsts = [*np.unique(note.passage[::MOST_SPANS]).tolist(), len(note.passages)]
         for first, end in pairwise(firsts):
-            rows = slice(*note.passage.searchsorted([first, end]))
+            rows = note.rows(first, end)
             phrases = Phrases(note.passages[first:end], note.passage[rows] - first, note.tokens[rows])
             yield rows, self.matcher.embed(phrases)
 

@@ -16,13 +16,13 @@ from nclib.data import cohort, gem
 from nclib.data.silver import SilverPairs
 from nclib.data.tasks import Task
 from nclib.errors import UserError
+from nclib.evaluation.rankings import gold_by_note
 from nclib.models import devices
 from nclib.params import Params
 from nclib.system.reporting import Report, throttled
 
 HELD_WITHIN = 0.05  # in cosine: a sentence holds a code if it matches nearly as well as the best one
 _NOTES_AT_ONCE = 2000  # whose text is in memory
-_SECONDS_BETWEEN_LINES = 60
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,7 @@ class Teacher:
 
 def choose_notes(index: pd.DataFrame, task: Task, most: int, seed: int) -> pd.DataFrame:
     """Sample the training patients' notes, coded and not. `gold` has a note's codes, or None."""
-    positives = task.positives["train"]
-    gold = dict(zip(task.rows("train"), np.split(positives.indices, positives.indptr[1:-1]), strict=True))
+    gold = dict(zip(task.rows("train"), gold_by_note(task.positives["train"]), strict=True))
     notes = index.loc[(index["split"] == "train") & (index["length"] > 0), ["note_id"]]
     notes["gold"] = [codes if len(codes := gold.get(row, ())) else None for row in notes.index]
     shuffled = notes.iloc[np.random.default_rng(seed).permutation(len(notes))]
@@ -79,7 +78,7 @@ def silver_pairs(
     """Label the notes that `choose_notes` gave. An ICD-9 code gets a seeded draw of its ICD-10 targets."""
     catalogue, codes, sentences = teacher.signals.catalogue.codes, [], []
     labels, descriptions = catalogue.index.to_numpy(), catalogue["description"].to_numpy()
-    progress = throttled(report, _SECONDS_BETWEEN_LINES)
+    progress = throttled(report, corpus.SECONDS_BETWEEN_LINES)
     for number, (found, (row, note_id, gold)) in enumerate(
         zip(_labelled(teacher, tables, notes), notes.itertuples(), strict=True), 1
     ):

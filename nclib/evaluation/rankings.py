@@ -19,6 +19,11 @@ from nclib.evaluation import metrics
 NOTHING = -1
 
 
+def gold_by_note(positives: csr_array) -> list[np.ndarray]:
+    """Return each note's gold labels, as columns of [notes, labels]."""
+    return np.split(positives.indices, positives.indptr[1:-1])
+
+
 @dataclass(frozen=True)
 class Ranking:
     labels: pd.Index  # the task's, and then any code that is ranked but that no note of the task has
@@ -124,7 +129,7 @@ class Ranking:
     def hits(self, positives: csr_array) -> np.ndarray:
         """Return [notes, depth]: whether each candidate is a gold label of its note."""
         hits = np.zeros(self.places.shape, bool)
-        for note, gold in enumerate(np.split(positives.indices, positives.indptr[1:-1])):
+        for note, gold in enumerate(gold_by_note(positives)):
             hits[note] = (self.places[note, :, None] == gold).any(1)
         return hits
 

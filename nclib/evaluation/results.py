@@ -19,7 +19,7 @@ COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
 def save_scores(
     folder: Path, task: Task, scores: Mapping[str, np.ndarray | Ranking], least: float = -np.inf
 ) -> float:
-    """Write each split's ranking or note-by-label table. Returns the threshold, which only dev decides."""
+    """Write each split's ranking or note-by-label table. Return the threshold, which only dev decides."""
     for split, scored in scores.items():
         if isinstance(scored, Ranking):
             scored.write(folder, task, split)

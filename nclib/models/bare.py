@@ -3,6 +3,7 @@
 `layers.run` needs only torch's modules under the stock names, and the `tokenizers` library does the rest.
 """
 
+from collections import OrderedDict
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,13 +32,6 @@ class _Parts(nn.Module):
         super().__init__()
         for name, part in parts.items():
             setattr(self, name, part)
-
-
-class _Chain(_Parts):
-    def forward(self, states: Tensor) -> Tensor:
-        for part in self.children():
-            states = part(states)
-        return states
 
 
 class _Embeddings(nn.Module):
@@ -81,7 +75,7 @@ def _layer(config: Config) -> nn.Module:
     attention.num_attention_heads = config.num_attention_heads
     return _Parts(
         attention=_Parts(self=attention, output=output(width)),
-        intermediate=_Chain(dense=_Linear(width, inner), activation=nn.GELU()),
+        intermediate=nn.Sequential(OrderedDict(dense=_Linear(width, inner), activation=nn.GELU())),
         output=output(inner),
     )
 
@@ -97,7 +91,7 @@ class Model(nn.Module):
         decoder.weight = embeddings.word_embeddings.weight
         body, dense = _Parts(embeddings=embeddings, encoder=_Parts(layer=layers)), _Linear(width, width)
         if config.model_type == "bert":
-            transform = _Chain(dense=dense, activation=nn.GELU(), LayerNorm=_norm(config))
+            transform = nn.Sequential(OrderedDict(dense=dense, activation=nn.GELU(), LayerNorm=_norm(config)))
             self.bert = body
             self.cls = _Parts(predictions=_Parts(bias=decoder.bias, transform=transform, decoder=decoder))
         else:

@@ -158,7 +158,7 @@ class Steps:
         self._prepared = prepared_batches(objective, stream, workers)
 
     def backpropagate(self, step: int) -> dict[str, Tensor]:
-        """Leave the step's gradients on the model. Returns its loss, parts, tokens and gradient norm."""
+        """Leave the step's gradients on the model. Return its loss, parts, tokens and gradient norm."""
         model, accumulate = self.objective.model, self.schedule.accumulate
         if not model.training:
             model.train()

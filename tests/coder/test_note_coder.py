@@ -342,6 +342,14 @@ def test_a_table_of_notes_gives_a_table_of_what_each_note_gives(coder, folder, t
 
 
 @pytest.mark.usefixtures("loaded")
+def test_two_ids_that_differ_by_an_apostrophe_stay_apart_in_a_csv(folder, tmp_path):
+    notes = pd.DataFrame({"id": ["=1+1", "'=1+1", "'quoted"], "text": NOTE})
+    notes.to_parquet(table := tmp_path / "notes.parquet")
+    assert main(["code", str(folder), str(table), "--top", "1", "--out", str(tmp_path / "codes.csv")]) == 0
+    assert pd.read_csv(tmp_path / "codes.csv")["id"].tolist() == ["'=1+1", "''=1+1", "'quoted"]
+
+
+@pytest.mark.usefixtures("loaded")
 def test_a_killed_job_goes_on_and_ends_as_an_unbroken_one(folder, tmp_path, monkeypatch):
     TABLE.to_csv(table := tmp_path / "notes.csv", index=False)
     code, seen = NoteCoder._codes, []

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from nclib.coder.text import forms, lines, sentences
-from nclib.coder.text.wording import HEADING, RELATIVE, SYSTEM, dangles, plain, squeezed
+from nclib.coder.text.wording import HEADING, LABEL, RELATIVE, SYSTEM, dangles, plain, squeezed
 
 # Where nothing else ends a section, these do.
 MOST_ITEMS = 40
@@ -20,7 +20,6 @@ _INLINE = re.compile(
     re.IGNORECASE,
 )
 _ANSWERED = re.compile(r"[:?-]\s(?:no|denie[sd])\s$", re.IGNORECASE)
-_LABEL = re.compile(r"[\w'/&-]{1,30}(?:\s[\w'/&-]{1,30}){0,4}\s?:(?!\d)")
 _NEXT_LABEL = re.compile(r"(?<=[a-z\d)]\s)(?:[A-Z][A-Za-z/&]{1,30}\s){0,3}[A-Z][A-Za-z/&]{1,30}\s?:(?!\d)")
 _SUBHEADING = re.compile(rf"\b(?:{RELATIVE})\b|^(?:{SYSTEM})\s?:", re.IGNORECASE)
 _SYSTEM = re.compile(rf"(?:{SYSTEM})\s?:", re.IGNORECASE)
@@ -88,7 +87,7 @@ def items(text: str) -> list[Item]:
                 section.items += 1
                 section.has_lower_case |= not own.isupper()
                 section.sentences += piece.kind == "sentence" and own.endswith(".")
-                label = _LABEL.match(own) if piece.kind == "sentence" else None
+                label = LABEL.match(own) if piece.kind == "sentence" else None
                 is_foreign = label and not _SUBHEADING.search(label[0])  # "Ward round:", but not "Mother:"
                 if is_foreign or section.items > MOST_ITEMS or section.sentences > MOST_SENTENCES:
                     section = None

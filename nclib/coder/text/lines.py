@@ -10,12 +10,11 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from nclib.coder.text import forms, sentences
-from nclib.coder.text.wording import COUNTED, HEADING, PROSE, dangles
+from nclib.coder.text.wording import COUNTED, HEADING, LABEL, PROSE, dangles
 
 _NARROWEST, _USUAL, _WIDEST = 45, 70, 130  # characters to a wrapped line. MIMIC has 60 to 80.
 _INK = re.compile(r"[^\s=_*#~|+–—-]")
 _HEADING = re.compile(rf"\W{{0,4}}(?:{HEADING})\W{{0,4}}", re.IGNORECASE)
-_LABEL = re.compile(r"[\w'/&-]{1,30}(?: [\w'/&-]{1,30}){0,4} ?:(?!\d)")
 _CONNECTOR = re.compile(r"(?:or|nor|and|but|of|with|to|for|is|are|was|were|been|that|which|who|includes?)\b")
 _OPENER = re.compile(r"(?:The|There|This|S?[Hh]e|Her|His|They|We|It|Patient|Pt|No|Denies|Has|Admitted)\b")
 
@@ -109,9 +108,9 @@ def _wraps(line: _Line, after: _Line, paragraph: _Paragraph, is_over: bool, reac
     if text.endswith(":") or forms.BOX.match(after.text):
         return False
     is_labelled = (
-        after.is_form or _LABEL.match(after.text) or (not is_lower and _HEADING.fullmatch(after.text))
+        after.is_form or LABEL.match(after.text) or (not is_lower and _HEADING.fullmatch(after.text))
     )
-    if is_labelled and not line.is_open and (not is_lower or line.is_form or _LABEL.match(text)):
+    if is_labelled and not line.is_open and (not is_lower or line.is_form or LABEL.match(text)):
         return bool(is_lower and reaches_stop and not is_over and after.text.endswith(" no"))
     if is_over:  # it matters only to the section of an inline heading, which runs to the block's end
         return is_full and paragraph.is_wrapped and not line.is_cell

@@ -49,6 +49,7 @@ PROSE = re.compile(
     r"\b(?:the|there|is|are|was|were|has|have|had|s?he|you|they|patient|denie[sd]|admitted|treated)\b",
     re.IGNORECASE,
 )
+LABEL = re.compile(r"[\w'/&-]{1,30}(?:\s[\w'/&-]{1,30}){0,4}\s?:(?!\d)")  # "Ward round:", but not "10:30"
 COUNTED = re.compile(r"\b(?:type|stage|grade|class|day|week|level|room|number|of|x) ?$", re.IGNORECASE)
 
 _PLACEHOLDER = re.compile(r"\[\*\*[^\[\]]*\*\*\]")  # stopping at "[" keeps unclosed ones linear
