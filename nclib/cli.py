@@ -93,7 +93,8 @@ def _embed(arguments: argparse.Namespace) -> None:
         parts = [model.embed_codes(" ".join(arguments.codes) or None)]
     else:
         parts = [model.embed_patients(arguments.table, arguments.as_of, arguments.system)]
-    print(f"Wrote {embedding.write(parts, out):,} vectors to {out}")
+    count = embedding.write(parts, out)
+    print(f"Wrote {count:,} vector{'s' * (count != 1)} to {out}")
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -130,10 +131,10 @@ def _parser() -> argparse.ArgumentParser:
         return subparser.add_argument
 
     add = command("run", _run, "run every stage and seed that is not done yet")
-    add("profile", metavar="PROFILE", help="smoke, demo, codiesp, paper, mimic4, or a YAML file")
+    add("profile", metavar="PROFILE", help="a YAML file, or a name such as smoke, demo, codiesp or paper")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as seeds=7,11")
     add("--out", type=Path, metavar="DIR", help="default: outputs/<profile>")
-    add("--until", metavar="STAGE", help="stop after this notebook, such as 04_contrastive")
+    add("--until", metavar="NOTEBOOK", help="stop after this notebook, such as 04_contrastive")
     add("--again", action="append", default=[], metavar="STAGE", help="redo this finished notebook or stage")
     add("--dry-run", action="store_true", help="check the params, list what would run and its cost")
 

@@ -78,6 +78,7 @@ RENAMED: dict[str, dict[str, str]] = {
     "data.shards": {"Shards.words": "token_ids", "Words": "TokenIds"},
     "data.sources.reader": {"read_pairs": "compat:_pairs", "read_numbered_pairs": "compat:_numbered_pairs"},
     "evaluation.alignment": {"model_at": "show.explorer.live:model_at"},
+    "models.backbones": {"MODEL_TYPES": "models.families:BERTS"},
     "models.encoders": {
         "Encoder.vocabulary_loss(self, hidden, answers)": "masked_token_loss",
         "NoteEncoder.word_ids": "token_ids",

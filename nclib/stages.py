@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from nclib.errors import UserError
 from nclib.params import Compute
 from nclib.system import files, integrity, parallel
-from nclib.system.integrity import digest
+from nclib.system.integrity import MANIFEST, digest
 from nclib.system.slots import TENSORBOARD, UNFINISHED, Slot
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
@@ -113,7 +113,7 @@ class Stage:
         if not (manifest := integrity.read_manifest(self.folder, f"delete it to run {self.title} again")):
             return {}
         if manifest["format"] > FORMAT:
-            path = self.folder / integrity.MANIFEST
+            path = self.folder / MANIFEST
             raise UserError(f"{path} is in format {manifest['format']}: upgrade notecontrast-workbook")
         for upgrade in UPGRADES:
             manifest = upgrade(self, manifest)
@@ -204,12 +204,12 @@ class Stage:
                 _lock(home).acquire(timeout=LOCK_SECONDS)
             except Timeout:
                 raise UserError(f"another run is writing to {home}") from None
-            _delete(home, *LEFTOVERS, *[] if self.slot else ["manifest.json"])
-            if self.slot and (home / "manifest.json").exists():
+            _delete(home, *LEFTOVERS, *[] if self.slot else [MANIFEST])
+            if self.slot and (home / MANIFEST).exists():
                 self.slot.draft()
             self.report("started")
         parallel.barrier()
-        if self.slot and (home / "manifest.json").exists():
+        if self.slot and (home / MANIFEST).exists():
             self.folder = self.slot.under(UNFINISHED)
         folder = self.folder / f".rank_{parallel.rank()}" if parallel.rank() else self.folder
         folder.mkdir(exist_ok=True)
@@ -278,16 +278,14 @@ class Stage:
             "facts": facts,
             **({"model_labelled": True} if self.is_model_labelled else {}),
         }
-        with files.replacing(self.folder / "manifest.json") as draft:
+        with files.replacing(self.folder / MANIFEST) as draft:
             draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 
 def silver_notice(folder: Path) -> str:
     """Return a sentence for the user of a stage's folder if silver pairs went into it, and else ""."""
     with suppress(OSError, ValueError):  # a checkpoint is of use without its manifest
-        return MODEL_LABELLED * json.loads((folder / "manifest.json").read_bytes()).get(
-            "model_labelled", False
-        )
+        return MODEL_LABELLED * json.loads((folder / MANIFEST).read_bytes()).get("model_labelled", False)
     return ""
 
 

@@ -1,4 +1,4 @@
-# Every stage in seconds, for tests: a tiny untrained backbone on a few simulated patients.
+# Every stage at its smallest, for tests: a tiny untrained backbone on a few simulated patients.
 seeds: [7, 11]
 data: {format: simulated, open: true, patients: 90, dev_share: 0.15, test_share: 0.15}
 backbone: {name: tiny, attention: bigbird, attention_dropout: 0}

@@ -3,6 +3,7 @@
 import shutil
 from unittest.mock import patch
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,6 +164,10 @@ def test_without_silver_its_keys_change_no_stage(tmp_path):
 
 
 def test_a_copied_notebook_that_would_ignore_the_pairs_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setenv(profiles.NOTEBOOKS, str(RELEASED_NOTEBOOKS))
+    copies = shutil.copytree(RELEASED_NOTEBOOKS, tmp_path / "notebooks")
+    notebook = nbformat.read(copies / "02_code_encoder.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_markdown_cell("Try silver pairs here."))
+    nbformat.write(notebook, copies / "02_code_encoder.ipynb")
+    monkeypatch.setenv(profiles.NOTEBOOKS, str(copies))
     with pytest.raises(UserError, match=r"02_code_encoder\.ipynb does not read silver pairs"):
         planned(tmp_path)

@@ -18,7 +18,7 @@ from nclib.data.preparation import codes
 from nclib.data.sources import reader, scans, split_notes, tables
 from nclib.data.sources.intake import CLEAN, TABLES, Intake
 from nclib.errors import UserError
-from nclib.system.reporting import Report
+from nclib.system.reporting import Report, only_warnings
 
 _ID = reader.Column("id", ["note_id", "id", "encounter_id"], sql=tables.ID)
 _TEXT = reader.Column("text", sql=CLEAN)
@@ -47,7 +47,7 @@ def _file_batches(path: Path) -> Iterator[pa.RecordBatch]:
         yield from reader.batches(path, [_ID, _TEXT])
         return
     with duckdb.connect() as db:
-        intake = Intake(db, path.parent, _warnings(lambda line: print(line, file=sys.stderr)))
+        intake = Intake(db, path.parent, only_warnings(lambda line: print(line, file=sys.stderr)))
         intake.load("loaded", [path], [replace(_ID, name="note_id"), reader.Column("text"), _LINE])
         split_notes.join(intake, "loaded", "note_id", "note_id IS NOT NULL")
         yield from db.sql("SELECT note_id AS id, text, row FROM loaded ORDER BY row").to_arrow_reader(
@@ -73,7 +73,7 @@ def histories(given: Path | pd.DataFrame, as_of: Any, system: str | None, report
     """
     with (
         tempfile.TemporaryDirectory() as scratch,
-        preparation.workspace(Path(scratch), _warnings(report)) as intake,
+        preparation.workspace(Path(scratch), only_warnings(report)) as intake,
     ):
         if isinstance(given, pd.DataFrame):
             given.astype("string").to_parquet(Path(scratch, "codes.parquet"))
@@ -91,10 +91,6 @@ def histories(given: Path | pd.DataFrame, as_of: Any, system: str | None, report
             SELECT patient_id, encounter_id, date, unnest(if(icd10 = [], [NULL], icd10)) AS code
             FROM codes JOIN (SELECT patient_id, min(row) AS first FROM billed GROUP BY ALL) USING (patient_id)
             ORDER BY first, date, encounter_id, code""").df()
-
-
-def _warnings(report: Report) -> Report:
-    return lambda line: report(line) if line.startswith("warning") else None
 
 
 def _day(value: Any) -> datetime.date:

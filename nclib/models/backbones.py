@@ -16,7 +16,6 @@ from nclib.models import families
 from nclib.models.encoders import NoteEncoder
 from nclib.params import TINY, Backbone
 
-MODEL_TYPES = families.BERTS
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 _WEIGHTS = (*_SAFE_WEIGHTS, "pytorch_model.bin", "pytorch_model.bin.index.json")
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "merges.txt")

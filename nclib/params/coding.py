@@ -98,6 +98,7 @@ class Rerank(Finetune):
     learning_rate: Rate = 5e-5
     warmup_steps: NonNegativeInt = 2000
     head: PromptHeadName = "linear"
+    """The head is the paper's `linear` or `verbaliser`."""
     models: Several[Tunable] = ["notecontrast_8k_icd"]
     slots: PositiveInt = 50
     """One prompt holds this many candidates."""
@@ -117,7 +118,7 @@ class Retriever(Section):
     candidates_path: ExistingPath | None = None
     """Another system's candidates are read from this path, in place of either method's."""
     denied: Literal["demote", "learn"] = "demote"
-    """`demote` ranks a negated finding low; `learn` scores it as the training data does."""
+    """`demote` ranks a negated, family or hypothetical finding low; `learn` follows the training data."""
     terms: Annotated[int, Field(ge=1, le=32_768)] = 8192
     """The ridge retriever keeps this many terms. Its memory grows with their square."""
     folds: Annotated[int, Field(ge=2)] = 5

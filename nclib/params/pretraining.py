@@ -38,7 +38,7 @@ class Schedule(Section):
     """The keys that every section that trains a model shares."""
 
     steps: PositiveInt
-    """Training takes this many optimiser steps. A pretraining stage with 0 steps is skipped."""
+    """Training takes this many optimiser steps. Where 0 is allowed, it skips the stage."""
     batch_size: PositiveInt
     """One loss is computed over this many examples. In a contrastive stage it sets the softmax's size."""
     accumulate: PositiveInt = 1
@@ -151,7 +151,7 @@ class Contrastive4k(Aligning):
     mask_rate: Share = 0.2
     """This share of a note's tokens is chosen for prediction."""
     masked_word_weight: Annotated[Annotated[float, Field(ge=0)] | Literal["learned"] | None, ADDED] = None
-    """The masked-word loss has a `learned` weight (at first) or this one, where 0 turns the loss off."""
+    """The masked-word loss has this weight (at first `learned`). If null, as in the previous stage."""
     sentences: Annotated[NonNegativeInt, ADDED] = 128
     """With `silver.enabled`, each batch also has this many silver sentences."""
     code_rate_factor: Annotated[Rate, ADDED] = 1.0

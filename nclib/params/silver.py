@@ -1,11 +1,11 @@
 """Past the paper, for many notes and few codes: silver pairs, the cloze, and coding with no head."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from nclib.params.coding import LabelCount, Matching, MatchingRound, PromptHeadName
-from nclib.params.kinds import Rate, Section, Several, Share
+from nclib.params.kinds import ADDED, Rate, Section, Several, Share
 from nclib.params.pretraining import Schedule
 
 
@@ -31,6 +31,8 @@ class Teacher(Matching):
     start: Literal["backbone"] = "backbone"
     """The teacher starts from the plain backbone, since every other model may learn from it."""
     catalogue: Literal["whole", "near_training"] = "near_training"
+    notes: Annotated[PositiveInt | None, ADDED] = None
+    """If it is set, a seeded sample of this many notes trains the teacher."""
     steps: NonNegativeInt = 500
     warmup_steps: NonNegativeInt = 50
     rounds: PositiveInt = 1

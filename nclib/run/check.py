@@ -75,7 +75,7 @@ def run(params: Params, report: Report | None = None) -> dict[str, Any]:
             "cut": _cut(intake, params),
             "counts": counts,
         }
-        _look_ahead(intake, params)
+        _look_ahead(intake, params, stop)
     return findings | {"warnings": warnings + intake.warnings + audit.unlinkable(data)}
 
 
@@ -147,7 +147,7 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
     return shares
 
 
-def _look_ahead(intake: Intake, params: Params) -> None:
+def _look_ahead(intake: Intake, params: Params, stop: Report) -> None:
     """Warn of what the data does not allow, and of what a later stage would trip over."""
     data, counts, least = params.data, intake.counts, params.code_encoder.min_encounters
     hint = "; if their file has another name, set data.files.{}" * (data.format == "tables")
@@ -158,7 +158,7 @@ def _look_ahead(intake: Intake, params: Params) -> None:
     if counts["notes"] and counts["code_rows"]:
         coded = "notes SEMI JOIN codes USING (patient_id, encounter_id) JOIN splits USING (patient_id)"
         for split in [s for s in lists.SPLITS if not intake.count(coded, f"summary AND split = '{s}'")][:1]:
-            intake.warn(f"no {split} encounter has both a summary and a code; do the files' ids agree?")
+            stop(f"no {split} encounter has both a summary and a code; do the files' ids agree?")
     joins_all_notes = data.format in ("tables", "meds", "omop") and not data.summaries
     if joins_all_notes and counts["note_rows_joined_to_summary"]:
         advice = "data.summaries chooses among them"
@@ -170,7 +170,8 @@ def _look_ahead(intake: Intake, params: Params) -> None:
         frequent = f"""(SELECT split FROM histories GROUP BY patient_id, split
                         HAVING count(DISTINCT encounter_id) >= {least})"""
         for split in [s for s in ("train", "dev") if not intake.count(frequent, f"split = '{s}'")][:1]:
-            intake.warn(f"code_encoder.min_encounters: no {split} patient has {least} coded encounters")
+            lack = f"no {split} patient has {least} coded encounters"
+            intake.warn(f"code_encoder.min_encounters: {lack}, so a run that trains the code encoder stops")
 
 
 def in_words(findings: dict[str, Any]) -> str:

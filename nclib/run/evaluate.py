@@ -16,7 +16,7 @@ from nclib.evaluation import metrics
 from nclib.evaluation.rankings import Ranking
 from nclib.params import OPEN, Params
 from nclib.run import check
-from nclib.system.reporting import Report, throttled
+from nclib.system.reporting import Report, only_warnings, throttled
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -26,7 +26,7 @@ def run(folder: Path, params: Params, report: Report) -> dict[str, Any]:
     coder = NoteCoder.load(folder, params.compute)
     catalogue = coder.signals.catalogue.codes
     with check.scratch(params.out) as tables:
-        cohort.prepare(params.data, tables, lambda line: report(line) if line.startswith("warning") else None)
+        cohort.prepare(params.data, tables, only_warnings(report))
         notes = cohort.read(tables, "notes", ["note_id", "patient_id", "encounter_id", "summary"])
         index = notes.merge(cohort.read(tables, "splits")).assign(length=1)  # no prepared note is empty
         task = tasks.read(tables, index, params, [OPEN])[OPEN]

@@ -10,6 +10,11 @@ def silent(line: str) -> None:
     """Report nothing."""
 
 
+def only_warnings(report: Report) -> Report:
+    """Return a function that passes on the warnings, and no line of progress."""
+    return lambda line: report(line) if line.startswith("warning") else None
+
+
 def throttled(report: Report | None, seconds: float) -> Report:
     """Return a function that passes a line to `report` at most once in so many seconds."""
     due = monotonic() + seconds

@@ -28,25 +28,28 @@ def _path(notebook: str) -> Path:
 
 def require_reads(notebook: str, code: str, key: str, what: str) -> None:
     """Refuse a copy of a notebook that lacks some code. It is older than a key, and would ignore that."""
-    if code.encode() not in (path := _path(notebook)).read_bytes():
+    if (cells := _code(path := _path(notebook))) is not None and not any(code in cell for cell in cells):
         raise UserError(f"{key}: {path} does not read {what}; take it from `notecontrast init` again")
 
 
 def notebook_digest(notebook: str) -> str | None:
     """Hash a notebook's code as it is saved. Prose, outputs, parameters and drawing cells do not count."""
-    path = _path(notebook)
-    return _code_digest(path, path.stat().st_mtime_ns)
+    code = _code(_path(notebook))
+    return None if code is None else hashlib.sha256(json.dumps(code).encode()).hexdigest()[:16]
+
+
+def _code(path: Path) -> list[str] | None:
+    return _deciding_cells(path, path.stat().st_mtime_ns)
 
 
 @cache
-def _code_digest(path: Path, modified: int) -> str | None:
+def _deciding_cells(path: Path, modified: int) -> list[str] | None:
     try:
         cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
     except (ValueError, KeyError):  # JupyterLab may be saving it just now
         return None
     cells = [cell for cell in cells if _NO_RESULT.isdisjoint(cell["metadata"].get("tags", []))]
-    code = ["".join(cell["source"]).strip() for cell in cells]
-    return hashlib.sha256(json.dumps(list(filter(None, code))).encode()).hexdigest()[:16]
+    return [code for cell in cells if (code := "".join(cell["source"]).strip())]
 
 
 def edited(workbook: "Workbook") -> Iterator[str]:

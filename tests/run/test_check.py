@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -53,6 +54,16 @@ def test_counts_of_files_without_notes_equal_pandas_even_if_the_lists_cannot_be_
     ]
     assert "a run would stop: no network" in found["warnings"][0]
     assert any("has no notes" in line for line in found["warnings"])
+
+
+def test_ids_that_do_not_agree_would_stop_a_run(check, tmp_path):
+    (tmp_path / "in").mkdir()
+    notes = pd.DataFrame({"patient_id": range(40), "encounter_id": range(40)})
+    notes.assign(text=[f"note {n}" for n in range(40)]).to_csv(tmp_path / "in/notes.csv", index=False)
+    codes = notes.assign(encounter_id=notes["encounter_id"] + 100 * (notes.index > 0), code="I10")
+    codes.to_csv(tmp_path / "in/codes.csv", index=False)
+    found = check("data.format=tables", "data.path=in")
+    assert re.match("a run would stop: no .* encounter has both a summary and a code", found["warnings"][0])
 
 
 def test_what_is_dropped_unknown_unmapped_and_cut(check, tmp_path, monkeypatch):

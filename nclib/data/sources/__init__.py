@@ -1,4 +1,4 @@
-"""The only package that knows a file format. Each format's module fills the tables of `intake.TABLES`.
+"""The only package that knows a cohort's formats. Each one's module fills the tables of `intake.TABLES`.
 
 Such a module has `find` (its files), `has` (any notes? any codes?), `load_codes` and `load_notes`.
 One that can have evidence also has `load_evidence`.
