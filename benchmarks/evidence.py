@@ -16,6 +16,7 @@ from nclib.coder.index import Index
 from nclib.coder.note_coder import NoteCoder, Settings, Span
 from nclib.coder.signals import Signals
 from nclib.data import cohort
+from nclib.params import TRANSLATION
 from nclib.workbook import Workbook
 
 
@@ -34,7 +35,8 @@ def main(out: Path, count: int) -> None:
     ids = pd.read_parquet(folder / "ranking_dev.parquet")["note_id"].unique()
     for text in cohort.texts(workbook.data.folder, rng.permutation(ids.astype(str))[:count], lines=True):
         for code in coder.code(text, top=3):
-            words = [Span(*word.span()) for word in re.finditer(r"\w+", without(text, code.evidence))]
+            rest = without(text, code.evidence).replace(TRANSLATION, " " * len(TRANSLATION))  # it must stay
+            words = [Span(*word.span()) for word in re.finditer(r"\w+", rest)]
             size = sum(len(text[start:end].split()) for start, end in code.evidence)
             others = [words[place] for place in rng.permutation(len(words))[:size]]
             row = {"score": code.score}
