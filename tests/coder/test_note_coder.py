@@ -36,6 +36,7 @@ NOTE = (
     "The chest film showed pneumonia.\tHer son drove her home. A blood count found anemia."
 )
 WORDS = {"I10": "hypertension", "J18.9": "pneumonia", "D64.9": "anemia"}
+ROUNDING = 1e-4  # of a score, which depends on the CPU and on what else is in the note's batch
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +64,7 @@ def logits(coder, text):
 
 
 def nearly(codes):
-    """Allow for rounding, which depends on what else is in a note's batch."""
-    return [replace(code, score=pytest.approx(code.score, abs=1e-4)) for code in codes]
+    return [replace(code, score=pytest.approx(code.score, abs=ROUNDING)) for code in codes]
 
 
 def without(text, spans):
@@ -427,10 +427,10 @@ def test_evaluate_takes_its_threshold_from_dev_and_scores_test_as_scikit_learn_d
 ):
     def pairs(split, threshold):
         """Whether each candidate or gold code of a split's notes is gold, and whether it is given."""
-        found = []
+        found, least = [], threshold - ROUNDING  # the best threshold is one of dev's own scores
         for text, gold in (row[1:] for row in SITE.values() if row[0] == split):
-            scores = {code.code: np.float32(code.score) for code in coder.code(text, top=50)}
-            found += [(c in gold.split(), scores.get(c, 0) >= threshold) for c in {*scores, *gold.split()}]
+            scores = {code.code: code.score for code in coder.code(text, top=50)}
+            found += [(c in gold.split(), scores.get(c, 0) >= least) for c in {*scores, *gold.split()}]
         return zip(*found, strict=True)
 
     assert main(site) == 0
