@@ -1,6 +1,7 @@
 """Time `notecontrast run smoke` against release 0.3's, in turns: python benchmarks/smoke.py [REPEATS]
 
 Run it in a clone, from whose history the release is taken. Each side runs its own notebooks and profile.
+Release 0.3 needs one more package: `pip install plotly`.
 """
 
 import compileall
