@@ -152,16 +152,20 @@ class Workbook:
         self.rankings = self.stage(f"{OPEN}/rankings", "08_results", {}, *self.scorers(OPEN))
         drawn = [stage for stage in self.pretrained.values() if stage is not self.notecontrast_4k]
         drawn += self.aligned_space.baseline * self.silver.is_planned  # it is quoted under the figure
-        settings = params.embeddings.settings()
+        # What is passed on holds less if the data is closed, so opening or closing the data makes it again.
+        disclosure = {} if params.data.open else {"closed": True}
+        settings = params.embeddings.settings() | disclosure
         self.embeddings = self.stage(
             "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings", reads_notes=True
         )
-        self.explorer = self.stage("explorer", "09_embeddings", {}, self.embeddings, self.notecontrast_4k)
+        self.explorer = self.stage(
+            "explorer", "09_embeddings", disclosure, self.embeddings, self.notecontrast_4k
+        )
         read = [*self.pretrained.values(), *[self._labels[task] for task in self.tasks if task != OPEN][:1]]
         about: dict = {"seed": seed, "section": "probes", "reads_notes": True}
         self.probes = self.stage("probes", "13_use_embeddings", params.probes.settings(), *read, **about)
         self.coder = self.stage(
-            "coder", "10_code_notes", {}, retriever.matcher, self.results, reads_notes=True
+            "coder", "10_code_notes", disclosure, retriever.matcher, self.results, reads_notes=True
         )
         if self.tasks and not self.variant:  # the base's results have the variants' rows
             self._planned.append(self.results)
