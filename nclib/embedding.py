@@ -101,9 +101,8 @@ class NoteContrast:
         Nothing dated after `as_of` is used. `system` is that of the codes whose row does not say.
         """
         encoder = self._encoder(CodeEncoder)
-        rows = to_embed.histories(
-            Path(codes).expanduser() if isinstance(codes, str) else codes, as_of, system, self.report
-        )
+        table = Path(codes).expanduser() if isinstance(codes, str) else codes
+        rows = to_embed.histories(table, as_of, {"system": system}, None, self.report)
         patients, is_diagnosis = rows["patient_id"].unique(), rows["code"].notna()
         self._warn((~is_diagnosis).sum(), "codes are procedures or have no ICD-10-CM equal, and are left out")
         is_known = rows["code"].isin(encoder.vocabulary.codes)

@@ -11,8 +11,9 @@ from typing import Any
 import duckdb
 import pandas as pd
 import pyarrow as pa
+from pydantic import ValidationError
 
-from nclib import icd, params
+from nclib import params
 from nclib.data import preparation
 from nclib.data.preparation import codes
 from nclib.data.sources import reader, scans, split_notes, tables
@@ -66,10 +67,13 @@ def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[pa.RecordBatch]:
     yield from table.to_batches(_ROWS_AT_ONCE)
 
 
-def histories(given: Path | pd.DataFrame, as_of: Any, system: str | None, report: Report) -> pd.DataFrame:
+def histories(
+    given: Path | pd.DataFrame, as_of: Any, source_keys: dict[str, Any], gem_path: Path | None, report: Report
+) -> pd.DataFrame:
     """Return a dated row for each patient, encounter and ICD-10-CM code. ICD-9 is mapped as in a run.
 
     Patients come in the table's order. Under `as_of`, a row with a later date or with none is left out.
+    `source_keys` are keys of `params.Source`: system, seed, date_order and day_numbers.
     """
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -78,19 +82,23 @@ def histories(given: Path | pd.DataFrame, as_of: Any, system: str | None, report
         if isinstance(given, pd.DataFrame):
             given.astype("string").to_parquet(Path(scratch, "codes.parquet"))
             given = Path(scratch, "codes.parquet")
-        if system not in (None, *icd.SYSTEMS):
-            raise UserError(f"system: expected one of {', '.join(icd.SYSTEMS)}, got {system!r}")
-        source = params.Source.model_validate(
-            {"format": "tables", "path": _existing(given), "system": system}
-        )
+        source = _source(_existing(given), source_keys)
         intake.as_of = None if as_of is None else _day(as_of)
         intake.db.execute(TABLES)
         tables.load_codes(intake, source)
-        codes.parse(intake, source.seed, None)
+        codes.parse(intake, source.seed, gem_path)
         return intake.db.sql("""
             SELECT patient_id, encounter_id, date, unnest(if(icd10 = [], [NULL], icd10)) AS code
             FROM codes JOIN (SELECT patient_id, min(row) AS first FROM billed GROUP BY ALL) USING (patient_id)
             ORDER BY first, date, encounter_id, code""").df()
+
+
+def _source(path: Path, keys: dict[str, Any]) -> params.Source:
+    try:
+        return params.Source.model_validate({**keys, "format": "tables", "path": path})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"{first['loc'][0]}: {first['msg'].lower()}, got {first['input']!r}") from None
 
 
 def _day(value: Any) -> datetime.date:

@@ -86,6 +86,8 @@ class Source(Section):
     """A code whose row names no system belongs to this one."""
     date_order: Annotated[Literal["day_first", "month_first"] | None, ADDED] = None
     """A date such as 03/04/2020 is read in this order."""
+    day_numbers: Annotated[Literal["spreadsheet", "sas", "r"] | None, ADDED] = None
+    """A date such as 21915 counts days from 1899 (`spreadsheet`), 1960 (`sas`, also Stata) or 1970 (`r`)."""
 
     @model_validator(mode="after")
     def _keys_suit_format(self) -> Self:
