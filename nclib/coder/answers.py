@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from nclib.data.sources.answers import inert
 from nclib.errors import UserError
-from nclib.system import files
+from nclib.system import files, spreadsheets
 from nclib.system.integrity import digest
 
 if TYPE_CHECKING:
@@ -101,11 +100,9 @@ class Journal:
         else:
             options = pyarrow.csv.WriteOptions(delimiter="," if ending == ".csv" else "\t")
             writer = pyarrow.csv.CSVWriter(draft, _SCHEMA, write_options=options)
-        rows = (
-            row
-            for name, codes in self._answers()
-            for row in _rows(name if is_parquet else inert(name), codes)
-        )
+        rows = (row for name, codes in self._answers() for row in _rows(name, codes))
+        if not is_parquet:
+            rows = ({column: spreadsheets.escape(cell) for column, cell in row.items()} for row in rows)
         with writer:
             while some := list(islice(rows, _ROWS_AT_ONCE)):
                 writer.write_table(pa.Table.from_pylist(some, _SCHEMA))

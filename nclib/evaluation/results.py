@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nclib.data.sources import answers
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics, rankings
 from nclib.evaluation.rankings import Ranking
 from nclib.stages import Stage
+from nclib.system import spreadsheets
 
 HELD_OUT = ("dev", "test")
 COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
@@ -59,5 +59,5 @@ def export(folder: Path, task: Task, scorers: Iterable[Stage]) -> None:
 
 
 def _write_pairs(rows: pd.DataFrame, path: Path) -> None:
-    ids, codes = rows["note_id"].map(answers.inert), rows["label"].map(lambda label: label.partition(":")[2])
-    pd.concat([ids, codes], axis=1).to_csv(path, sep="\t", header=False, index=False)
+    codes = rows["label"].map(lambda label: label.partition(":")[2])
+    spreadsheets.write(pd.concat([rows["note_id"], codes], axis=1), path, sep="\t", header=False, index=False)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from nclib.params import Params, profiles
 from nclib.speed.workloads import ALL_NOTES_TOKENS, DESCRIPTION_TOKENS, WORKLOADS
-from nclib.system import files
+from nclib.system import files, spreadsheets
 
 BASELINES = ("paper", "stock")
 
@@ -19,10 +19,10 @@ def folder(params: Params) -> Path:
 def store(rows: pd.DataFrame, path: Path) -> None:
     """Write the rows in place of this device's earlier ones, and keep those of other devices."""
     if path.exists():
-        earlier = pd.read_csv(path)
+        earlier = spreadsheets.read(path)
         rows = pd.concat([earlier[~earlier["device"].isin(rows["device"])], rows])
     with files.replacing(path) as draft:
-        rows.to_csv(draft, index=False, float_format="%.5g")
+        spreadsheets.write(rows, draft, index=False, float_format="%.5g")
 
 
 def ratios(rows: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import json
 import pandas as pd
 import pytest
 
-from nclib.data.sources import answers, reader
+from nclib.data.sources import reader
 from nclib.errors import UserError
 from nclib.evaluation import results, scoring
 
@@ -140,7 +140,6 @@ def test_an_exported_id_starts_no_formula_and_reads_back_the_same(tmp_path):
     results._write_pairs(pd.DataFrame({"note_id": ids, "label": "icd10cm:I10"}), path := tmp_path / "a.tsv")
     assert not [line for line in path.read_text().splitlines() if line.lstrip('"')[0] in "=+-@"]
     assert scoring._read(path)[1] == set(ids)
-    assert answers.inert("n1") == "n1"
 
 
 def test_release_0_3s_reader_of_pairs(tmp_path):
