@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -55,8 +56,12 @@ def _score(arguments: argparse.Namespace) -> None:
 
 def _code(arguments: argparse.Namespace) -> None:
     from nclib.coder import note_files
+    from nclib.system import outputs
 
-    note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json, arguments.out)
+    if arguments.out:
+        outputs.require_outside(arguments.out, arguments.model.expanduser())
+    with outputs.locked(arguments.out) if arguments.out else nullcontext():
+        note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json, arguments.out)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
@@ -76,12 +81,15 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 def _embed(arguments: argparse.Namespace) -> None:
     table, out = getattr(arguments, "table", None), arguments.out
-    if out.suffix.lower() != ".parquet" or (table and table.resolve() == out.resolve()):
-        raise UserError(f"--out {out}: give a name that ends in .parquet, and is not the input's")
+    if out.suffix.lower() != ".parquet":
+        raise UserError(f"--out {out}: give a name that ends in .parquet")
     if table and not table.is_file():  # before torch has taken its seconds
         raise UserError(f"{table} is not a file")
     from nclib import embedding
+    from nclib.system import outputs
 
+    outputs.require_outside(out, arguments.model.expanduser())
+    embedding.require_writable(out, [table] if table else [])
     if arguments.profile:
         from nclib.workbook import Workbook
 
@@ -92,9 +100,10 @@ def _embed(arguments: argparse.Namespace) -> None:
     elif arguments.what == "codes":
         parts = [model.embed_codes(" ".join(arguments.codes) or None)]
     else:
-        parts = [model.embed_patients(arguments.table, arguments.as_of, arguments.system)]
+        keys = arguments.system, arguments.date_order, arguments.day_numbers
+        parts = [model.embed_patients(arguments.table, arguments.as_of, *keys)]
     count = embedding.write(parts, out)
-    print(f"Wrote {count:,} vector{'s' * (count != 1)} to {out}")
+    print(f"Wrote {count:,} {'vector' if count == 1 else 'vectors'} to {out}")
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -188,6 +197,8 @@ def _parser() -> argparse.ArgumentParser:
     add("table", type=Path, metavar="CODES_TABLE", help="has patient_id, encounter_id, code and date")
     add("--as-of", metavar="DATE", help="use nothing after this day, such as 2019-04-23")
     add("--system", choices=["icd10cm", "icd9cm"], help="of the codes whose row does not say")
+    add("--date-order", choices=["day_first", "month_first"], help="of dates such as 03/04/2020")
+    add("--day-numbers", choices=["spreadsheet", "sas"], help="whose count of days a date such as 21915 is")
 
     add = command("export", _export, "write a note encoder for stock (sentence-)transformers")
     add("checkpoint", type=Path, metavar="STAGE_DIR", help="such as outputs/demo/notecontrast_8k")

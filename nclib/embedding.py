@@ -1,8 +1,10 @@
 """Notes, codes and patients as vectors: `nclib.NoteContrast`, and `notecontrast embed`."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +17,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from nclib import icd
-from nclib.data import sequences, to_embed
+from nclib.data import histories, sequences, to_embed
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
 from nclib.models import checkpoints, devices
@@ -24,13 +26,13 @@ from nclib.models.encoders import AS_PLAIN_TEXT, CodeEncoder, NoteEncoder
 from nclib.params import CodeEncoder as CodeEncoderParams
 from nclib.params import Compute
 from nclib.stages import silver_notice
-from nclib.system import files
+from nclib.system import files, outputs
 from nclib.system.reporting import Report, throttled
 
 _SCHEMA = pa.schema({"id": pa.string(), "vector": pa.list_(pa.float32())}, {"notecontrast_format": "1"})
 _AT_ONCE = 256  # sequences between two chances to report progress
 _SECONDS_BETWEEN_LINES = 10
-_MOST_CODES = CodeEncoderParams().max_length - 2  # in one history
+_UNRECORDED = "neither this checkpoint nor a run's folder around it gives the {} that its histories had"
 
 
 def _to_stderr(line: str) -> None:
@@ -64,8 +66,14 @@ class NoteContrast:
 
     def embed_notes(self, notes: str | Path | pd.DataFrame | Iterable[str]) -> pd.DataFrame:
         """Embed some texts, or a table with `text` and an id: a DataFrame, or the path of a file."""
-        if isinstance(notes, str):
-            notes = Path(notes).expanduser() if to_embed.names_a_table(notes) else [notes]
+        if isinstance(notes, str) and _is_path(notes):
+            notes = Path(os.path.expanduser(notes))
+        elif isinstance(notes, str):
+            if to_embed.names_a_table(notes):
+                self.report(
+                    "warning: the text ends as a table's name does, but is no file, and is read as a note"
+                )
+            notes = [notes]
         return pd.concat([_table([], []), *self.note_batches(notes)], ignore_index=True)
 
     def note_batches(self, notes: Path | pd.DataFrame | Iterable[str]) -> Iterator[pd.DataFrame]:
@@ -76,13 +84,28 @@ class NoteContrast:
             for start in range(0, len(rows), _AT_ONCE):
                 some = rows[start : start + _AT_ONCE]
                 each = encoder.tokenizer(some["text"].tolist(), **AS_PLAIN_TEXT).input_ids
-                yield _table(some["id"], self._vectors(encoder, [ids and encoder.frame(ids) for ids in each]))
-                counts.update(all=len(each), cut=sum(len(ids) > encoder.max_length - 2 for ids in each))
+                yield _table(some["id"], self._note_vectors(encoder, each))
+                counts.update(all=len(each), long=sum(len(ids) > encoder.max_length - 2 for ids in each))
                 counts.update(empty=sum(not ids for ids in each))
                 progress(f"embedded {counts['all']:,} notes")
         of_all = f"of {counts['all']:,} notes"
-        self._warn(counts["cut"], f"{of_all} were cut at the model's {encoder.max_length:,} tokens")
+        if counts["long"]:
+            self.report(f"{counts['long']:,} {of_all} were read in windows of {encoder.max_length:,} tokens")
         self._warn(counts["empty"], f"{of_all} have no text, and so no vector")
+
+    def _note_vectors(self, encoder: NoteEncoder, notes: list[list[int]]) -> list[np.ndarray | None]:
+        """Return each note's vector: the mean of its windows', weighted by their tokens, at length 1."""
+        windows = [encoder.windows(ids) for ids in notes]
+        vectors = iter(self._vectors(encoder, [window for own in windows for window in own]))
+        found: list[np.ndarray | None] = []
+        for own in windows:
+            parts: list = list(islice(vectors, len(own)))
+            if len(parts) > 1:
+                mean = np.average(parts, axis=0, weights=[len(window) - 2 for window in own])
+                found.append((mean / np.linalg.norm(mean)).astype(np.float32))
+            else:
+                found.append(parts[0] if parts else None)
+        return found
 
     def embed_codes(self, codes: str | Iterable[str] | None = None) -> pd.DataFrame:
         """Embed ICD-10-CM codes, in any case and with or without dots. By default, the whole vocabulary."""
@@ -94,39 +117,47 @@ class NoteContrast:
         return _table(dotted, self._vectors(self._encoder(CodeEncoder), singles))
 
     def embed_patients(
-        self, codes: str | Path | pd.DataFrame, as_of: Any = None, system: str | None = None
+        self,
+        codes: str | Path | pd.DataFrame,
+        as_of: Any = None,
+        system: str | None = None,
+        date_order: str | None = None,
+        day_numbers: str | None = None,
     ) -> pd.DataFrame:
         """Embed each patient's history, from a table of billed codes, with the latest encounter as current.
 
-        Nothing dated after `as_of` is used. `system` is that of the codes whose row does not say.
+        Nothing dated after `as_of` is used. The other arguments are the keys of `data` with those names.
         """
         encoder = self._encoder(CodeEncoder)
         table = Path(codes).expanduser() if isinstance(codes, str) else codes
-        rows = to_embed.histories(table, as_of, {"system": system}, None, self.report)
-        patients, is_diagnosis = rows["patient_id"].unique(), rows["code"].notna()
+        mapping = encoder.icd9_mapping
+        keys = {"system": system, "seed": mapping.seed, "date_order": date_order, "day_numbers": day_numbers}
+        rows = to_embed.histories(table, as_of, keys, mapping.gem_path, self.report)
+        if mapping.is_guess:
+            self.report(
+                f"warning: {_UNRECORDED.format('mapping from ICD-9')}. Any ICD-9 code is mapped with the "
+                f"bundled table and seed {mapping.seed}"
+            )
+        is_diagnosis, is_known = rows["code"].notna(), rows["code"].isin(encoder.vocabulary.codes)
         self._warn((~is_diagnosis).sum(), "codes are procedures or have no ICD-10-CM equal, and are left out")
-        is_known = rows["code"].isin(encoder.vocabulary.codes)
         self._warn_of_unknown(rows.loc[is_diagnosis & ~is_known, "code"].tolist(), "are left out")
-        rows = rows[is_known].drop_duplicates(["patient_id", "encounter_id", "code"])
-        is_adrift = rows["date"].isna() & rows.groupby("patient_id")["date"].transform("count").gt(0)
-        self._warn(is_adrift.sum(), "codes have no date though the patient's others do, and are left out")
-        rows = rows[~is_adrift]
-        ids, encounters = (
-            rows["code"].map(encoder.vocabulary.ids).to_numpy(int),
-            rows["encounter_id"].to_numpy(),
-        )
-        days = (rows["date"] - rows["date"].min()).dt.days.fillna(0).to_numpy(int)
-        places = rows.groupby("patient_id").indices
-        histories = {
-            patient: sequences.around(ids[at], days[at], encounters[at] == encounters[at[-1]], _MOST_CODES)
-            for patient, at in places.items()
-        }
-        of_all, cut = f"of {len(patients):,} patients", sum(len(at) > _MOST_CODES for at in places.values())
-        self._warn(cut, f"{of_all} were cut to their latest {_MOST_CODES} codes")
-        self._warn(
-            len(patients) - len(histories), f"{of_all} have no code that the model knows, and so no vector"
-        )
-        return _table(patients, self._vectors(encoder, list(map(histories.get, patients))))
+        return _table(rows["patient_id"].unique(), self._vectors(encoder, self._histories(encoder, rows)))
+
+    def _histories(self, encoder: CodeEncoder, rows: pd.DataFrame) -> list[Tokens | None]:
+        """Return each patient's tokens, by training's own steps, or None for one with no known code."""
+        table, undated = histories.build(rows)
+        self._warn(undated, "encounters have no date though the patient's others do, and are left out")
+        settings = CodeEncoderParams(max_length=encoder.max_length or CodeEncoderParams().max_length)
+        found = sequences.Histories(table, encoder.vocabulary, settings, seed=0)
+        patients = rows["patient_id"].unique()
+        of_all = f"of {len(patients):,} patients"
+        cut = sum(len(own) > found.room for own in found.patients.values())
+        self._warn(cut, f"{of_all} were cut to their latest {found.room} codes")
+        if encoder.max_length is None:
+            self.report(f"warning: {_UNRECORDED.format('max_length')}. It is taken as {settings.max_length}")
+        unknown = len(patients) - len(found.patients)
+        self._warn(unknown, f"{of_all} have no code that the model knows, and so no vector")
+        return [found.latest(patient) if patient in found.patients else None for patient in patients]
 
     def _encoder(self, kind: type) -> Any:
         for module in self.model.modules():
@@ -167,18 +198,35 @@ class NoteContrast:
         )
 
 
+def _is_path(text: str) -> bool:
+    """Tell a table's path, even a mistyped one, from a note that ends in words such as "see labs.csv"."""
+    if not to_embed.names_a_table(text):
+        return False
+    path = os.path.expanduser(text)  # os.path, unlike Path, takes a text that is too long to be a name
+    is_one_word, is_in_a_folder = len(text.split()) == 1, os.path.isdir(os.path.dirname(path))
+    return is_one_word or is_in_a_folder or os.path.isabs(path) or os.path.lexists(path)
+
+
 def _table(ids: Iterable[str], vectors: list) -> pd.DataFrame:
     return pd.DataFrame({"id": pd.Series(list(ids), dtype=str), "vector": pd.Series(vectors, dtype=object)})
+
+
+def require_writable(out: Path, inputs: Sequence[Path] = ()) -> None:
+    outputs.require_own(out, inputs, lambda path: outputs.has_schema(path, _SCHEMA))
 
 
 def write(parts: Iterable[pd.DataFrame], out: Path) -> int:
     """Write vectors to a Parquet file, which appears only once it is whole. Return how many there were."""
     count = 0
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with files.replacing(out) as draft, pq.ParquetWriter(draft, _SCHEMA) as writer:
+    with (
+        outputs.locked(out),
+        files.replacing(out.resolve()) as draft,
+        pq.ParquetWriter(draft, _SCHEMA) as writer,
+    ):
         for part in parts:
             writer.write_table(pa.Table.from_pydict(part.to_dict("list"), _SCHEMA))
             count += int(part["vector"].notna().sum())
         if not count:
             raise UserError(f"nothing had a vector, so {out} was not written")
+        require_writable(out)  # a file may have been put there meanwhile
     return count

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from nclib.errors import UserError
-from nclib.system import files, spreadsheets
+from nclib.system import files, outputs, spreadsheets
 from nclib.system.integrity import digest
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ _SCHEMA = pa.schema(
     {"notecontrast_format": "1"},
 )
 _ROWS_AT_ONCE = 50_000
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_JOURNAL_START = re.compile(rb"[0-9a-f]{32} |[0-9a-f]{0,32}\0*\Z")  # a kill or a power cut may have torn it
 
 
 def as_rows(codes: Sequence["Code"]) -> list[dict]:
@@ -36,15 +39,50 @@ def as_rows(codes: Sequence["Code"]) -> list[dict]:
 def require_writable(out: Path, inputs: Sequence[Path]) -> None:
     if out.suffix.lower() not in ENDINGS:
         raise UserError(f"--out {out}: give a name that ends in {', '.join(ENDINGS)}")
-    if out.is_dir() or out.resolve() in {path.resolve() for path in inputs}:
-        raise UserError(f"--out {out}: that is a folder or one of the inputs; give another name")
+    in_folders = (file for path in inputs for file in path.rglob("*") if file.suffix.lower() not in ENDINGS)
+    outputs.require_own(out, chain(inputs, in_folders), _holds_answers)
+    if (journal := _journal_path(out)).exists():
+        with journal.open("rb") as file:
+            if not _JOURNAL_START.match(file.read(33)):
+                raise UserError(
+                    f"--out {out}: {journal} exists, and is not this command's; give another name"
+                )
+
+
+def _journal_path(out: Path) -> Path:
+    return Path(f"{out.resolve()}.unfinished")
+
+
+def _holds_answers(path: Path) -> bool:
+    """Tell whether a file is as `Journal` writes one with its ending."""
+    if (ending := path.suffix.lower()) == ".parquet":
+        return outputs.has_schema(path, _SCHEMA)
+    with path.open("rb") as file:
+        if ending == ".jsonl":
+            return all(map(_is_answer, file))
+        header = _DELIMITERS[ending].join(f'"{name}"' for name in _SCHEMA.names)
+        return file.readline() == f"{header}\n".encode()
+
+
+def _is_answer(line: bytes) -> bool:
+    match _parsed(line):
+        case {"id": str(), "codes": list(codes), **others} if not others:
+            return all(isinstance(code, dict) and code.keys() == set(_SCHEMA.names[1:]) for code in codes)
+    return False
+
+
+def _parsed(text: bytes) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None
 
 
 class Journal:
     """A line for each coded note: a hash of the coder, `top` and the text, and then its codes."""
 
     def __init__(self, out: Path, model: Path, top: int | None) -> None:
-        self.out, self.top, self.path = out, top, out.with_name(f"{out.name}.unfinished")
+        self.out, self.top, self.path = out, top, _journal_path(out)
         kept = (path for path in model.rglob("*") if path.suffix in (".safetensors", ".json"))
         self._coder = f"{version('notecontrast-workbook')} {digest(kept)} {top} "
         self._offsets: dict[bytes, int] = {}
@@ -53,7 +91,10 @@ class Journal:
         with self.path.open("a+b") as file:
             end = file.seek(0)
             for line in (line for line in file if line.endswith(b"\n")):  # a kill may have cut the last
-                self._offsets[line.partition(b" ")[0]], end = end, end + len(line)
+                key, _, codes = line.partition(b" ")
+                if isinstance(_parsed(codes), list):  # else its note is coded again
+                    self._offsets[key] = end
+                end += len(line)
             file.truncate(end)
 
     def __contains__(self, text: str) -> bool:
@@ -74,7 +115,8 @@ class Journal:
     def finish(self, is_complete: bool) -> str:
         """Write the table. If a note failed the journal stays, so that a second try codes only that one."""
         if self._notes:
-            with files.replacing(self.out) as draft:
+            require_writable(self.out, [])  # a file may have been put there meanwhile
+            with files.replacing(self.out.resolve()) as draft:
                 self._write(draft, self.out.suffix.lower())
         if is_complete or not self._offsets:
             self.path.unlink()
@@ -98,7 +140,7 @@ class Journal:
         if is_parquet := ending == ".parquet":
             writer = pq.ParquetWriter(draft, _SCHEMA)
         else:
-            options = pyarrow.csv.WriteOptions(delimiter="," if ending == ".csv" else "\t")
+            options = pyarrow.csv.WriteOptions(delimiter=_DELIMITERS[ending])
             writer = pyarrow.csv.CSVWriter(draft, _SCHEMA, write_options=options)
         rows = (row for name, codes in self._answers() for row in _rows(name, codes))
         if not is_parquet:

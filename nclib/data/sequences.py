@@ -1,6 +1,8 @@
 """Code histories as token sequences: one token a code, placed in time around a current encounter."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -9,11 +11,24 @@ import pandas as pd
 from nclib import icd
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
-from nclib.params import CodeEncoder
+from nclib.params import CodeEncoder, Data
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")  # RoBERTa's five
 CLS, PAD, SEP, UNK, MASK = range(len(SPECIALS))
 _LONGEST_CODE = 7  # characters, without the dot
+
+
+@dataclass(frozen=True)
+class Icd9Mapping:
+    """What decides the ICD-10-CM codes that an ICD-9 diagnosis in a history becomes."""
+
+    seed: int = 0
+    gem_path: Path | None = None  # None stands for the bundled table
+    is_guess: bool = False  # nothing says what training used
+
+    @classmethod
+    def of_histories(cls, data: Data) -> Self:
+        return cls((data.histories or data).seed, data.gem_path)
 
 
 class Vocabulary:
@@ -94,8 +109,9 @@ class Histories(Sequence[Tokens]):
         self.encounters = known.groupby(["patient_id", "encounter_id"], sort=False).ngroup().to_numpy()
         self.room = params.max_length - 2
         self.views: list[tuple[int, int, int]] = []  # first row, end row, current encounter
+        self.patients = known.groupby("patient_id", sort=False).indices  # each one's rows
         rng = np.random.default_rng(seed)
-        for rows in known.groupby("patient_id", sort=False).indices.values():
+        for rows in self.patients.values():
             chosen = rng.permutation(np.unique(self.encounters[rows]))[: params.sequences_per_patient]
             self.views += [(rows[0], rows[-1] + 1, encounter) for encounter in chosen]
 
@@ -103,6 +119,13 @@ class Histories(Sequence[Tokens]):
         return len(self.views)
 
     def __getitem__(self, index: int) -> Tokens:  # type: ignore[override]
-        start, end, encounter = self.views[index]
+        return self._view(*self.views[index])
+
+    def latest(self, patient: str) -> Tokens:
+        """Return a patient's codes with the latest encounter as the current one."""
+        rows = self.patients[patient]
+        return self._view(rows[0], rows[-1] + 1, self.encounters[rows[-1]])
+
+    def _view(self, start: int, end: int, encounter: int) -> Tokens:
         current = self.encounters[start:end] == encounter
         return around(self.ids[start:end], self.days[start:end], current, self.room)

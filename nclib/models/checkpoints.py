@@ -1,6 +1,7 @@
 """Models on disk: safetensors weights, the tokenizer, and a JSON file that says what they are."""
 
 import json
+import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
 
-from nclib.data.sequences import Vocabulary
+from nclib.data.sequences import Icd9Mapping, Vocabulary
 from nclib.errors import UserError
-from nclib.models import bare, heads, own_code
+from nclib.models import bare, heads, lineage, own_code
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
 from nclib.models.stored_tokenizer import StoredTokenizer
@@ -50,8 +51,18 @@ def save(
         save_file({name: tensor.contiguous() for name, tensor in weights(model).items()}, draft)
     for module in model.modules():
         if isinstance(module, NoteEncoder):
-            module.tokenizer.save_pretrained(folder / "tokenizer")
+            save_tokenizer(module.tokenizer, folder / "tokenizer")
+        if isinstance(module, CodeEncoder) and (name := _gem_name(module.icd9_mapping)):
+            with files.replacing(folder / name) as draft:
+                shutil.copyfile(str(module.icd9_mapping.gem_path), draft)
     (folder / "checkpoint.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+
+
+def save_tokenizer(tokenizer: Any, folder: Path) -> None:
+    try:
+        tokenizer.save_pretrained(folder)
+    except Exception as error:  # on a full disk, the tokenizers library raises no narrower kind
+        raise OSError(f"the tokenizer could not be saved: {error}") from error
 
 
 def read_record(folder: str | Path, stage: str | None) -> dict[str, Any]:
@@ -115,6 +126,8 @@ def load(folder: str | Path, stage: str, is_bare: bool = False) -> Any:
     except (UserError, MemoryError):
         raise
     except Exception as error:  # transformers checks a config with exceptions of many kinds
+        if isinstance(error, OSError) and error.errno:  # the tokenizer opens from a temporary copy
+            raise UserError(f"cannot open {folder} ({error.strerror})") from None
         raise _damaged(folder / "checkpoint.json") from error
     try:
         missing, unexpected = load_model(model, path, strict=False)
@@ -157,7 +170,7 @@ def _describe(model: Any) -> dict[str, Any]:
     """Return what `_build` needs. Only exact types count, since a subclass would come back as its parent."""
     kind = type(model)
     if kind is CodeEncoder:
-        return {"kind": "codes", "config": model.lm.config.to_dict(), "vocabulary": model.vocabulary.codes}
+        return _describe_codes(model)
     if kind is NoteEncoder:
         return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
     if kind is DualEncoder:
@@ -173,6 +186,20 @@ def _describe(model: Any) -> dict[str, Any]:
         options = {"options": arguments} if (arguments := model.arguments()) else {}
         return {"kind": file, "notes": _describe(model.encoder), **options}
     raise UserError(f"a checkpoint could not rebuild a {kind.__name__}; {_ADVICE}")
+
+
+def _describe_codes(encoder: CodeEncoder) -> dict[str, Any]:
+    found = {"kind": "codes", "config": encoder.lm.config.to_dict(), "vocabulary": encoder.vocabulary.codes}
+    if encoder.max_length:
+        found["max_length"] = encoder.max_length
+    if not (mapping := encoder.icd9_mapping).is_guess:
+        found["icd9_mapping"] = {"seed": mapping.seed, "file": _gem_name(mapping)}
+    return found
+
+
+def _gem_name(mapping: Icd9Mapping) -> str | None:
+    """Name the checkpoint's copy of `data.gem_path` by its contents, since tables are cached by path."""
+    return f"gem_{integrity.digest([mapping.gem_path])[:12]}.txt" if mapping.gem_path else None
 
 
 def _build(description: dict[str, Any], encoder: Callable[[dict], Any]) -> Any:
@@ -198,8 +225,21 @@ def _build_encoder(folder: Path, is_bare: bool, description: dict[str, Any]) -> 
 
         config = AutoConfig.for_model(**description["config"])
     if description["kind"] == "codes":
-        return CodeEncoder(config, Vocabulary(description["vocabulary"]))
+        return _build_code_encoder(folder, config, description)
     return NoteEncoder(config, _read_tokenizer(folder / "tokenizer", is_bare), description["attention"])
+
+
+def _build_code_encoder(folder: Path, config: Any, description: dict[str, Any]) -> CodeEncoder:
+    encoder = CodeEncoder(config, Vocabulary(description["vocabulary"]))
+    if mapping := description.get("icd9_mapping"):
+        gem_path = folder.resolve() / Path(mapping["file"]).name if mapping["file"] else None
+        if gem_path and not gem_path.exists():
+            raise _damaged(gem_path)
+        encoder.icd9_mapping = Icd9Mapping(mapping["seed"], gem_path)
+    else:
+        encoder.max_length, encoder.icd9_mapping = lineage.history_settings(folder)
+    encoder.max_length = description.get("max_length", encoder.max_length)
+    return encoder
 
 
 def _read_tokenizer(folder: Path, is_bare: bool) -> Any:

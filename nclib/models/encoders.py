@@ -100,6 +100,9 @@ class CodeEncoder(Encoder):
     def __init__(self, config: Any, vocabulary: sequences.Vocabulary) -> None:
         super().__init__(config, "dense")
         self.vocabulary = vocabulary
+        # How the histories that it trained on were prepared, so that a new patient's can be the same.
+        self.max_length: int | None = None
+        self.icd9_mapping = sequences.Icd9Mapping(is_guess=True)
         self.mask_id = sequences.MASK
         self.ordinary_ids = np.arange(len(sequences.SPECIALS), len(vocabulary))
         self.lm.base_model.embeddings.position_embeddings.weight.requires_grad_(False).zero_()
@@ -128,7 +131,9 @@ class CodeEncoder(Encoder):
             config.time_embedding = False
         if size.ancestors:
             config.ancestors = True
-        return cls(config, vocabulary)
+        encoder = cls(config, vocabulary)
+        encoder.max_length = size.max_length
+        return encoder
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
         ids = self._upload(batch.ids)
@@ -165,6 +170,11 @@ class NoteEncoder(Encoder):
         room = min(max_length or self.max_length, self.max_length) - 2
         kept = np.asarray(word_ids[:room], int)
         return Tokens(np.r_[self.tokenizer.cls_token_id, kept, self.tokenizer.sep_token_id])
+
+    def windows(self, word_ids: Sequence[int]) -> list[Tokens]:
+        """Frame all of a note's token ids, in consecutive windows of the length that this model reads."""
+        room = self.max_length - 2
+        return [self.frame(word_ids[start : start + room]) for start in range(0, len(word_ids), room)]
 
     def tokenize(self, text: str, max_length: int | None = None) -> Tokens:
         return self.frame(self.token_ids(text), max_length)

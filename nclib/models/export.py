@@ -1,12 +1,16 @@
 """`notecontrast export`: a note encoder as a folder that needs no `nclib`."""
 
 import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
+from safetensors import SafetensorError
 from safetensors.torch import save_file
-from transformers import AutoModel
 
 from nclib.errors import UserError
 from nclib.models import checkpoints
@@ -14,7 +18,9 @@ from nclib.models.attention import FULL_ATTENTION_UP_TO, Blocks
 from nclib.models.dual_encoder import DualEncoder, Projection
 from nclib.models.encoders import NoteEncoder
 from nclib.stages import silver_notice
-from nclib.system import files
+from nclib.system import files, outputs, stops
+
+_DRAFT = "notecontrast-export"  # in the folder, hidden, while it is being written
 
 _SENTENCE_TRANSFORMERS = """\
 ```python
@@ -55,6 +61,7 @@ def write(checkpoint: str | Path, folder: str | Path) -> str:
     """Export the checkpoint's note encoder. Return a line on how far the stock libraries agree with us."""
     checkpoint, folder = Path(checkpoint).expanduser(), Path(folder).expanduser()
     stage = checkpoints.read_record(checkpoint, None)["stage"]
+    outputs.require_outside(folder, checkpoint)
     checkpoints.verify(checkpoint)
     model = checkpoints.load(checkpoint, stage)
     if not isinstance(model, DualEncoder | NoteEncoder):
@@ -62,13 +69,52 @@ def write(checkpoint: str | Path, folder: str | Path) -> str:
         raise UserError(f"{checkpoint} holds {stage}; {advice}")
     if (pooling := getattr(model, "choices", {}).get("pooling", "cls")) not in list(_POOLED):
         raise UserError(f"{checkpoint} has your own pooling, which the stock libraries cannot do")
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder} is not empty")
     encoder, projection = checkpoints.note_encoder(model), getattr(model, "note_projection", None)
+    is_cls_global = encoder.pattern == "longformer" and projection is not None and pooling == "cls"
+    agreement = f"{_agreement(encoder, is_cls_global)} {silver_notice(checkpoint)}".strip()
+    readme = _readme(stage, agreement, projection is not None, pooling, is_cls_global)
+    with _filling(folder) as draft:
+        _write_transformer(draft, encoder)
+        _write_modules(draft, encoder, projection, pooling)
+        (draft / "README.md").write_text(readme, encoding="utf-8")
+        for weights in list(draft.rglob("*.safetensors")):
+            files.share(weights)
+    return f"Wrote {stage} to {folder}. {agreement}"
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """Yield a draft whose files then move into a new or empty folder. A failure leaves that as it was.
+
+    The draft lies inside, since the folder may be a mount, or the only place that the user may write.
+    """
+    draft, is_new = folder / f".{_DRAFT}.draft", not folder.exists()
+    try:
+        with outputs.locked(folder / _DRAFT):
+            if any(not path.name.startswith(f".{_DRAFT}.") for path in folder.iterdir()):
+                raise UserError(f"{folder} is not empty")
+            shutil.rmtree(draft, ignore_errors=True)  # of an export that was killed
+            try:
+                draft.mkdir()
+                yield draft
+                with stops.uninterrupted():
+                    for path in list(draft.iterdir()):
+                        path.rename(folder / path.name)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"cannot write {folder} ({getattr(error, 'strerror', None) or error})") from None
+    finally:
+        if is_new and folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _write_transformer(folder: Path, encoder: NoteEncoder) -> None:
+    transformers.logging.disable_progress_bar()
     lm = encoder.lm
     if encoder.pattern == "big_bird":  # the stock model pads to whole blocks, and needs their positions
         lm = encoder.stretched(encoder.max_length + -encoder.max_length % lm.config.block_size).lm
-    stock = AutoModel.from_config(lm.config, dtype=torch.float32)
+    stock = transformers.AutoModel.from_config(lm.config, dtype=torch.float32)
     lacking = stock.load_state_dict(lm.base_model.state_dict(), strict=False).missing_keys
     for unused in lacking:  # a pooler. Ours has none; were it missing, every load would warn.
         stock.state_dict()[unused].zero_()
@@ -76,15 +122,7 @@ def write(checkpoint: str | Path, folder: str | Path) -> str:
     tokenizer = encoder.tokenizer
     tokenizer.model_max_length, tokenizer.split_special_tokens = encoder.max_length, True
     tokenizer.init_kwargs["split_special_tokens"] = True  # "[MASK]" in a note is text
-    tokenizer.save_pretrained(folder)
-    _write_modules(folder, encoder, projection, pooling)
-    is_cls_global = encoder.pattern == "longformer" and projection is not None and pooling == "cls"
-    agreement = f"{_agreement(encoder, is_cls_global)} {silver_notice(checkpoint)}".strip()
-    readme = _readme(stage, agreement, projection is not None, pooling, is_cls_global)
-    (folder / "README.md").write_text(readme, encoding="utf-8")
-    for weights in list(folder.rglob("*.safetensors")):
-        files.share(weights)
-    return f"Wrote {stage} to {folder}. {agreement}"
+    checkpoints.save_tokenizer(tokenizer, folder)
 
 
 def _agreement(encoder: NoteEncoder, is_cls_global: bool) -> str:
@@ -145,7 +183,9 @@ def _write_json(path: Path, value: object) -> None:
 
 def _readme(stage: str, agreement: str, is_projected: bool, pooling: str, is_cls_global: bool) -> str:
     vector = "its unit vector in the space shared with the codes" if is_projected else "its CLS state"
-    code = _TOKENIZED + _GLOBAL_CLS * is_cls_global + _STATES + _POOLED[pooling] + _PROJECTED * is_projected
+    code = _TOKENIZED + (_GLOBAL_CLS if is_cls_global else "") + _STATES + _POOLED[pooling]
+    if is_projected:
+        code += _PROJECTED
     return f"""# The note encoder of {stage}
 
 A note becomes {vector}. {agreement}

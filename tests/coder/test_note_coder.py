@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 
 from nclib import params
 from nclib.cli import main
-from nclib.coder import span_vectors
+from nclib.coder import answers, span_vectors
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
@@ -29,6 +29,7 @@ from nclib.models import backbones
 from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.heads.reranker import Reranker
 from nclib.show import coder_review
+from nclib.system import spreadsheets
 
 SEEN = "E11.9 I10 J18.9 R50.9 R05.9 K37 I48.91 D64.9 R31.9 E66.9 F32.A R51.9 Z83.3".split()  # noqa: SIM905
 NOTE = (
@@ -373,6 +374,68 @@ def test_a_killed_job_goes_on_and_ends_as_an_unbroken_one(folder, tmp_path, monk
     assert run("codes.jsonl") == 0 and seen[3:] == TABLE["text"][1:].tolist()
     assert (tmp_path / "codes.jsonl").read_text() == (tmp_path / "unbroken.jsonl").read_text()
     assert run("other.jsonl", "--top", "1") == 0 and seen[5:] == TABLE["text"].tolist()
+
+
+@pytest.mark.usefixtures("loaded")
+def test_a_second_job_on_one_file_is_refused_and_the_first_ends_whole(folder, tmp_path, monkeypatch, capsys):
+    TABLE.to_csv(table := tmp_path / "notes.csv", index=False)
+    arguments, code, second = ["code", str(folder), str(table), "--out"], NoteCoder._codes, []
+
+    def with_a_second_job(self, *more):
+        second.append(main([*arguments, str(tmp_path / "codes.csv")]))
+        return code(self, *more)
+
+    assert main([*arguments, str(tmp_path / "alone.csv")]) == 0
+    monkeypatch.setattr(NoteCoder, "_codes", with_a_second_job)
+    assert main([*arguments, str(tmp_path / "codes.csv")]) == 0 and set(second) == {1}
+    assert "another command is writing" in capsys.readouterr().err
+    assert (tmp_path / "codes.csv").read_bytes() == (tmp_path / "alone.csv").read_bytes()
+
+
+@pytest.mark.usefixtures("loaded")
+def test_a_journal_with_a_torn_line_in_its_middle_resumes(folder, tmp_path):
+    TABLE.to_csv(table := tmp_path / "notes.csv", index=False)
+    arguments = ["code", str(folder), str(table), "--out", str(out := tmp_path / "codes.jsonl")]
+    assert main([*arguments[:3], str(tmp_path / "gone.txt"), *arguments[3:]]) == 1
+    whole, journal = out.read_text(), tmp_path / "codes.jsonl.unfinished"
+    first, *others = journal.read_bytes().splitlines(keepends=True)
+    journal.write_bytes(first[:40] + b"".join(others))
+    assert main(arguments) == 0 and out.read_text() == whole and not journal.exists()
+
+
+@pytest.mark.usefixtures("loaded")
+@pytest.mark.parametrize("ending", ["csv", "tsv", "parquet", "jsonl"])
+def test_only_the_commands_own_table_is_replaced(folder, tmp_path, capsys, ending):
+    def run(out):
+        return main(["code", str(folder), str(notes), "--out", str(out)])
+
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "a.txt").write_text(NOTE)
+    ours = notes / f"codes.{ending}"
+    assert [run(ours), run(ours)] == [0, 0]
+    gold, theirs = pd.DataFrame({"id": ["a"], "codes": [["I10"]]}), tmp_path / f"gold.{ending}"
+    if ending == "jsonl":
+        gold.to_json(theirs, orient="records", lines=True)
+    else:
+        (gold.to_parquet if ending == "parquet" else gold.to_csv)(theirs)
+    (tmp_path / f"new.{ending}.unfinished").write_text("my own draft")
+    (notes / "b.txt").symlink_to(ours)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    refused = {theirs: "did not write", ours: "inputs", tmp_path / f"new.{ending}": "not this command's"}
+    for out, cause in (refused | {folder / f"catalogue.{ending}": "model's own"}).items():
+        assert run(out) == 1 and cause in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+@pytest.mark.parametrize(("ending", "separator"), [("csv", ","), ("tsv", "\t")])
+def test_no_text_of_an_answer_starts_a_formula(tmp_path, ending, separator):
+    journal = answers.Journal(out := tmp_path / f"codes.{ending}", tmp_path, None)
+    journal.keep("text", [Code("-1", "@system", "=1+1", -0.5, [], "affirmed")])
+    journal.add("+id", "text")
+    journal.finish(is_complete=True)
+    expected = ["+id", "-1", "@system", "=1+1"]
+    assert pd.read_csv(out, sep=separator).iloc[0, :5].tolist() == [*(f"'{each}" for each in expected), -0.5]
+    assert spreadsheets.read(out, sep=separator).iloc[0, :4].tolist() == expected
 
 
 @pytest.mark.usefixtures("loaded")

@@ -1,6 +1,7 @@
 """The note encoder under the stock libraries."""
 
 import re
+import resource
 import subprocess
 import sys
 
@@ -22,11 +23,11 @@ sys.modules["nclib"] = None
 import torch
 from safetensors.torch import save_file
 found = {{}}
-for folder in Path(sys.argv[1]).glob("*/export"):
+for folder in Path(sys.argv[1]).glob("exports/*"):
     for number, code in enumerate(re.findall("```python(.*?)```", (folder / "README.md").read_text(), re.S)):
         exec(code, names := {{"FOLDER": str(folder), "notes": {NOTES!r}}})
         result = names.get("vectors", names.get("states"))
-        found[f"{{folder.parent.name}} {{number}}"] = torch.as_tensor(result).detach().contiguous()
+        found[f"{{folder.name}} {{number}}"] = torch.as_tensor(result).detach().contiguous()
 save_file(found, sys.argv[1] + "/found")
 """
 
@@ -38,8 +39,8 @@ def test_stock_libraries_give_our_vectors_or_the_export_says_why_not(tmp_path, c
         for parameter in model.parameters():
             parameter.data += 0.2 * torch.randn_like(parameter)
         checkpoints.save(model.eval(), tmp_path / name, name)
-        assert main(["export", str(tmp_path / name), str(tmp_path / name / "export")]) == 0
-        for said in (capsys.readouterr().out, (tmp_path / name / "export" / "README.md").read_text()):
+        assert main(["export", str(tmp_path / name), str(tmp_path / "exports" / name)]) == 0
+        for said in (capsys.readouterr().out, (tmp_path / "exports" / name / "README.md").read_text()):
             assert bool(re.search("only for notes of up to 704 tokens.*BigBird", said)) == (name == "bigbird")
     subprocess.run([sys.executable, "-c", SCRIPT, tmp_path], check=True)
 
@@ -61,3 +62,41 @@ def test_what_cannot_be_exported_is_named(tmp_path, capsys, source, message):
     checkpoints.save(tiny_codes(), tmp_path / "codes", "code_encoder")
     checkpoints.save(tiny_notes(), tmp_path / "notes", "notelm_4k")
     assert main(["export", str(tmp_path / source), str(tmp_path)]) == 1 and message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["", "export", "../link/export"])
+def test_the_checkpoints_own_folder_is_refused(tmp_path, capsys, name):
+    checkpoints.save(tiny_notes(), stage := tmp_path / "stage", "notelm_4k")
+    (tmp_path / "link").symlink_to(stage)
+    before = set(stage.rglob("*"))
+    assert main(["export", str(stage), str(stage / name)]) == 1
+    assert "own folder" in capsys.readouterr().err and set(stage.rglob("*")) == before
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+@pytest.mark.parametrize("failing", ["opening", "model.safetensors", "tokenizer.json"])
+def test_a_full_disk_is_one_line_and_the_retry_works(tmp_path, capsys, monkeypatch, failing, is_new):
+    def contents(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    checkpoints.save(model := tiny_dual(), stage := tmp_path / "stage", "notecontrast_4k")
+    whole, out = tmp_path / "whole", tmp_path / "out"
+    assert main(["export", str(stage), str(whole)]) == 0
+    capsys.readouterr()
+    if not is_new:
+        out.mkdir()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with monkeypatch.context() as patch:
+        if failing == "tokenizer.json":  # it is smaller than the weights, which come first
+            patch.setattr(checkpoints, "load", lambda *_: model)
+            patch.setattr("transformers.PreTrainedModel.save_pretrained", lambda *_: None)
+        most_bytes = 100 if failing == "opening" else (whole / failing).stat().st_size - 1
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1]))
+        try:
+            status = main(["export", str(stage), str(out)])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    [line] = capsys.readouterr().err.splitlines()
+    assert status == 1 and "File too large" in line
+    assert not out.exists() if is_new else not list(out.iterdir())
+    assert main(["export", str(stage), str(out)]) == 0 and contents(out) == contents(whole)
