@@ -14,6 +14,7 @@ dependencies:
   - matplotlib-base
   - pandas
   - papermill>=2.6
+  - platformdirs
   - pooch>=1.9
   - psutil
   - pyarrow>=19
@@ -27,5 +28,5 @@ dependencies:
   - tensorboard
   - transformers>=5.17
   - umap-learn
-  - pip:  # this project, and with it what conda-forge lacks: DuckDB 2, snakemake and the ICD catalogues
+  - pip:  # this project, and with it the rest, such as DuckDB 2, snakemake and the ICD catalogues
       - --editable .

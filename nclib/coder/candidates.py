@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -34,17 +33,16 @@ _OUTSIDE_SHARE = 0.05  # of a system's candidates. A model that learned this tas
 def find(path: str | Path) -> list[Member]:
     """Find the candidates' files and check their headers. KEPT's three come in the order of the splits."""
     path = Path(path).expanduser()
-    is_single = path.is_file() and not (path.suffix == ".zip" and zipfile.is_zipfile(path))
-    members: list[Member] = [path] if is_single else list(archive.members(path).values())
-    if kept := [(match[1], file) for file in members if (match := _KEPT.search(file.name))]:
+    members: dict[str, Member] = archive.members(path) if reader.is_folder(path) else {path.name: path}
+    if kept := [(match[1], file) for file in members.values() if (match := _KEPT.search(file.name))]:
         for split in SPLITS:
             if (count := [name for name, _ in kept].count(split)) != 1:
                 raise UserError(f"{_KEY}: give a folder with one mimic3_{split}_predtop50.txt, not {count}")
         return [dict(kept)[split] for split in SPLITS]
-    files = [file for file in members if scans.stem(file.name)]
+    files = list(reader.tables_among(members).values())
     if not files:
         raise UserError(
-            f"{_KEY}: {path} holds no CSV, TSV, Parquet or JSON Lines table of admission and code; "
+            f"{_KEY}: {path} holds no {scans.KINDS} table of admission and code; "
             "pickles and bare arrays are not read"
         )
     for file in files:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nclib.coder import MOST_CHARACTERS, answers, in_batches, require_top
-from nclib.data.sources import scans
+from nclib.data.sources import encoding, scans
 from nclib.errors import UserError
 from nclib.system.collector import uncollected
 from nclib.system.reporting import throttled
@@ -30,17 +30,18 @@ def _say(line: str) -> None:
 def _read(path: Path) -> str | UserError:
     """Read a note with its line ends as they are, so that offsets count the file's own characters."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with encoding.decoded(path, first_bytes=4 * (MOST_CHARACTERS + 2)) as file:  # at most 4 a character
             text = file.read(MOST_CHARACTERS + 1)
-    except OSError as error:
-        return UserError(error.strerror)
-    except UnicodeDecodeError:
-        return UserError("it is not UTF-8 text")
-    return UserError("it is not UTF-8 text") if "\0" in text else text
+    except UserError as error:
+        return error
+    if "\0" in text:
+        return UserError(f"{path} is neither plain text nor a table that is {scans.KINDS}")
+    return text
 
 
 def _is_table(path: Path) -> bool:
-    return scans.stem(path.name) is not None and path.suffix.lower() != ".txt"
+    ending = path.suffix.lower()
+    return ending == ".zip" or (ending != ".txt" and scans.stem(path.name) is not None)
 
 
 def _named(paths: Sequence[Path]) -> list[tuple[str, Path]]:
@@ -59,12 +60,13 @@ def _notes(files: Sequence[tuple[str, Path]]) -> Iterator[Note]:
         if path.is_dir():
             yield Note(name, str(path), UserError(f"it has no file that ends in {', '.join(_NOTE_ENDINGS)}"))
         elif not _is_table(path):
-            yield Note(name, str(path), _read(path))
+            text = _read(path)
+            yield Note(name, str(path) if isinstance(text, str) else "", text)  # an error names its file
         else:
             from nclib.data import to_embed
 
             try:
-                for rows in to_embed.notes(path, as_written=True):
+                for rows in to_embed.notes(path, as_written=True, report=_say):
                     for id, text, row in zip(rows["id"], rows["text"], rows["row"], strict=True):
                         yield Note(id, f"{path}, row {row}", text)
             except UserError as error:

@@ -4,7 +4,7 @@ import glob
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import Literal, NoReturn, get_args
 
 import duckdb
 import pandas as pd
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nclib import params
-from nclib.data import preparation
+from nclib.data import preparation, sources
 from nclib.data.preparation import notes
 from nclib.data.sources import lists
 from nclib.data.sources.intake import CLEAN, GAP, Intake
@@ -38,7 +38,7 @@ _NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be sm
 def clean(text: str) -> str:
     """Clean one text as every note is cleaned for the encoders."""
     with duckdb.connect() as db:
-        return db.execute(f"SELECT {CLEAN.replace('{}', '?::TEXT')}", [text]).fetchall()[0][0]
+        return db.execute(f"SELECT {CLEAN.replace('{}', '$1::TEXT')}", [text]).fetchall()[0][0]
 
 
 def on_one_line(texts: pa.Array) -> pa.Array:
@@ -57,6 +57,7 @@ def prepare(data: params.Data, folder: str | Path, report: Report | None = None)
     """
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
+    _require_only_our_tables(data, folder)
     for left in folder.glob(".scratch-*"):  # by a run that was killed
         shutil.rmtree(left)
     published = lists.read(data) if data.lists else None
@@ -72,6 +73,18 @@ def prepare(data: params.Data, folder: str | Path, report: Report | None = None)
             path = (folder / f"{table}.parquet").absolute()
             intake.db.execute(f"COPY (FROM {table} ORDER BY {_ORDER[table]}) TO ? ({options})", [str(path)])
     return dict(intake.counts)
+
+
+def _require_only_our_tables(data: params.Data, folder: Path) -> None:
+    """Refuse to write over a table that is an input, or that `prepare` did not write."""
+    inputs = {file.resolve() for source in (data, data.histories) if source for file in sources.files(source)}
+    for path in (folder / f"{table}.parquet" for table in get_args(Table)):
+        try:
+            is_ours = _VERSION_KEY.encode() in (pq.read_metadata(path).metadata or {})
+        except (OSError, pa.ArrowInvalid):  # it is missing, or a run that was killed left a part of it
+            continue
+        if not is_ours or path.resolve() in inputs:
+            raise UserError(f"{path} is your own file, and would be replaced; give another folder")
 
 
 def _write_notes(intake: Intake, path: Path) -> None:

@@ -6,9 +6,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from nclib.data.sources import reader, scans
+from nclib.data.sources.archive import Member
 from nclib.errors import UserError
 
-_CODE = reader.Column("code", ["code", "icd_code", "icd10_code", "icd10", "icd"])
+_CODE = reader.Column("code", ["code", "icd_code", "icd10_code", "icd10", "icd"], holds="codes")
 _TERM = reader.Column("term", ["term", "name", "synonym", "description", "title"])
 _LONGEST = 300  # characters of a term
 _INDEXES = {"ICD10CM.index": "icd10cm", "ICD10PCS.index": "icd10pcs"}
@@ -16,22 +17,24 @@ _INDEXES = {"ICD10CM.index": "icd10cm", "ICD10PCS.index": "icd10pcs"}
 
 def check(path: Path) -> None:
     """Refuse a table that lacks a column, without reading its rows."""
-    if path.is_dir() or not (path.suffix.lower() == ".xml" or scans.stem(path.name)):
-        raise UserError(f"{path} is not a table (CSV, TSV, Parquet or JSON Lines) or an index in XML")
-    if path.suffix.lower() != ".xml" and _CODE.numeric_in(reader.describe(path, [_CODE, _TERM])):
-        raise UserError(f"{path}: the codes are numbers, which lose their zeros; write them as text")
+    if path.is_dir() or not (path.suffix.lower() in (".xml", ".zip") or scans.stem(path.name)):
+        raise UserError(f"{path} is not a table ({scans.KINDS}) or an index in XML")
+    if path.suffix.lower() != ".xml":
+        for file in reader.parts(path):
+            reader.describe(file, [_CODE, _TERM])
 
 
 def read(path: str | Path) -> list[tuple[str, str]]:
     """Return the (code, term) rows. An index's codes begin with their system, as `icd10pcs:0UT9` does."""
     check(path := Path(path).expanduser())
-    rows = _index(path) if path.suffix.lower() == ".xml" else _table(path)
+    is_index = path.suffix.lower() == ".xml"
+    rows = _index(path) if is_index else (row for file in reader.parts(path) for row in _table(file))
     if not (found := list(dict.fromkeys((code, " ".join(term.split())) for code, term in rows))):
         raise UserError(f"{path} has no code with a term")
     return found
 
 
-def _table(path: Path) -> Iterator[tuple[str, str]]:
+def _table(path: Member) -> Iterator[tuple[str, str]]:
     for batch in reader.batches(path, [_CODE, _TERM]):
         for code, term, row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
             code, term = (code or "").strip(), str(term or "").strip()

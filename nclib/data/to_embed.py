@@ -16,47 +16,74 @@ from pydantic import ValidationError
 from nclib import params
 from nclib.data import preparation
 from nclib.data.preparation import codes
-from nclib.data.sources import reader, scans, split_notes, tables
-from nclib.data.sources.intake import CLEAN, TABLES, Intake
+from nclib.data.sources import archive, reader, scans, split_notes, tables
+from nclib.data.sources.archive import Member
+from nclib.data.sources.intake import CLEAN, TABLES, Intake, says_nothing
 from nclib.errors import UserError
 from nclib.system.reporting import Report, only_warnings
 
-_ID = reader.Column("id", ["note_id", "id", "encounter_id"], sql=tables.ID)
-_TEXT = reader.Column("text", sql=CLEAN)
+_ID = reader.Column("id", ["note_id", "id", "encounter_id"], sql=tables.ID, holds="ids")
+_TEXT = reader.Column("text")
 _LINE = reader.Column("line", split_notes.LINES, required=False, sql=tables.VALUE)
 _ROWS_AT_ONCE = 2048
 
 
-def notes(given: Path | pd.DataFrame | Iterable[str], as_written: bool = False) -> Iterator[pd.DataFrame]:
-    """Yield batches of `id`, `row` and `text`, cleaned unless `as_written`. A bare text's id is its index."""
-    where, batches = (given, _file_batches(given)) if isinstance(given, Path) else ("notes", _batches(given))
-    text = "text::TEXT" if as_written else CLEAN.replace("{}", "text::TEXT")
-    values = f"{_ID.sql.replace('{}', 'id::TEXT')} AS id, {text} AS text"
+def _to_stderr(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def notes(
+    given: Path | pd.DataFrame | Iterable[str], as_written: bool = False, report: Report = _to_stderr
+) -> Iterator[pd.DataFrame]:
+    """Yield batches of `id`, `row` and `text`, cleaned unless `as_written`. A bare text's id is its index.
+
+    A text such as NULL is empty. Different notes under one id are all yielded, and warned of at the end.
+    """
+    text = "text" if as_written else CLEAN.replace("{}", "text")
+    query = f"""CREATE OR REPLACE TABLE notes AS
+                SELECT {_ID.sql.replace("{}", "id")} AS id, ? AS file, row,
+                       if({says_nothing("text")}, '', {text}) AS text
+                FROM (SELECT id::TEXT AS id, coalesce(text::TEXT, '') AS text, row FROM batch)"""
+    hashes: dict[str, int] = {}  # of each id's first text
+    repeats = []
     with duckdb.connect() as db:
-        for batch in batches:
-            rows = (
-                db.register("batch", batch).sql(f"SELECT {values}, row FROM batch").df().fillna({"text": ""})
+        intake = Intake(db, Path(), only_warnings(report))
+        batches = _file_batches(given, intake.report) if isinstance(given, Path) else _batches(given)
+        for file, batch in batches:
+            db.register("batch", batch).execute(query, [file])
+            intake.refuse("notes", "id IS NULL AND trim(text) != ''", "the note has no id")
+            intake.refuse_rounded("notes", "id")
+            rows = db.sql("SELECT id, text, row FROM notes WHERE id IS NOT NULL").df()
+            for name, text, row in rows.itertuples(index=False):
+                if text and hashes.setdefault(name, hash(text)) != hash(text):
+                    repeats.append(scans.place(file, row))
+            yield rows
+        if repeats:
+            cause = (
+                "an earlier row has this id with another text, so the id does not tell their results apart"
             )
-            for row in rows.loc[rows["id"].isna() & (rows["text"].str.strip() != ""), "row"][:1]:
-                raise UserError(f"{where}, row {row}: the note has no id")
-            yield rows.dropna(subset="id")
+            intake.warn(f"{repeats[0]}: {cause} ({len(repeats):,} in all)")
 
 
-def _file_batches(path: Path) -> Iterator[pa.RecordBatch]:
+def _file_batches(path: Path, report: Report) -> Iterator[tuple[str, pa.RecordBatch]]:
     """Yield a table's notes as it is read or, if it numbers the lines of its notes, once they are joined."""
-    if not _LINE.among(reader.describe(_existing(path), [_ID, _TEXT, _LINE]).names):
-        yield from reader.batches(path, [_ID, _TEXT])
+    files = _files(path, "notes")
+    if not any(_LINE.among(reader.describe(file, [_ID, _TEXT, _LINE], to_end=True).names) for file in files):
+        for file in files:
+            yield from ((str(file), batch) for batch in reader.batches(file, [_ID, _TEXT]))
         return
     with duckdb.connect() as db:
-        intake = Intake(db, path.parent, only_warnings(lambda line: print(line, file=sys.stderr)))
-        intake.load("loaded", [path], [replace(_ID, name="note_id"), reader.Column("text"), _LINE])
+        intake = Intake(db, path.parent, report)
+        intake.load("loaded", files, [replace(_ID, name="note_id"), _TEXT, _LINE])
         split_notes.join(intake, "loaded", "note_id", "note_id IS NOT NULL")
-        yield from db.sql("SELECT note_id AS id, text, row FROM loaded ORDER BY row").to_arrow_reader(
-            _ROWS_AT_ONCE
-        )
+        for name in map(str, files):
+            query = "SELECT note_id AS id, text, row FROM loaded WHERE file = ? ORDER BY row"
+            yield from (
+                (name, batch) for batch in db.sql(query, params=[name]).to_arrow_reader(_ROWS_AT_ONCE)
+            )
 
 
-def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[pa.RecordBatch]:
+def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[tuple[str, pa.RecordBatch]]:
     if not isinstance(given, pd.DataFrame):
         given = pd.DataFrame({"text": list(given)}).reset_index(names="id")
     places = [column.among(list(map(str, given.columns))) for column in (_ID, _TEXT)]
@@ -64,7 +91,7 @@ def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[pa.RecordBatch]:
         raise UserError("a table of notes needs the column text, and note_id, id or encounter_id")
     columns = [pa.array(given.iloc[:, found[0]].astype("string")) for found in places]
     table = pa.table([*columns, pa.array(range(1, len(given) + 1), pa.int64())], ["id", "text", "row"])
-    yield from table.to_batches(_ROWS_AT_ONCE)
+    yield from (("notes", batch) for batch in table.to_batches(_ROWS_AT_ONCE))
 
 
 def histories(
@@ -82,10 +109,11 @@ def histories(
         if isinstance(given, pd.DataFrame):
             given.astype("string").to_parquet(Path(scratch, "codes.parquet"))
             given = Path(scratch, "codes.parquet")
-        source = _source(_existing(given), source_keys)
+        files = _files(given, "codes")
+        source = _source(given, source_keys)
         intake.as_of = None if as_of is None else _day(as_of)
         intake.db.execute(TABLES)
-        tables.load_codes(intake, source)
+        tables.load_billed(intake, source, files)
         codes.parse(intake, source.seed, gem_path)
         return intake.db.sql("""
             SELECT patient_id, encounter_id, date, unnest(if(icd10 = [], [NULL], icd10)) AS code
@@ -113,9 +141,12 @@ def names_a_table(text: str) -> bool:
     return "\n" not in text and scans.stem(text) is not None
 
 
-def _existing(path: Path) -> Path:
+def _files(path: Path, table: str) -> list[Member]:
+    """Find a table: a file, the one of that name in an export's folder or zip, or else all of its files."""
+    if reader.is_folder(path):
+        return tables.locate(path, archive.members(path), table) or reader.parts(path)
     if not path.is_file():
         raise UserError(f"{path} is not a file")
     if scans.stem(path.name) is None:
-        raise UserError(f"{path} is not a CSV, TSV, Parquet or JSON Lines table")
-    return path
+        raise UserError(f"{path} is not a {scans.KINDS} table; save it as one of these")
+    return [path]

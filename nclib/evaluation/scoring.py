@@ -9,7 +9,7 @@ import duckdb
 
 from nclib import icd
 from nclib.data import spellings
-from nclib.data.sources import answers
+from nclib.data.sources import answers, reader
 from nclib.data.sources.intake import Intake
 from nclib.errors import UserError
 from nclib.evaluation import metrics
@@ -28,7 +28,7 @@ def _read(path: Path, is_gold: bool = False) -> tuple[Pairs, set[str]]:
     """Return a file's pairs, each note's best first, and its notes, including those with no code."""
     with duckdb.connect() as db:
         intake = Intake(db, path.parent)
-        answers.load(intake, [path], _IDS)
+        answers.load(intake, reader.parts(path), _IDS)
         answers.rank(intake)
         if is_gold and intake.number("SELECT count(DISTINCT score) FROM loaded") > 1:
             raise UserError(f"{path} has a column of scores; the first file must hold the gold codes alone")

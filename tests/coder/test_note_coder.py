@@ -141,8 +141,8 @@ def test_bad_files_are_named_and_cost_the_others_nothing(coder, folder, tmp_path
     files = {
         "b": NOTE.encode(),
         "empty": b" \r\n",
-        "wide": NOTE.encode("utf-16"),
-        "a": NOTE.encode("utf-8-sig"),
+        "binary": b"\0\1\2",
+        "a": NOTE.encode("utf-16"),
     }
     for name, content in files.items():
         (tmp_path / f"{name}.txt").write_bytes(content)
@@ -157,7 +157,7 @@ def test_bad_files_are_named_and_cost_the_others_nothing(coder, folder, tmp_path
     for words in (
         "gone.txt: No such",
         "empty.txt: the note has no words",
-        "wide.txt: it is not UTF-8",
+        "binary.txt is neither plain text",
         "4 of 6",
     ):
         assert words in printed.err

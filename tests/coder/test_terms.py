@@ -68,7 +68,7 @@ def test_terms_become_names_of_a_code_and_its_seventh_characters_and_strays_are_
         ("t.csv", "code,term\nI10,HTA\nE11.9,\n", "row 2 below the header: the row has no term"),
         ("t.csv", "code,term\n", "no code with a term"),
         ("t.csv", "code,term\n401.9,HTA\n", "none of its codes, such as '401.9', is in icd10cm"),
-        ("t.xlsx", "", "is not a table"),
+        ("t.xls", "", "is not a table"),
         ("t.xml", "<ICD10CM.index>", "not well-formed"),
         ("t.xml", "<ICD10CM.tabular/>", "is not an index"),
     ],

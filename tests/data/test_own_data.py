@@ -247,7 +247,8 @@ LONG = "CANARY" + "x" * scans.NOTE_LIMIT
         ({"codes.csv": "mrn,encounter_id,code"}, "row 1: .*no column PATIENT_ID.*data.columns.patient_id"),
         ({"codes.jsonl": '{"patient_id": 1, "encounter_id": 1, "code": 389}'}, "column code holds numbers"),
         ({"codes.csv": HEAD, "codes.tsv": HEAD}, "has both codes.csv and codes.tsv"),
-        ({"codes.csv": HEAD, "notes.xlsx": ""}, "notes.xlsx is not CSV"),
+        ({"codes.csv": HEAD, "notes.xls": ""}, "notes.xls is not CSV.* or .xlsx; save it"),
+        ({"codes.csv": HEAD, "notes.xlsx": "CANARY"}, "notes.xlsx is not an Excel file"),
         ({"dx.csv": HEAD}, "no notes.csv or codes.csv.*data.files"),
         (
             {"codes.csv": HEAD, "splits.csv": "patient_id,split\n1,fold3"},
@@ -402,9 +403,6 @@ def test_linked_folders_are_read_and_a_loop_is_not(tmp_path):
     assert Prepared(tmp_path, {}).notes == WRITTEN
 
 
-def test_utf16_and_a_cell_of_several_codes_are_named_as_the_cause(tmp_path):
+def test_a_cell_of_several_codes_is_named_as_the_cause(tmp_path):
     with pytest.raises(UserError, match=r"codes\.csv, row 1 .* one code in a cell"):
         Prepared(tmp_path, {"codes.csv": CODES.replace("I21.4", "I10; E11.9; J18.9")})
-    (tmp_path / "in" / "codes.csv").write_text(CODES, encoding="utf-16")
-    with pytest.raises(UserError, match="save the file as UTF-8"):
-        Prepared(tmp_path, {})

@@ -117,7 +117,8 @@ def test_answers_of_another_version_are_refused_and_a_share_of_them_is_warned_of
         ("1,i10,2\n1,e11,1\n1,r05,3\n", "could be a rank or a score"),
         ("id,code,score\n1,i10,high\n", "row 1 below the header: the score is not a number"),
         ("id,code\n1,CANARY has i10\n", "row 1 below the header: a long value is not a code"),
-        ("n1\ti10\n".encode("utf-16"), "not UTF-8"),
+        (b"\xd0\xcf\x11\xe0\0\0", "is not CSV"),  # as an .xls begins
+        ("1.23457E+11,i10\n", "row 1: ID was rounded"),
     ],
 )
 def test_a_broken_file_is_refused(tmp_path, content, message):

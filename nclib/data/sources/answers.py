@@ -16,7 +16,7 @@ from nclib.errors import UserError
 
 IDS = ["encounter_id", "hadm_id", "admission_id", "admission", "note_id", "_id", "id"]
 _NAMES = "code icd_code icd9_code icd10_code label icd9 icd10 icd prediction target"
-_CODE = Column("code", [name + end for name in _NAMES.split() for end in ("", "s")])
+_CODE = Column("code", [name + end for name in _NAMES.split() for end in ("", "s")], holds="codes")
 _SCORE = Column("score", ["score", "scores", "probability", "prob", "logit", "confidence"], required=False)
 _RANK = Column("rank", required=False)
 _FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that begins so, but for the apostrophes
@@ -24,6 +24,7 @@ _FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that begins so, but for
 _CODE_FORM = r"(?i)(icd\w+:)?([A-Z]?\d[\w.]+|QA\d[\w.]*|[BCDFGHX][0-9A-HJ-NP-Z]{3}([0-9A-HJ-NP-Z]{3})?)"
 _BETWEEN_CODES = r"""[\s;,|\[\]{}"']+"""
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_BARE_ID = rf"[^{scans.SEPARATORS}]*|\d{{1,3}}(,\d{{3}})+"  # it holds no separator, unless as 7,001 does
 _EXPECTED = "expected two values, an id and a code"
 _JUDGED = 100  # rows, from which the layout of a file without known names is told
 
@@ -41,16 +42,14 @@ def _columns(ids: Sequence[str]) -> list[Column]:
 
 def named_columns(file: Member, ids: Sequence[str] = IDS) -> list[Column] | None:
     """Check a header that names the code in a word that we know, and return its columns. Else return None."""
-    if scans.kind(file.name) == "CSV":
-        lines = scans.head(file)[:20]
-        split = (scans.cells(line, each, is_header=True) for line in lines for each in scans.SEPARATORS)
+    if scans.kind(file.name) in ("CSV", "Excel"):
+        split = scans.headers(file)
         headers = [names for names in split if len(names) > 1 and _CODE.among(names) and not _is_wide(names)]
         if not headers:
             return None
         others = [name for name in headers[-1] if not any(c.among([name]) for c in (_CODE, _SCORE, _RANK))]
         ids = [*ids, *others] if len(others) == 1 else ids  # a lone other column is the id, by any name
-    if _CODE.numeric_in(reader.describe(file, columns := _columns(ids))):
-        raise UserError(f"{file}: the codes are numbers, which lose their zeros; write them as text")
+    reader.describe(file, columns := _columns(ids))
     return columns
 
 
@@ -86,6 +85,7 @@ def rank(intake: Intake, what: str = "note") -> None:
     values = ", ".join(f"{column} = {or_null(column)}" for column in ("code", "score", "rank"))
     db.execute(f"UPDATE loaded SET id = {name}, {values}", [f"^'({_FORMULA})"])
     intake.refuse("loaded", "code IS NOT NULL AND coalesce(id, '') = ''", f"the {what}'s id is empty")
+    intake.refuse_rounded("loaded", "id")
     cause = "a code has a decimal comma; export the codes as text"
     intake.refuse("loaded", r"regexp_full_match(code, '\d{1,3},\d{1,2}')", cause)
     value = "-place"
@@ -118,7 +118,7 @@ def _is_code(cell: str) -> bool:
 
 
 def unnamed(file: Member) -> list[tuple[int, str, str, str | None]]:
-    """Read a delimited file whose header, if it has one, is not in known words, as `add` takes it."""
+    """Read a table whose header, if it has one, is not in known words, as `add` takes it."""
     header, rows, bare = _split(file)
     judged = [cells for _, cells in rows[:_JUDGED] if len(cells) > 1]
     is_code_first = judged and all(_is_code(cells[0]) and not _is_code(cells[1]) for cells in judged)
@@ -140,14 +140,14 @@ def _split(file: Member) -> tuple[list[str], list[Row], list[int]]:
     """Return the line above the rows, the rows, and the numbers of those that have no separator."""
 
     def fit(cells: list[str]) -> int:  # a cell of several codes does not outweigh the id's own separator
-        has_id = len(cells) > 1 and not re.search(f"[{scans.SEPARATORS}]", cells[0])
+        has_id = len(cells) > 1 and re.fullmatch(_BARE_ID, cells[0]) is not None
         return has_id and any(map(_is_code, cells[:2]))
 
     def is_row(cells: list[str]) -> bool:  # a line with an id or a code is data, however broken
         has_id = any(re.fullmatch(r"\S*\d\S*", name) and not _names_code(name) for name in cells[:1])
         return has_id or any(map(_is_code, cells[1:2]))
 
-    lines = reader.read_text(file).split("\n")
+    lines = reader.read_lines(file)
     separator, skipped = scans.find_header(lines, fit, is_row)
     filled = [
         (number, cells) for number, line in enumerate(lines, 1) if (cells := scans.cells(line, separator))

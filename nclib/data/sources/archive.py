@@ -1,6 +1,7 @@
 """The files of a folder or a zip, and a line for the user when one cannot be read."""
 
 import gzip
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,7 +17,8 @@ Member = Path | zipfile.Path  # a file on disk or in a zip
 def members(path: Path) -> dict[str, Member]:
     """Return every file of a folder or a zip, keyed and sorted by its relative path.
 
-    Hidden files are left out, and so is a run's data folder, whose tables are named as the user's are.
+    Hidden files and Excel's lock files are left out. So is a run's data folder, whose tables are named as
+    the user's are.
     """
     found: dict[str, Member]
     if path.is_dir():
@@ -29,9 +31,8 @@ def members(path: Path) -> dict[str, Member]:
         raise UserError(f"{path} is neither a folder nor a complete zip file")
     log = "logs/progress.log"
     ours = tuple(f"{name.removesuffix(log)}data/" for name in found if name.endswith(f"/{log}"))
-    return {
-        name: found[name] for name in sorted(found) if "/." not in f"/{name}" and not name.startswith(ours)
-    }
+    shown = (name for name in sorted(found) if not re.search(r"(^|/)(\.|~\$)", name))
+    return {name: found[name] for name in shown if not name.startswith(ours)}
 
 
 def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -72,8 +73,6 @@ def opened(file: Member) -> Iterator[IO[bytes] | gzip.GzipFile]:
 def readable(file: Member) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
-        raise UserError(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "it is damaged or cut short"
         raise UserError(f"{file} cannot be read: {cause}") from None

@@ -113,7 +113,7 @@ def load_codes(intake: Intake, source: params.Source) -> None:
 def load_evidence(intake: Intake, source: params.Data) -> None:
     found, rows = _find(source), []
     for file in (found[f"{split}/{split}X.tsv"] for split in SPLITS):
-        for row, line in enumerate(reader.read_text(file).split("\n"), 1):
+        for row, line in enumerate(reader.read_lines(file), 1):
             if len(cells := line.split("\t")) == 5:
                 rows.append((cells[0], cells[0], cells[2], cells[3], str(file), -row))
             elif line.strip():

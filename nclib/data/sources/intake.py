@@ -9,7 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nclib.data.sources import reader
+from nclib.data.sources import characters, reader
 from nclib.data.sources.archive import Member
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
@@ -37,8 +37,8 @@ _ODD_SPACE = "\t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
 )
 # A lone space is not matched, since replacing each with itself would take most of the time.
 GAP = f"[ {_ODD_SPACE}]{{2,}}|[{_ODD_SPACE}]"
-# SQL, with {} for a text: delete placeholders such as [**Last Name 123**], and keep the lines.
-LINED = rf"trim(regexp_replace({{}}, '\[\*\*[^\]]*\*\*\]', '', 'g'), ' {_ODD_SPACE}')"
+# SQL, with {} for a text: spell it plainly, delete placeholders such as [**Name 123**], and keep the lines.
+LINED = rf"trim(regexp_replace({characters.plain('{}')}, '\[\*\*[^\]]*\*\*\]', '', 'g'), ' {_ODD_SPACE}')"
 # SQL, with {} for such a text: put it on one line, as the encoders read it and as copies are compared.
 _FLAT = f"regexp_replace({{}}, '{GAP}', ' ', 'g')"
 FLAT_TEXT = _FLAT.replace("{}", "text")
@@ -55,9 +55,23 @@ def or_null(value: str) -> str:
     return f"CASE WHEN upper({trimmed(value)}) NOT IN {NOTHING} THEN {trimmed(value)} END"
 
 
+def says_nothing(text: str) -> str:
+    """Return SQL that tells whether a note's whole text is a word such as NULL."""
+    return f"CASE WHEN strlen({text}) < 20 THEN upper({trimmed(text)}) IN {NOTHING} ELSE false END"
+
+
 def whole(value: str) -> str:
-    """Return SQL that turns 142345.0, as pandas writes an id in a column with gaps, into 142345."""
-    return rf"regexp_replace({value}, '^(\d+)\.0+$', '\1')"
+    """Return SQL that spells an id in digits: pandas' 142345.0 in a column with gaps, and R's 1e+05.
+
+    An exponent has lost nothing if every digit is written, or if it is R's, which is used only where it is
+    exact and shorter. Programs that round keep six digits, or write a capital E.
+    """
+    digits = f"try_cast(try_cast({value} AS DOUBLE) AS BIGINT)::TEXT"
+    is_rs = rf"regexp_matches({value}, '^\d(\.\d{{0,3}}[1-9])?e') AND length({value}) < length({digits})"
+    return rf"""CASE WHEN NOT regexp_full_match({value}, '\d(\.\d+)?[Ee]\+(0\d|1[0-4])')
+                     THEN regexp_replace({value}, '^(\d+)\.0+$', '\1')
+                     WHEN length({value}) - length('.E+00') >= length({digits}) OR ({is_rs}) THEN {digits}
+                     ELSE {value} END"""
 
 
 def bare(code: str) -> str:
@@ -87,6 +101,9 @@ class Intake:
         empty = " AND ".join(f"coalesce({value}, '') = ''" for value in values)
         empty_rows = self.number(f"DELETE FROM {table} WHERE {empty}")
         self.counts["dropped_empty_rows"] += empty_rows
+        for column in columns:
+            if column.holds == "ids":
+                self.refuse_rounded(table, column.name)
         return rows - empty_rows
 
     def load_titles(self, files: Sequence[Member], code: Column, title: Column, label: Column) -> None:
@@ -128,6 +145,11 @@ class Intake:
 
     def refuse(self, rows: str, condition: str, cause: str) -> None:
         reader.refuse(self.db, rows, condition, cause)
+
+    def refuse_rounded(self, rows: str, ids: str) -> None:
+        """Refuse an id such as 1.23457E+11, which stands for many. `whole` has restored the exact ones."""
+        cause = f"{ids.upper()} was rounded, as a spreadsheet does to long numbers; export it as text"
+        self.refuse(rows, rf"regexp_full_match({ids}, '\d([.,]\d+)?[Ee]\+\d+')", cause)
 
     def remark(self, key: str, rows: str, condition: str, cause: str) -> None:
         """Count the rows that meet a condition, and warn of them with the place of the first."""

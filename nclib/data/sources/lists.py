@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from nclib import params
-from nclib.data.sources import archive, reader
+from nclib.data.sources import archive, reader, scans
 from nclib.data.sources.archive import Member
 from nclib.errors import UserError
 
@@ -38,7 +38,7 @@ FILES = {  # lists -> address on the host -> SHA-256
     "edin_icd9": {_EDIN.format(9): "b60d01628b76aa8874cb52bb06aa07f9d18ed03a441cbf0884e9b748300ab4bf"},
     "edin_icd10": {_EDIN.format(10): "f913edf80c41f52c0865c2c802ab65d0d7b24fdfc03307564d2808bb9a672b61"},
 }
-_ID = re.compile(r'\W*(\d+)(?:\.0+)?[\s",;]*', re.ASCII)
+_ID = re.compile(r'\W*(\d+|\d(?:\.\d{1,3})?e\+0\d)(?:\.0+)?[\s",;]*', re.ASCII)  # R writes 1e+05
 
 
 class Listed(NamedTuple):
@@ -64,6 +64,8 @@ def find(data: params.Data) -> list[Member]:
     for address in FILES[data.lists]:
         wanted = PurePosixPath(address).name
         names = [name for name in members if PurePosixPath(name).name == wanted]
+        if not names and (stem := scans.stem(wanted)):
+            names = [name for name in members if scans.stem(PurePosixPath(name).name) == stem]
         if not names:
             raise UserError(f"data.lists_path: {data.lists_path} has no {wanted}; it is at {HOST}/{address}")
         # KEPT's repository carries CAML's files too, and two equal copies leave nothing to choose.
@@ -95,8 +97,8 @@ def read(data: params.Data) -> Lists:
     assert data.lists
     files = find(data) or list(download(data.lists))
     rows, altered = [], []
-    for file, checksum in zip(files, FILES[data.lists].values(), strict=True):
-        parse = {"csv": _caml, "py": _kept, "feather": _edin}[file.name.rpartition(".")[2]]
+    for file, (address, checksum) in zip(files, FILES[data.lists].items(), strict=True):
+        parse = {"csv": _caml, "py": _kept, "feather": _edin}[address.rpartition(".")[2]]
         rows += parse(file)
         if hashlib.sha256(_bytes(file)).hexdigest() != checksum:
             altered.append(file.name)
@@ -117,9 +119,9 @@ def _caml(file: Member) -> list[Listed]:
     """Read an admission's id from each line of a file named as train_50_hadm_ids.csv is."""
     split, size = file.name.split("_")[:2]
     rows = []
-    for number, line in enumerate(reader.read_text(file).splitlines(), 1):
+    for number, line in enumerate(reader.read_lines(file), 1):
         if match := _ID.fullmatch(line):
-            rows.append(Listed("top50" if size == "50" else "full", split, match[1], []))
+            rows.append(Listed("top50" if size == "50" else "full", split, f"{float(match[1]):.0f}", []))
         elif line.strip(' \t",;').lower() not in ("", "hadm_id"):
             raise UserError(f"{file}, row {number}: expected an admission's id alone")
     return rows
@@ -164,5 +166,5 @@ def _edin(file: Member) -> list[Listed]:
         match = _ID.fullmatch(str(row["_id"]))
         if match is None or row["split"] not in splits:
             raise UserError(f"{file}, row {number}: expected an admission's id, and train, val or test")
-        rows.append(Listed("full", splits[row["split"]], match[1], []))
+        rows.append(Listed("full", splits[row["split"]], f"{float(match[1]):.0f}", []))
     return rows

@@ -44,7 +44,7 @@ def _columns(source: params.Source, text: bool) -> list[Column]:
         return replace(mapped, aliases=mapped.aliases or usual, many=False)
 
     columns = [column("patient_id", _SUBJECT, tables.ID), column("encounter_id", _VISIT, tables.ID, False)]
-    columns += [column("date", ["time"], "{}"), column("code", [], "{}")]
+    columns += [column("date", ["time"], tables.VALUE), column("code", [], "{}")]
     return [*columns, column("text", ["text_value"], LINED, False)] if text else columns
 
 
@@ -83,7 +83,9 @@ def has(source: params.Source, what: str) -> bool:
 
 def load_codes(intake: Intake, source: params.Source) -> None:
     found, columns = find(source), _columns(source, text=False)
-    tables.publish(intake, found["splits"], Column("patient_id", _SUBJECT, sql=tables.ID), Column("split"))
+    tables.publish(
+        intake, found["splits"], Column("patient_id", _SUBJECT, sql=tables.ID, holds="ids"), Column("split")
+    )
     intake.register("parents", ["code", "parent"], list(_parents(found["codes"])))
     wanted = f"regexp_matches(code, '{_ICD}') OR code IN (SELECT code FROM parents)"
     events = intake.load("loaded", found["events"], columns, wanted)

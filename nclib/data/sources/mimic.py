@@ -6,7 +6,7 @@ from typing import Any
 from nclib import params
 from nclib.data.sources import archive, dates, reader, scans
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import LINED, Intake, or_null, whole
+from nclib.data.sources.intake import LINED, Intake, or_null, says_nothing, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
@@ -18,6 +18,7 @@ _FILES = {  # the file of each of those tables
 _CODE_COLUMNS = {"mimic3": "icd9_code", "mimic4": "icd_code icd_version"}
 _NOTE_COLUMNS = {"mimic3": "row_id category description", "mimic4": "note_id note_seq"}
 _NUMBERS = ("subject_id", "hadm_id", "row_id", "note_seq", "icd_version")
+_HOLDS: dict[str, Any] = {"note_id": "ids", "icd9_code": "codes", "icd_code": "codes"}
 _NOTES = {  # note_id, category, whether it is a summary, and its place among an admission's summaries
     "mimic3": (
         "row_id",
@@ -38,8 +39,10 @@ def find(source: params.Source) -> dict[str, list[Member]]:
     for table, name in tables if isinstance(source, params.Data) else tables[:2]:
         elsewhere = source.notes_path if isinstance(source, params.Data) and table == "notes" else None
         path, members = (elsewhere, archive.members(elsewhere)) if elsewhere else (source.path, in_path)
-        spellings = (f"{name.lower()}.csv", f"{name.lower()}.csv.gz")
-        names = [each for each in members if PurePosixPath(each).name.lower() in spellings]
+        names = [
+            each for each in members if (scans.stem(PurePosixPath(each).name) or "").lower() == name.lower()
+        ]
+        names = [each for each in names if each.lower().endswith((".csv", ".csv.gz"))] or names
         # One PhysioNet folder often holds both databases, whose files have the same names.
         names = [each for each in names if ("/hosp/" in f"/{each}") == (source.format == "mimic4")] or names
         if names:
@@ -56,7 +59,7 @@ def _columns(source: params.Source, table: str) -> list[Column]:
     for name in f"subject_id hadm_id {further.get(table, _CODE_COLUMNS[source.format])}".split():
         sql = whole(or_null("{}")) if name in _NUMBERS else or_null("{}")
         advice = "is data.format that of the other MIMIC?" if name.startswith("icd") else ""
-        columns.append(Column(name, sql=sql, advice=advice))
+        columns.append(Column(name, sql=sql, advice=advice, holds=_HOLDS.get(name)))
     text = LINED.replace("{}", "replace({}, '___', '')") if source.format == "mimic4" else LINED
     return [*columns, Column("text", sql=text)] if table == "notes" else columns
 
@@ -88,7 +91,7 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         reader.describe(files[0], _columns(source, table))
     _load(intake, source, "admissions", found["admissions"], "loaded")
     _require_key(intake, "loaded", "hadm_id")
-    dates.add_date(intake, "loaded", "admittime", source.date_order)
+    dates.add_date(intake, "loaded", "admittime", source)
     intake.db.execute("INSERT INTO encounters SELECT subject_id, hadm_id, day FROM loaded; DROP TABLE loaded")
     for table, kind in [("diagnoses", "cm"), ("procedures", "pcs")]:
         if table in found:
@@ -105,7 +108,7 @@ def _titles(intake: Intake, source: params.Source, beside: Member, name: str, ki
     version = "{}" if source.format == "mimic4" else "'9'"
     intake.load_titles(
         sorted(files, key=lambda file: file.name)[:1],
-        Column("code", ["icd_code", "icd9_code"], sql=or_null("{}")),
+        Column("code", ["icd_code", "icd9_code"], sql=or_null("{}"), holds="codes"),
         Column("title", ["long_title"], sql=or_null("{}")),
         Column("label", ["icd_version"], source.format == "mimic4", sql=f"'icd' || {version} || '{kind}'"),
     )
@@ -135,6 +138,7 @@ def load_notes(intake: Intake, source: params.Data) -> None:
     note_id, category, is_summary, place = _NOTES[source.format]
     _load(intake, source, "notes", files, "note_rows")
     _require_key(intake, "note_rows", note_id)
+    intake.db.execute(f"UPDATE note_rows SET text = '' WHERE {says_nothing('text')}")
     joined = "note_rows LEFT JOIN encounters ON subject_id = patient_id AND hadm_id = encounter_id"
     intake.db.execute(f"""
         CREATE OR REPLACE VIEW written_notes AS

@@ -4,7 +4,7 @@ Its standard concepts are SNOMED's, so the billed ICD codes are taken from the s
 """
 
 from nclib import params
-from nclib.data.sources import archive, reader, tables
+from nclib.data.sources import archive, reader, scans, tables
 from nclib.data.sources.archive import Member
 from nclib.data.sources.intake import LINED, Intake
 from nclib.data.sources.reader import Column
@@ -21,8 +21,10 @@ _EVENTS = {
     "measurement": ("measurement", "measurement_date", None),
 }
 _VOCABULARIES = "('ICD9CM', 'ICD9PROC', 'ICD10CM', 'ICD10PCS', 'ICD10')"
-_PERSON = Column("patient_id", ["person_id"], sql=ID)
-_VISIT = Column("encounter_id", ["visit_occurrence_id"], required=False, sql=f"nullif({ID}, '0')")
+_PERSON = Column("patient_id", ["person_id"], sql=ID, holds="ids")
+_VISIT = Column(
+    "encounter_id", ["visit_occurrence_id"], required=False, sql=f"nullif({ID}, '0')", holds="ids"
+)
 _CONCEPT = [Column("concept_id", sql=ID), Column("concept_name", required=False, sql=VALUE)]
 _NOTE = [
     _PERSON,
@@ -41,7 +43,7 @@ def find(source: params.Source) -> dict[str, list[Member]]:
     names = [*_EVENTS, "visit_occurrence", "concept", "splits", *["note"] * isinstance(source, params.Data)]
     found = {name: tables.locate(source.path, members, name) for name in names}
     if not any(found.get(name) for name in ("condition_occurrence", "procedure_occurrence", "note")):
-        raise UserError(f"{source.path} has no condition_occurrence or note table, as CSV, TSV or Parquet")
+        raise UserError(f"{source.path} has no condition_occurrence or note table, as {scans.KINDS}")
     return found
 
 

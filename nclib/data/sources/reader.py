@@ -5,14 +5,15 @@ No message quotes a row, since a row can hold a note. DuckDB's own messages do, 
 
 from __future__ import annotations
 
-import io
+import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-from nclib.data.sources import archive, scans
+from nclib.data.sources import archive, encoding, excel, scans
 from nclib.data.sources.archive import Member
 from nclib.errors import UserError
 from nclib.system.reporting import Report, throttled
@@ -30,6 +31,7 @@ class Column:
     many: bool = False  # a list, of every column that matches
     sql: str = "{}"  # applied as the rows stream in
     advice: str = ""  # for when it is missing
+    holds: Literal["ids", "codes", None] = None  # either is refused if it has lost digits as a number
 
     def among(self, names: list[str]) -> list[int]:
         """Return this column's places in a header. Case is ignored, and a space equals an underscore."""
@@ -37,10 +39,6 @@ class Column:
             if found := [place for place, name in enumerate(names) if matches(name, patterns)]:
                 return found
         return [place for place, name in enumerate(names) if matches(name, [self.name])]
-
-    def numeric_in(self, scan: scans.Scan) -> set[str]:
-        """Return the names under which a file stores this column as numbers."""
-        return scan.numeric & {scan.names[place] for place in self.among(scan.names)}
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -50,25 +48,75 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(plain(name), plain(pattern).replace("[", "[[]")) for pattern in patterns)
 
 
+def tables_among(members: dict[str, Member]) -> dict[str, Member]:
+    """Keep the tables. NAME.csv stands for the NAME.csv.gz or the NAME.xlsx that it was made from."""
+    names = [name for name in members if scans.stem(name)]
+    converted = {scans.stem(name) for name in names if scans.kind(name) != "Excel"}
+    originals = {name for name in names if scans.kind(name) == "Excel" and scans.stem(name) in converted}
+    originals |= {name for name in names if name.endswith(".gz") and name[:-3] in members}
+    return {name: members[name] for name in names if name not in originals}
+
+
+def is_folder(path: Path) -> bool:
+    """Tell a folder or a zip from a single file. An Excel file is a zip by its bytes, but not by its name."""
+    return path.is_dir() or (path.suffix.lower() == ".zip" and zipfile.is_zipfile(path))
+
+
+def parts(path: Path) -> list[Member]:
+    """Return the files of one table: the file itself, or every table in a folder or a zip."""
+    if not is_folder(path):
+        return [path]
+    if found := tables_among(archive.members(path)):
+        return list(found.values())
+    raise UserError(f"{path} holds no table that is {scans.KINDS}")
+
+
 def read_text(file: Member) -> str:
-    with archive.opened(file) as stream:
-        return io.TextIOWrapper(stream, "utf-8-sig").read()
+    """Return a small file's text, with each line end as one line feed."""
+    with encoding.decoded(file) as text:
+        text.reconfigure(newline=None)
+        return text.read()
 
 
-def describe(file: Member, columns: Sequence[Column | str]) -> scans.Scan:
-    """Check a file's header, which may be below a title, without reading its rows."""
+def read_lines(file: Member) -> list[str]:
+    """Return the lines of a small table that needs no header. Stored cells get tabs between them."""
+    if scans.kind(file.name) == "CSV":
+        scans.head(file)  # refuses what is no text
+        return read_text(file).split("\n")
+    if scans.kind(file.name) == "Excel":
+        rows = excel.only(file, excel.sheets(file)).rows
+    else:
+        scan = describe(file, [], to_end=True)
+        columns = (batch.to_pydict().values() for batch in scan.batches(list(range(len(scan.names)))))
+        rows = [scan.names, *(list(row[:-1]) for each in columns for row in zip(*each, strict=True))]
+    return ["\t".join(" ".join(excel.text(cell).split()) for cell in row) for row in rows]
+
+
+def describe(file: Member, columns: Sequence[Column | str], to_end: bool = False) -> scans.Scan:
+    """Check a file's header, which may be below a title. `scans.describe` explains `to_end`."""
     wanted = [Column(column) if isinstance(column, str) else column for column in columns]
-    scan = scans.describe(file, lambda names: sum(bool(column.among(names)) for column in wanted))
-    missing = [column for column in wanted if column.required and not column.among(scan.names)]
+
+    def fit(names: list[str]) -> int:
+        return sum(bool(column.among(names)) for column in wanted)
+
+    def lacking(names: list[str]) -> list[Column]:
+        return [column for column in wanted if column.required and not column.among(names)]
+
+    scan = scans.describe(file, fit, lambda names: not lacking(names), to_end)
+    missing = lacking(scan.names)
     names = ", ".join(" or ".join(column.aliases or [column.name]).upper() for column in missing)
     advice = "".join(f"; {column.advice}" for column in missing[:1] if column.advice)
-    if scan.header_line and not any(column.among(scan.names) for column in wanted):
-        raise UserError(f"{file} is not UTF-8 text with a header that names {names}{advice}")
+    if scan.header_line and not fit(scan.names):
+        raise UserError(f"{file} is not a table with a header that names {names}{advice}")
     where = f"{file}, row {scan.header_line}: the header" if scan.header_line else file
     if missing and (scan.names or scan.has_rows):
         raise UserError(f"{where} has no column {names}{advice}")
     if twice := [c.name.upper() for c in wanted if not c.many and len(c.among(scan.names)) > 1]:
         raise UserError(f"{where} names {', '.join(twice)} twice")
+    codes = {scan.names[at] for c in wanted if c.holds == "codes" for at in c.among(scan.names)}
+    if numbers := codes & scan.numeric:
+        cause = "holds numbers, and if the codes are numbers, 0389 becomes 389; export it as text"
+        raise UserError(f"{file}: column {min(numbers)} {cause}")
     return scan
 
 
@@ -93,7 +141,7 @@ def load_table(
     import pyarrow as pa
 
     wanted = [Column(column) if isinstance(column, str) else column for column in columns]
-    scan = describe(file, wanted)
+    scan = describe(file, wanted, to_end=True)
     create_table(db, table, wanted)
     arriving = scan.batches(sorted({place for column in wanted for place in column.among(scan.names)}))
     first = next(arriving, None)
@@ -149,7 +197,7 @@ def refuse(db: DuckDBPyConnection, rows: str, condition: str, cause: str) -> Non
 
 def batches(file: Member, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
     """Yield a file's values as they are written, under the columns' names, and then `row`."""
-    scan = describe(file, columns)
+    scan = describe(file, columns, to_end=True)
     found = [column for column in columns if column.among(scan.names)]
     for batch in scan.batches([column.among(scan.names)[0] for column in found]):
         scans.refuse_long_values(file, batch)

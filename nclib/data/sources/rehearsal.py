@@ -1,5 +1,6 @@
 """Simulated files in the layouts of MIMIC-III, MIMIC-IV and the published lists, to rehearse a run on."""
 
+import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from nclib import icd
 from nclib.data import gem, labels
 from nclib.data.sources import simulated
-from nclib.data.sources.lists import SPLITS
+from nclib.data.sources.lists import FILES, SPLITS
 from nclib.data.sources.simulated import Row
 from nclib.errors import UserError
 
@@ -26,22 +27,51 @@ _ICD10_PROCEDURES = {  # one of the ICD-10-PCS codes that each simulated procedu
     "5300": "0YQ50ZZ", "3995": "5A1D70Z", "0331": "009U3ZX", "0309": "009T0ZZ", "8191": "0R903ZZ",
     "8152": "0SRA009", "4131": "07DR3ZX", "3893": "02H633Z", "8659": "0HQ0XZZ", "9904": "30233N1",
 }  # fmt: skip
+_TABLES = [  # every file of either layout, but for the markers
+    *(f"{table}.csv.gz" for table in [*simulated.COLUMNS, *_MIMIC4]),
+    *(f"lists/{address.rpartition('/')[2]}" for addresses in FILES.values() for address in addresses),
+]
+_NOTICE = "These lists are of simulated admissions.\n"
 
 
 def write(folder: Path, layout: str, patients: int, seed: int = 0) -> None:
     """Write a cohort in the layout `mimic3` or `mimic4`, and its lists in `folder / "lists"`."""
     if patients < 20:
         raise UserError("a simulated cohort needs at least 20 patients")
-    if folder.exists() and any(folder.iterdir()) and not (folder / "lists" / simulated.MARKER).exists():
-        raise UserError(f"{folder} has other files in it; give a new folder")
-    (folder / "lists").mkdir(parents=True, exist_ok=True)
-    (folder / "lists" / simulated.MARKER).write_text("These lists are of simulated admissions.\n", "utf-8")
+    _require_only_our_files(folder)
+    marker = folder / "lists" / simulated.MARKER
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.write_bytes(_NOTICE.encode())
     if layout == "mimic3":
         simulated.write(folder, patients, seed)
         _caml_and_kept(folder / "lists", patients, seed)
     else:
         simulated.write_tables(folder, _MIMIC4, _as_mimic4(patients, seed), _field)
         _edin(folder / "lists", patients, seed)
+    checksums = [f"{_checksum(folder / name)} {name}\n" for name in _TABLES if (folder / name).exists()]
+    marker.write_bytes((_NOTICE + "".join(checksums)).encode())
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _require_only_our_files(folder: Path) -> None:
+    """Refuse a folder with any file that no simulation wrote, even under a simulated file's name."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file; give a new folder")
+    marker = folder / "lists" / simulated.MARKER
+    recorded = marker.read_bytes() if marker.is_file() else b""
+    for path in sorted(folder.rglob("*")):
+        if path.is_dir() and not path.is_symlink():
+            continue
+        name = path.relative_to(folder).as_posix()
+        is_ours = recorded and not path.is_symlink() and (name in _TABLES or path.name == simulated.MARKER)
+        if is_ours and name in _TABLES and recorded != _NOTICE.encode():  # one that was stopped has no sums
+            is_ours = f"{_checksum(path)} {name}".encode() in recorded
+        if not is_ours:
+            raise UserError(f"{folder} has other files in it, such as {name}; give a new folder")
 
 
 def _split(patient: object) -> str | None:

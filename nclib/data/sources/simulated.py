@@ -13,7 +13,7 @@ from nclib.data.sources.simulated_patients import Admission, history
 MARKER = "SIMULATED.txt"  # beside the files, so that they are called simulated under any format
 _NOTICE = "The files in this folder are simulated by notecontrast-workbook. They describe no real patient.\n"
 _CODE_COLUMNS = "ROW_ID SUBJECT_ID HADM_ID SEQ_NUM ICD9_CODE"
-_COLUMNS = {
+COLUMNS = {
     "ADMISSIONS": "ROW_ID SUBJECT_ID HADM_ID ADMITTIME DISCHTIME DEATHTIME ADMISSION_TYPE ADMISSION_LOCATION "
     "DISCHARGE_LOCATION INSURANCE LANGUAGE RELIGION MARITAL_STATUS ETHNICITY EDREGTIME EDOUTTIME DIAGNOSIS "
     "HOSPITAL_EXPIRE_FLAG HAS_CHARTEVENTS_DATA",
@@ -30,7 +30,7 @@ Row = dict[str, object]  # a column that is left out is empty in the file
 
 def write(folder: Path, patients: int, seed: int) -> None:
     """Write MIMIC-III v1.4's four tables, a patient at a time. The same arguments give the same bytes."""
-    write_tables(folder, _COLUMNS, rows(patients, seed), _field)
+    write_tables(folder, COLUMNS, rows(patients, seed), _field)
 
 
 def write_tables(

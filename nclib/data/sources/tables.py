@@ -5,16 +5,15 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from nclib import params
-from nclib.data.sources import archive, dates, reader, scans, split_notes, systems
+from nclib.data.sources import archive, dates, excel, reader, scans, split_notes, systems
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import FLAT_TEXT, LINED, NOTHING, Intake, or_null, trimmed, whole
+from nclib.data.sources.intake import FLAT_TEXT, LINED, NOTHING, Intake, or_null, says_nothing, trimmed, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
 # NA and None can be ids; these cannot.
-ID = rf"""nullif(nullif(nullif({whole(trimmed("{}"))}, ''), 'NULL'), '\N')"""
+ID = rf"""CASE WHEN {trimmed("{}")} NOT IN ('', 'NULL', '\N') THEN {whole(trimmed("{}"))} END"""
 VALUE = or_null("{}")
-_KINDS = "CSV, TSV, Parquet or JSON Lines"
 _PHRASES = ["phrase", "evidence", "covered_text", "text"]
 _TITLES = ["title", "long_title", "description", "name"]
 _SPLITS = {
@@ -26,22 +25,21 @@ _SPLITS = {
 
 def locate(path: Path, members: dict[str, Member], table: str, patterns: Sequence[str] = ()) -> list[Member]:
     """Find a table's files: those that match the patterns, else TABLE.csv or the like, else a folder's."""
-    # NAME.csv stands for the NAME.csv.gz that it was unpacked from.
-    names = [name for name in members if not (name.endswith(".gz") and name[:-3] in members)]
-    stems = {name: PurePosixPath(stem) for name in names if (stem := scans.stem(name))}
+    stems = {name: PurePosixPath(str(scans.stem(name))) for name in reader.tables_among(members)}
     if patterns:
         spellings = {name: [name, PurePosixPath(name).name, stem.name] for name, stem in stems.items()}
         found = [name for name in stems if any(reader.matches(each, patterns) for each in spellings[name])]
         if not found:
-            raise UserError(f"{path} has no file named {' or '.join(patterns)} that is {_KINDS}")
+            raise UserError(f"{path} has no file named {' or '.join(patterns)} that is {scans.KINDS}")
     elif found := [name for name, stem in stems.items() if stem.name.lower() == table]:
+        found = [name for name in found if scans.kind(name) != "Excel"] or found
         found = [name for name in found if stems[name] == stems[archive.nearest(path, found)]]
         if len(found) > 1:
             raise UserError(f"{path} has both {found[0]} and {found[1]}; keep one")
     else:
         found = [name for name in stems if any(_is_named(each, table) for each in name.split("/")[:-1])]
-        if not found and (unread := [name for name in names if _is_named(PurePosixPath(name).name, table)]):
-            raise UserError(f"{path}: {unread[0]} is not {_KINDS}; save it as one of these")
+        if not found and (unread := [name for name in members if _is_named(PurePosixPath(name).name, table)]):
+            raise UserError(f"{path}: {unread[0]} is not {scans.KINDS}; save it as one of these")
     return [members[name] for name in found]
 
 
@@ -53,13 +51,15 @@ def find(source: params.Source) -> dict[str, list[Member]]:
     assert source.path
     if source.path.is_file() and scans.stem(source.path.name) and not isinstance(source, params.Data):
         return {"codes": [source.path], "splits": []}  # code histories can be one file
+    if scans.kind(source.path.name) == "Excel":
+        return _sheets(source)
     members = archive.members(source.path)
     wanted = ["notes", "codes"] if isinstance(source, params.Data) else ["codes"]
     found = {t: locate(source.path, members, t, getattr(source.files, t)) for t in [*wanted, "splits"]}
     if not any(found[table] for table in wanted):
         raise UserError(
-            f"{source.path} has no {' or '.join(f'{table}.csv' for table in wanted)} (nor .tsv, .parquet or "
-            ".jsonl); if the names are others, set data.files.notes and data.files.codes"
+            f"{source.path} has no {' or '.join(f'{table}.csv' for table in wanted)} (nor .tsv, .parquet, "
+            ".jsonl or .xlsx); if the names are others, set data.files.notes and data.files.codes"
         )
     for table in ("evidence", "titles"):
         if patterns := getattr(source.files, table):
@@ -67,11 +67,26 @@ def find(source: params.Source) -> dict[str, list[Member]]:
     return found
 
 
+def _sheets(source: params.Source) -> dict[str, list[Member]]:
+    """Find the tables of one Excel file, by the names of its sheets."""
+    path = source.path
+    assert path
+    if source.files != type(source.files)():
+        raise UserError(f"data.files names files, so data.path must be their folder, and not {path}")
+    names = {sheet.name.strip().lower() for sheet in excel.sheets(path)}
+    if not names & {"notes", "codes"}:
+        raise UserError(f"{path} has no sheet named notes or codes; name them so, or give a folder of tables")
+    return {table: [path] if table in names else [] for table in ("notes", "codes", "splits")}
+
+
 def column(source: params.Source, name: str, sql: str = VALUE, required: bool = True) -> Column:
     """Describe a column under the user's names for it. An optional one is required once it is named."""
     aliases = getattr(source.columns, name)
     advice = f"if it has another name, set data.columns.{name}"
-    return Column(name, aliases, required or bool(aliases), name == "code", sql, advice)
+    found = Column(name, aliases, required or bool(aliases), sql=sql, advice=advice)
+    if name == "code":
+        return replace(found, many=True, holds="codes")
+    return replace(found, holds="ids") if name.endswith("_id") else found
 
 
 def _columns(source: params.Source, table: str) -> list[Column]:
@@ -99,13 +114,18 @@ def load_codes(intake: Intake, source: params.Source) -> None:
     for file in found.get("notes", []):  # a wrong header shows now, and not after the codes
         reader.describe(file, _columns(source, "notes"))
     for file in found["codes"]:
-        if numbers := column(source, "code").numeric_in(reader.describe(file, columns)):
-            cause = "holds numbers, which lose a code's zeros (0389 is not 389); export it as text"
-            raise UserError(f"{file}: column {min(numbers)} {cause}")
+        reader.describe(file, columns)
     publish(intake, found["splits"], column(source, "patient_id", ID), column(source, "split"))
     if not found["codes"]:
         return
-    intake.load("loaded", found["codes"], columns)
+    load_billed(intake, source, found["codes"])
+    code = Column("code", ["code", *source.columns.code], sql=VALUE, holds="codes")
+    label = Column("label", [*source.columns.system, "system"], required=False)
+    intake.load_titles(found.get("titles", []), code, Column("title", _TITLES, sql=VALUE), label)
+
+
+def load_billed(intake: Intake, source: params.Source, files: Sequence[Member]) -> None:
+    intake.load("loaded", files, _columns(source, "codes"))
     intake.db.execute("""
         CREATE TABLE code_rows AS  -- a row for each code of a row, and one for a row that has none
         SELECT patient_id, encounter_id, unnest(if(codes = [], [NULL], codes)) AS code,
@@ -113,9 +133,6 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         FROM (SELECT *, list_filter(code, lambda cell: cell IS NOT NULL) AS codes FROM loaded);
         DROP TABLE loaded""")
     bill(intake, source, by_day=False)
-    code = Column("code", ["code", *source.columns.code], sql=VALUE)
-    label = Column("label", [*source.columns.system, "system"], required=False)
-    intake.load_titles(found.get("titles", []), code, Column("title", _TITLES, sql=VALUE), label)
 
 
 def load_evidence(intake: Intake, source: params.Data) -> None:
@@ -135,15 +152,23 @@ def load_notes(intake: Intake, source: params.Data) -> None:
         known = "coalesce(note_id, encounter_id) IS NOT NULL"
         # The text is cleaned again, since a placeholder may span two rows.
         split_notes.join(intake, "note_rows", keys, known, bool(source.columns.line), LINED)
+        _warn_of_shared_ids(intake)
         write_notes(intake, source, by_day=False)
+
+
+def _warn_of_shared_ids(intake: Intake) -> None:
+    """Warn of rows with one note_id and different texts. Those with a `line` were joined, or warned of."""
+    rows = f"""(SELECT file, row, print != first(print) OVER earlier AS differs
+                FROM (SELECT patient_id, encounter_id, note_id, file, row, hash({FLAT_TEXT}) AS print
+                      FROM note_rows WHERE note_id IS NOT NULL AND line IS NULL AND text != '')
+                WINDOW earlier AS (PARTITION BY patient_id, encounter_id, note_id ORDER BY file, row))"""
+    cause = "an earlier row has this note_id with another text, and both are kept in the file's order; "
+    intake.remark("notes_sharing_an_id", rows, "differs", cause + "if they are one note, add a column `line`")
 
 
 def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
     """Check and clean the ids. With `by_day`, a patient's rows of a day that name no encounter form one."""
     intake.refuse(table, "patient_id IS NULL", "the patient's id is empty")
-    for name in ("patient_id", "encounter_id"):
-        cause = f"{name.upper()} was rounded, as a spreadsheet does to long numbers; export it as text"
-        intake.refuse(table, rf"regexp_full_match({name}, '\d([.,]\d+)?[Ee]\+\d+')", cause)
     intake.db.execute(f"""
         UPDATE {table} SET encounter_id = NULL WHERE encounter_id IN (  -- an NA of several patients is a gap
             SELECT encounter_id FROM {table} WHERE upper(encounter_id) IN {NOTHING}
@@ -154,7 +179,7 @@ def _tidy_ids(intake: Intake, table: str, by_day: bool) -> None:
 
 def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
     """Fill `encounters` and `billed` from `code_rows`: the two ids, code, system label, date, file, row."""
-    dates.add_date(intake, "code_rows", "date", source.date_order)
+    dates.add_date(intake, "code_rows", "date", source)
     if intake.as_of:
         cause = "the code has no date, so it may be a later one, and is left out"
         intake.remark("dropped_code_rows_without_date", "code_rows", "day IS NULL", cause)
@@ -193,12 +218,11 @@ def write_notes(intake: Intake, source: params.Data, by_day: bool) -> None:
     """Make `written_notes` from `note_rows`: the two ids, category, text, file, row, and date if `by_day`."""
     db = intake.db
     if by_day:
-        dates.add_date(intake, "note_rows", "date", source.date_order)
+        dates.add_date(intake, "note_rows", "date", source)
     _tidy_ids(intake, "note_rows", by_day)
     intake.counts["note_rows_read"] += intake.count("note_rows")
     intake.counts["notes_without_encounter"] += intake.count("note_rows", "encounter_id IS NULL")
-    blank = f"strlen(text) BETWEEN 1 AND 4 AND upper(text) IN {NOTHING}"
-    db.execute(f"UPDATE note_rows SET text = '' WHERE {blank}")
+    db.execute(f"UPDATE note_rows SET text = '' WHERE {says_nothing('text')}")
     # An export that joins notes to codes repeats each note for every code.
     intake.counts["dropped_notes_repeated"] += intake.number(f"""
         DELETE FROM note_rows WHERE rowid IN (
