@@ -138,7 +138,7 @@ def _day(value: Any) -> datetime.date:
 
 def names_a_table(text: str) -> bool:
     """Tell a table's path from a note, by its ending."""
-    return "\n" not in text and scans.stem(text) is not None
+    return "\n" not in text and (scans.stem(text) is not None or text.lower().endswith(".zip"))
 
 
 def _files(path: Path, table: str) -> list[Member]:

@@ -11,15 +11,16 @@ _LETTERS = _FULL_WIDTH | dict.fromkeys("\u2010\u2011\u2212", "-")
 REPLACEMENTS = _LIGATURES | _LETTERS
 # A soft hyphen, with the line end that it stands before; and characters of no width.
 INVISIBLE = "\xad(?:\r?\n)?|[\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufe00-\ufe0f\ufeff]"
+# Accents that stand apart, Korean's letters, and second spellings such as the ohm sign. Composing is slow.
+_UNCOMPOSED = "[\\p{M}\u1100-\u11ff\u037e\u0387\u1f71-\u1ffd\u2126\u212a\u212b\uf900-\ufaff]"
 
 
 def plain(text: str) -> str:
-    """Return SQL that spells a text plainly, with each accent joined to its letter. ASCII costs little."""
+    """Return SQL that spells a text plainly, with each accent joined to its letter."""
     replaced = f"regexp_replace({text}, '{INVISIBLE}', '', 'g')"
     for ligature, letters in _LIGATURES.items():
         replaced = f"replace({replaced}, '{ligature}', '{letters}')"
     usual = "".join(_LETTERS.values()).replace("'", "''")
     replaced = f"translate({replaced}, '{''.join(_LETTERS)}', '{usual}')"
-    return f"""CASE WHEN strlen({text}) = length({text}) THEN {text}
-                    WHEN regexp_matches({text}, '{INVISIBLE}|[{"".join(REPLACEMENTS)}]')
-                    THEN nfc_normalize({replaced}) ELSE nfc_normalize({text}) END"""
+    odd = f"{INVISIBLE}|{_UNCOMPOSED}|[{''.join(REPLACEMENTS)}]"
+    return f"if(regexp_matches({text}, '{odd}'), nfc_normalize({replaced}), {text})"
