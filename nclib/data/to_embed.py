@@ -51,7 +51,8 @@ def notes(
         batches = _file_batches(given, intake.report) if isinstance(given, Path) else _batches(given)
         for file, batch in batches:
             db.register("batch", batch).execute(query, [file])
-            intake.refuse("notes", "id IS NULL AND trim(text) != ''", "the note has no id")
+            if nameless := intake.number("SELECT min(row) FROM notes WHERE id IS NULL AND trim(text) != ''"):
+                raise UserError(f"{file}, row {nameless}: the note has no id")
             intake.refuse_rounded("notes", "id")
             rows = db.sql("SELECT id, text, row FROM notes WHERE id IS NOT NULL").df()
             for name, text, row in rows.itertuples(index=False):

@@ -254,6 +254,10 @@ def test_different_notes_under_one_id_are_warned_of_by_row(tmp_path, monkeypatch
     assert Prepared(tmp_path, {"notes.csv": table}).warns("row 4", "another text", "(1 in all)")
 
 
+def test_a_splits_file_without_rows_is_warned_of(tmp_path):
+    assert Prepared(tmp_path, {"codes.csv": CODES, "splits.csv": "patient_id,split\n"}).warns("no rows")
+
+
 def test_a_key_that_first_appears_late_is_read(tmp_path):
     early = [{"patient_id": 1, "encounter_id": 1, "code": "I10", "id": 1}] * 1500
     late = {"patient_id": 2, "encounter_id": 2, "code": "I10", "id": 2, "date": "2019-04-23", "text": "Flu."}

@@ -63,12 +63,12 @@ def says_nothing(text: str) -> str:
 def whole(value: str) -> str:
     """Return SQL that spells an id in digits: pandas' 142345.0 in a column with gaps, and R's 1e+05.
 
-    An exponent has lost nothing if every digit is written, or if it is R's, which is used only where it is
-    exact and shorter. Programs that round keep six digits, or write a capital E.
+    An id of 4 to 15 digits may have an exponent if every digit is written, or if it is R's, which is used
+    only where it is exact and shorter. Programs that round keep six digits, or write a capital E.
     """
     digits = f"try_cast(try_cast({value} AS DOUBLE) AS BIGINT)::TEXT"
     is_rs = rf"regexp_matches({value}, '^\d(\.\d{{0,3}}[1-9])?e') AND length({value}) < length({digits})"
-    return rf"""CASE WHEN NOT regexp_full_match({value}, '\d(\.\d+)?[Ee]\+(0\d|1[0-4])')
+    return rf"""CASE WHEN NOT regexp_full_match({value}, '\d(\.\d+)?[Ee]\+(0[3-9]|1[0-4])')
                      THEN regexp_replace({value}, '^(\d+)\.0+$', '\1')
                      WHEN length({value}) - length('.E+00') >= length({digits}) OR ({is_rs}) THEN {digits}
                      ELSE {value} END"""

@@ -6,7 +6,7 @@ from typing import Any
 from nclib import params
 from nclib.data.sources import archive, dates, reader, scans
 from nclib.data.sources.archive import Member
-from nclib.data.sources.intake import LINED, Intake, or_null, says_nothing, whole
+from nclib.data.sources.intake import LINED, Intake, or_null, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
 
@@ -138,7 +138,6 @@ def load_notes(intake: Intake, source: params.Data) -> None:
     note_id, category, is_summary, place = _NOTES[source.format]
     _load(intake, source, "notes", files, "note_rows")
     _require_key(intake, "note_rows", note_id)
-    intake.db.execute(f"UPDATE note_rows SET text = '' WHERE {says_nothing('text')}")
     joined = "note_rows LEFT JOIN encounters ON subject_id = patient_id AND hadm_id = encounter_id"
     intake.db.execute(f"""
         CREATE OR REPLACE VIEW written_notes AS

@@ -204,7 +204,8 @@ def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
 def publish(intake: Intake, files: list[Member], patient: Column, split: Column) -> None:
     if not files:
         return
-    intake.load("split_rows", files, [patient, split])
+    if not intake.load("split_rows", files, [patient, split]):
+        intake.warn(f"{files[0]} has no rows, so the patients are split at random")
     sides = " ".join(f"WHEN regexp_full_match(lower(split), '{w}') THEN '{s}'" for s, w in _SPLITS.items())
     rows = f"(SELECT *, CASE {sides} END AS side FROM split_rows)"
     intake.refuse(rows, "patient_id IS NULL", "the patient's id is empty")
