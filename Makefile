@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test test-all lab speed params
+.PHONY: install demo test test-all lab speed stamps params
 
 install: .venv/installed
 
@@ -32,6 +32,10 @@ speed: install
 	mkdir -p outputs/speed && rm -f outputs/speed/manifest.json
 	$(BIN)/papermill notebooks/11_speed.ipynb outputs/speed/11_speed.ipynb -r params_path "$(PROFILE)" \
 		--stdout-file /dev/stdout --log-level WARNING --no-progress-bar
+
+# After a change to a notebook that is to be shipped: record its code as this release's.
+stamps: install
+	$(BIN)/python -c "from nclib.workbook import notebooks; notebooks.stamp()"
 
 # After a change in nclib/params: rewrite the reference in docs/params.md.
 params: install

@@ -2,10 +2,6 @@
 
 from typing import Any
 
-from nclib import compat
-
-compat.install()
-
 
 def __getattr__(name: str) -> Any:
     """Import `NoteContrast` and `assertion` only when they are asked for, since torch takes seconds."""

@@ -113,10 +113,25 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _init(arguments: argparse.Namespace) -> None:
+    from nclib.workbook import notebooks
+
+    kept = notebooks.install(arguments.folder, arguments.update)
+    print(f"Copied notebooks/ and params/ to {arguments.folder}. A run that starts in that folder uses them.")
+    if kept:
+        print(f"Your {len(kept)} notebooks of another release are now in {kept[0].parent}.")
+
+
+def _clean(arguments: argparse.Namespace) -> None:
+    from nclib.run import clean
+
+    print(clean.run(arguments.folder, arguments.yes))
+
+
+def _trust(arguments: argparse.Namespace) -> None:
     from nclib.params import profiles
 
-    profiles.copy_bundle(arguments.folder)
-    print(f"Copied notebooks/ and params/ to {arguments.folder}. A run that starts in that folder uses them.")
+    files = profiles.trust_run(arguments.folder)
+    print(*([f"Trusted {file}" for file in files] or ["That run names no code."]), sep="\n")
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
@@ -206,6 +221,14 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("init", _init, "copy the notebooks and params, to edit them")
     add("folder", type=Path, metavar="DIR")
+    add("--update", action="store_true", help="replace notebooks of another release, and keep those aside")
+
+    add = command("clean", _clean, "list the results that a run has replaced, and delete them if told to")
+    add("folder", type=Path, metavar="DIR", help="a run's folder, such as outputs/demo")
+    add("--yes", action="store_true", help="delete them for good")
+
+    add = command("trust", _trust, "let the code that someone else's run names be executed")
+    add("folder", type=Path, metavar="DIR", help="the run's folder, or its params file")
 
     add = command("simulate", _simulate, "write simulated files in MIMIC's layout, with lists")
     add("layout", choices=["mimic3", "mimic4"])

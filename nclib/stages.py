@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -18,16 +18,17 @@ from filelock import FileLock, Timeout
 
 from nclib.errors import UserError
 from nclib.params import Compute
-from nclib.system import files, integrity, parallel
-from nclib.system.integrity import MANIFEST, digest
-from nclib.system.slots import TENSORBOARD, UNFINISHED, Slot
+from nclib.system import digests, files, integrity, migrate, parallel, provenance, runs, saves
+from nclib.system.digests import MANIFEST
+from nclib.system.runs import TENSORBOARD, UNFINISHED
+from nclib.system.saves import SAVES
+from nclib.system.slots import Slot
 
 FORMAT = 1  # of the manifest, and of the plain tables that lie beside it
-LOCK, SAVES, REDO = ".lock", ".resume", ".again"  # in a stage's folder; nothing hidden is part of its result
+LOCK, REDO = ".lock", ".again"  # in a stage's folder; nothing hidden is part of its result
 LEFTOVERS = (".rank_*", ".scratch-*", ".*.draft", ".tmp??????")  # the last are safetensors' own drafts
 LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
-UPGRADES: list[Callable[["Stage", dict], dict]] = []  # of old releases' manifests; compat.py adds them
 
 Examples = Literal["histories", "notes", "pairs", "descriptions", "spans", "prompts", "segments", "clozes"]
 SILVER = "silver/pairs"  # the stage whose labels come from a model
@@ -68,9 +69,12 @@ class Stage:
     slot: Slot | None = None  # without one, a new result overwrites the old
     section: str = ""  # of the params that its settings come from, if it does not train
     reads_notes: bool = False  # or other text, with an encoder: it wants a GPU though it trains nothing
-    notebook_digest: str | None = None
+    notebook_path: Path | None = None  # the copy that would run now
+    is_notebook_a_copy: bool = False  # of the user's, and not the installed one
+    watched: tuple[Path, ...] = ()  # files besides the code whose change marks its result as older
     is_to_redo: bool = False
     _started_under: dict[str, Any] = field(default_factory=dict, repr=False)
+    _made_by: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float = field(default=0.0, repr=False)
     _earlier_seconds: float = field(default=0.0, repr=False)
     _display: Any = field(default=None, repr=False)
@@ -110,14 +114,16 @@ class Stage:
     @property
     def manifest(self) -> dict[str, Any]:
         """Return the manifest, which is empty until the stage has finished."""
-        if not (manifest := integrity.read_manifest(self.folder, f"delete it to run {self.title} again")):
+        manifest = integrity.read_manifest(self.folder, f"move its folder away to run {self.title} again")
+        if not manifest:
             return {}
         if manifest["format"] > FORMAT:
             path = self.folder / MANIFEST
             raise UserError(f"{path} is in format {manifest['format']}: upgrade notecontrast-workbook")
-        for upgrade in UPGRADES:
-            manifest = upgrade(self, manifest)
-        return manifest
+        for stage in self.needs:
+            if stage.name == migrate.UNNAMED_INPUT.get(self.name):
+                manifest = migrate.with_input(manifest, stage.name, stage.manifest)
+        return migrate.record(manifest)
 
     @property
     def damage(self) -> str:
@@ -156,10 +162,16 @@ class Stage:
         return known[self]
 
     @property
-    def is_notebook_edited(self) -> bool:
-        """Return whether its notebook's code has changed since it made the result that is there."""
-        then, now = self.manifest.get("notebook"), self.notebook_digest
-        return bool(then and now and then != now)
+    def changed_code(self) -> list[str]:
+        """Name the user's notebook and files that have changed since they made the result that is there."""
+        return self._changed_since(manifest) if (manifest := self.manifest) else []
+
+    def _changed_since(self, made: dict[str, Any]) -> list[str]:
+        return provenance.changed(made, self._run, self.notebook_path, self.is_notebook_a_copy)
+
+    @property
+    def _run(self) -> Path:
+        return self.slot.out if self.slot else self.folder
 
     def locate(self) -> None:
         """Point `folder` at a result with this very recipe, if its own folder has none and another does."""
@@ -175,9 +187,15 @@ class Stage:
     def redo(self) -> None:
         """Have it made again from its start, with its params as they are. Its result stays until then."""
         self.is_to_redo, self.folder = True, self.home
-        self.home.mkdir(parents=True, exist_ok=True)
+        self._claim()
         (self.home / REDO).touch()
-        _delete(self.home, SAVES)
+        _delete(self.home, f"{SAVES}/*")
+
+    def _claim(self) -> None:
+        if self.slot:
+            self.slot.require_own()
+            runs.claim(self.slot.out)
+        self.home.mkdir(parents=True, exist_ok=True)
 
     def require(self) -> Path:
         """Return the folder to read from, or raise if the stage is not done."""
@@ -197,9 +215,10 @@ class Stage:
         for stage in self.needs:
             stage.require()
         self._started_under, self._began, self._earlier_seconds = self.recipe, time.monotonic(), 0.0
+        self._made_by = provenance.record(self._run, self.notebook_path, self.watched)
         home = self.folder = self.home
         if parallel.rank() == 0:
-            home.mkdir(parents=True, exist_ok=True)
+            self._claim()
             try:
                 _lock(home).acquire(timeout=LOCK_SECONDS)
             except Timeout:
@@ -208,6 +227,7 @@ class Stage:
             if self.slot and (home / MANIFEST).exists():
                 self.slot.draft()
             self.report("started")
+            self._take_up_saves()
         parallel.barrier()
         if self.slot and (home / MANIFEST).exists():
             self.folder = self.slot.under(UNFINISHED)
@@ -220,9 +240,35 @@ class Stage:
         """Return how long the work on it has taken so far, with that of the attempts that it resumes."""
         return self._earlier_seconds + time.monotonic() - self._began
 
-    def resume_from(self, seconds: float) -> None:
-        """Count the time that had been spent at a save. Of several phases' saves, the latest counts."""
-        self._earlier_seconds = max(self._earlier_seconds, seconds)
+    def _take_up_saves(self) -> None:
+        """Leave only this recipe's saves in its folder, and go on with their time and record of code."""
+        (self.home / SAVES).mkdir(exist_ok=True)
+        if self.slot:
+            saves.put_by(self.home, self.slot.out, self.slot.path, unless=self._started_under)
+            saves.bring_back(self.home, self.slot.out, self.slot.path, self._started_under)
+        own = [saved for saved in saves.records(self.home).values() if saved["recipe"] == self._started_under]
+        if not own:
+            return
+        latest = max(own, key=lambda saved: saved["stage_seconds"])
+        self._earlier_seconds = latest["stage_seconds"]
+        self._made_by = provenance.continued(latest, self._made_by)
+        if changed := self._changed_since(latest):
+            advice = f"to train from the start, run with --again {self.label}"
+            self.report(f"warning: {', '.join(changed)} changed after the saved steps were taken; {advice}")
+
+    @property
+    def attempt(self) -> dict[str, Any]:
+        """Return what a resume save records of the stage."""
+        return {
+            "recipe": self._started_under or self.recipe,
+            "stage_seconds": self.seconds,
+            **self._code_so_far(),
+        }
+
+    def _code_so_far(self) -> dict[str, Any]:
+        """Return the record of the code from the start, with the files that have been imported since."""
+        now = provenance.record(self._run, self.notebook_path, ())
+        return provenance.continued(self._made_by, now) if self._made_by else now
 
     def save_path(self, phase: str) -> Path:
         """Return the file in which training keeps its latest state until the stage has finished."""
@@ -261,7 +307,7 @@ class Stage:
             self._display = display(Pretty(line), display_id=True)
 
     def _write_manifest(self, seconds: float, facts: dict[str, Any]) -> None:
-        written = integrity.contents(self.folder)
+        written = digests.contents(self.folder)
         for path in written:
             files.share(path)
             files.flush(path)
@@ -269,14 +315,14 @@ class Stage:
             "format": FORMAT,
             "stage": self.name,
             **self._started_under,  # not the inputs as they are now: another run may have replaced them
-            "notebook": self.notebook_digest,
-            "digest": digest(written),
+            "digest": digests.digest(written),
             "files": integrity.listing(self.folder),
             "versions": {package: version(package) for package in PACKAGES},
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(seconds, 1),
             "facts": facts,
             **({"model_labelled": True} if self.is_model_labelled else {}),
+            **self._code_so_far(),
         }
         with files.replacing(self.folder / MANIFEST) as draft:
             draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")

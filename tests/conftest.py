@@ -23,10 +23,7 @@ from nclib.workbook import Workbook
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 
-NOTEBOOKS, RELEASED_NOTEBOOKS = (
-    profiles.BUNDLE / "notebooks",
-    Path(__file__).parent / "released/0.3-notebooks",
-)
+NOTEBOOKS = profiles.BUNDLE / "notebooks"
 CODES = [f"A{number:02}" for number in range(24)]
 CODE_SIZE = params.CodeEncoder(layers=1, width=32, heads=2, dropout=0, attention_dropout=0)
 
@@ -78,14 +75,14 @@ def run_cells(notebook, folder=NOTEBOOKS, **parameters):
     return names
 
 
-def run_in_process(profile, out, *settings, until="99", notebooks=NOTEBOOKS):
+def run_in_process(profile, out, *settings, until="99"):
     """What `notecontrast run` would do, up to the notebook of that number. Returns the workbook."""
     out.mkdir(parents=True, exist_ok=True)
     profiles.save(profiles.load(profile, settings, out), out / "params.yaml")
     workbook = Workbook.open(out / "params.yaml")
     for job in jobs.plan(workbook).values():
         if job.notebook[:2] <= until and not all(stage.done for stage in job.stages):
-            run_cells(job.notebook, notebooks, params_path=out / "params.yaml", seed=job.seed)
+            run_cells(job.notebook, params_path=out / "params.yaml", seed=job.seed)
     return workbook
 
 
@@ -124,3 +121,9 @@ def one_thread():
     torch.set_num_threads(1)
     threadpool_limits(1)
     os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_trust(tmp_path_factory):
+    """What the tests trust stays out of the developer's own records."""
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("user"))

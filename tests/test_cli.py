@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from nclib.cli import main
 from nclib.params import profiles
+from nclib.system import runs
 
 GOLD = "n1\te11.9\nn1\ti10\nn2\tr05\n"
 
@@ -71,6 +72,7 @@ def test_a_dry_run_lists_the_jobs_and_writes_nothing(tmp_path, capsys, until):
 
 
 def test_a_second_run_on_one_folder_is_turned_away(tmp_path, capsys):
+    runs.claim(tmp_path)
     (tmp_path / "logs").mkdir()
     with FileLock(tmp_path / "logs" / "run.lock"):
         assert main(["run", "smoke", "--out", str(tmp_path)]) == 1

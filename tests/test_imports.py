@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 import nclib
 
-LAYERS = """__init__ cli compat run speed show workbook embedding coder evaluation objectives train models
+LAYERS = """__init__ cli run speed show workbook embedding coder evaluation objectives train models
             data stages icd params system errors""".split()  # noqa: SIM905
 ROOT = Path(nclib.__file__).parent
 

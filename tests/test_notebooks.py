@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import browser
@@ -13,7 +12,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import RELEASED_NOTEBOOKS, run_cells, run_in_process
+from conftest import run_cells, run_in_process
 from scipy.special import expit
 from test_protocol import CANARY, plant_canary, shown
 
@@ -270,8 +269,8 @@ def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source,
     assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
 
 
-def test_neither_other_test_labels_nor_0_3s_notebooks_change_a_weight(smoke, source, tmp_path, monkeypatch):
-    """Run everything again through 0.3's notebooks, on a source whose test patients have swapped codes."""
+def test_other_test_labels_change_no_weight(smoke, source, tmp_path, monkeypatch):
+    """Run everything again on a source whose test patients have swapped codes."""
     out, _ = smoke
     source = shutil.copytree(source, tmp_path / "source")
     splits = cohort.read(out / "data", "splits")
@@ -285,18 +284,15 @@ def test_neither_other_test_labels_nor_0_3s_notebooks_change_a_weight(smoke, sou
     monkeypatch.setattr(
         "nclib.evaluation.alignment.maps", lambda a, b, *_: (a[:, :2], b[:, :2], 0)
     )  # no UMAP
-    monkeypatch.setattr(cohort, "texts", partial(cohort.texts, lines=True))  # 0.3's 06 does not ask for them
     changes = "data.format=mimic3", f"data.path={source}", "seeds=[7]"
-    workbook = run_in_process("smoke", other, *changes, notebooks=RELEASED_NOTEBOOKS)
-    run_cells("00_overview", RELEASED_NOTEBOOKS, params_path=other / "params.yaml")
+    workbook = run_in_process("smoke", other, *changes)
     assert all(stage.done for stage in workbook.stages())
 
     ours, theirs = ({name: json.loads(text) for name, text in manifests(one).items()} for one in (out, other))
     for name in ["code_encoder", *MODELS, "full/matcher"]:
         assert ours[name]["digest"] == theirs[name]["digest"], name
     scorers = [name for name in theirs if "/seed_" in name or name == "full/first_stage"]
-    scorers.remove("full/tfidf/seed_7")  # 0.3's notebook tries only ridge regression
-    assert len(scorers) == 7 + 4 + 4
+    assert {name.partition("/")[0] for name in scorers} == {"top50", "rare50", "full"}
     for name in scorers:
         for fact in ("threshold", "kept_step", "mix"):
             assert ours[name]["facts"].get(fact) == theirs[name]["facts"].get(fact), name

@@ -1,171 +1,132 @@
-"""What an earlier release offered still works, and what it stored still opens and is still done.
+"""What releases 0.3 and 0.4 stored still opens, and is still done.
 
-Each zip in released/ is part of that release's `smoke` run, on simulated data: its params and manifests, its
-tables and shards, and fine-tuned models with their scores. 0.3's lacks only the explorer. `0.3-api.txt` has
-that release's public names with their arguments, and test_notebooks.py runs its notebooks. This file uses the
-old names on purpose.
+Each zip in released/ is that release's own work on simulated data. 0.3's is its `smoke` run without the
+explorer. 0.4's has a variant, the user's own code, silver pairs, a coder and a resume save.
 """
 
-import inspect
-import pickle
-import re
 import shutil
-import subprocess
-import sys
-from importlib import import_module
-from pathlib import Path
-from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from conftest import tiny_notes
-from nclib.note_coder import NoteCoder
-from nclib.rankings import Ranking
-from nclib.reranking import Reranking
+import stored
+from conftest import run_cells
+from safetensors.numpy import load_file
 from scipy.special import expit
+from scipy.stats import norm
 
-from nclib import checkpoints, cohort, compat, profiles, prompts, shards, tasks
+from nclib.cli import main
+from nclib.coder.note_coder import NoteCoder
+from nclib.coder.signals import COLUMNS
+from nclib.data import cohort, shards
+from nclib.models import checkpoints
+from nclib.objectives import multilabel
+from nclib.params import profiles
 from nclib.workbook import Workbook
 
-RELEASED = Path(__file__).with_name("released")
+
+@pytest.fixture
+def of_0_3(tmp_path):
+    shutil.unpack_archive(stored.RELEASED / "0.3.zip", tmp_path)
+    return Workbook.open(tmp_path / "params.yaml")  # which names another folder as `out`
 
 
-def unpack(release, folder, monkeypatch):
-    shutil.unpack_archive(RELEASED / f"{release}.zip", folder)
-    if release < "0.3":  # most of its stages are kept as a manifest alone, which would count as damage
-        monkeypatch.setattr("nclib.system.integrity.UNLISTED", [])
+@pytest.fixture
+def of_0_4(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stored.study_of_0_4(tmp_path)
+    return Workbook.open("stored")
 
 
-@pytest.fixture(params=sorted(path.stem for path in RELEASED.glob("*.zip")))
-def workbook(request, tmp_path, monkeypatch):
-    unpack(request.param, tmp_path, monkeypatch)
-    return Workbook(profiles.load(tmp_path / "params.yaml", out=tmp_path))
+@pytest.fixture(params=["of_0_3", "of_0_4"])
+def workbook(request):
+    return request.getfixturevalue(request.param)
 
 
-def test_nothing_that_was_trained_is_trained_again(workbook):
-    trained = [stage for stage in workbook.stages() if stage.trains]
-    stored = [
-        path for path in workbook.params.out.rglob("manifest.json") if '"kept_step"' in path.read_text()
-    ]
-    assert {stage.folder for stage in trained} >= {path.parent for path in stored} and len(trained) >= 10
-    assert all(stage.done for stage in trained)
-
-
-def test_every_name_of_0_3_is_in_its_old_place_and_takes_its_old_arguments_in_their_order():
-    lines = (RELEASED / "0.3-api.txt").read_text().splitlines()
-    for name, _, arguments in (line.removesuffix(")").partition("(") for line in lines):
-        found = resolve_name(name)
-        if arguments:
-            today = [each for each in inspect.signature(found).parameters.values() if each.name != "self"]
-            old = arguments.split(", ")
-            assert len(today) >= len(old), name
-            for each, was in zip(today, old, strict=False):  # a renamed field has a test of its own
-                assert each.name == was or isinstance(getattr(found, was, None), property), name
-            added = [each for each in today[len(old) :] if each.kind < each.VAR_KEYWORD]
-            assert all(
-                each.default is not each.empty or each.kind == each.VAR_POSITIONAL for each in added
-            ), name
-    assert len(lines) > 800
-
-
-def test_an_old_module_is_the_new_one_itself():
-    for old, new in (compat.MOVED | {"sources.mimic": "data.sources.mimic"}).items():
-        assert import_module(f"nclib.{old}") is import_module(f"nclib.{new}")
-        assert import_module(f"nclib.{old}").__spec__.name == f"nclib.{new}"
-    with pytest.raises(ModuleNotFoundError):
-        import_module("nclib.sources.nothing")
-    with pytest.raises(ImportError):
-        from nclib.parallel import nothing  # noqa: F401
-
-
-def test_old_names_cost_nothing_until_they_are_used():
-    code = "import sys, nclib; print(*sorted(m for m in sys.modules if m.startswith(('nclib', 'numpy'))))"
-    code += "; from nclib.retriever import denial; print(denial.denied('No fever'))"
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert printed.splitlines() == ["nclib nclib.compat", "[(2, 8)]"]
-
-
-def test_renamed_arguments_and_fields_answer_to_their_old_names():
-    from nclib import contrastive, masked_lm, mixing
-    from nclib.speed.baselines import Padded
-
-    vectors = torch.eye(3)
-    assert contrastive.ranks(vectors, own=torch.tensor([0, 2, 2]), candidates=vectors).tolist() == [1, 3, 1]
-    assert mixing.Mix(2.0).logits(answers=np.zeros(1), first=np.ones(1)).tolist() == [2]
-    masked = masked_lm.Masked(tiny_notes().tokenize("a"), answers=np.arange(3))
-    assert masked.answers is masked.labels and Padded(1, 2, answers=3).answers == 3
-    assert pickle.loads(b"cnclib.prompts\nPromptCoder\n.") is prompts.PromptHead
-
-
-def sentences_of_0_3(text):
-    return [match.span() for match in re.finditer(r".+?(?:[.!?;](?= )|$)", text)]
-
-
-def negations_of_0_3(text, items, language):
-    cues = re.finditer(r"(?:No evidence|negative for)[^.,]*", text)
-    return [(match.start() + 3 + 10 * match[0].startswith("neg"), match.end(), "negated") for match in cues]
-
-
-def test_all_that_0_3_trained_or_scored_is_done_and_its_coder_gives_its_stored_ranking(tmp_path, monkeypatch):
-    shutil.unpack_archive(RELEASED / "0.3.zip", tmp_path)
-    workbook = Workbook.open(tmp_path / "params.yaml")  # which names another folder as `out`
-    assert [stage.name for stage in workbook.stages() if not stage.done] == [
-        "results",
-        "explorer",
-        "coder",
-        "probes",
-    ]
+def test_all_that_0_3_trained_or_scored_is_done(of_0_3):
     # Its results miscounted wrong calls by group, and are made again from its scores, as is the coder's card.
-    stored = pd.read_parquet(workbook.first_stage.folder / "ranking_test.parquet")
-    coder = NoteCoder.load(workbook.coder.folder)
-    # The weights are what is stored. The rules that read a note have been corrected, so 0.3's stand in here.
-    monkeypatch.setattr("nclib.coder.text.layout.items", sentences_of_0_3)
-    monkeypatch.setattr("nclib.coder.text.assertions.marked", negations_of_0_3)
-    for note_id, rows in list(stored.groupby("note_id"))[:3]:
-        codes = coder.code(cohort.texts(workbook.data.folder, [note_id]).item(), top=10)
-        found = {f"{code.system}:{code.code}": code.score for code in codes}
-        assert found == pytest.approx(dict(zip(rows["label"], expit(rows["score"]), strict=True)), abs=1e-3)
-    for stage in (stage for stage in workbook.stages() if (stage.folder / "checkpoint.json").exists()):
-        assert checkpoints.load(stage.folder, checkpoints.read_record(stage.folder, None)["stage"])
+    left = [stage.name for stage in of_0_3.stages() if not stage.done]
+    assert left == ["results", "explorer", "coder", "probes"] and not of_0_3.notices()
 
 
-def test_a_stored_ridge_first_stage_stays_under_its_profiles_name_until_a_method_is_named(
-    tmp_path, monkeypatch
-):
-    unpack("0.2", tmp_path, monkeypatch)
-    kept, changed = (
-        Workbook(profiles.load("smoke", ["seeds=7", *more], tmp_path))
-        for more in ([], ["retriever.method=spans"])
-    )
-    [reranker] = kept.reported("full")
-    assert reranker.stage.done and not changed.first_stage.done
-    task = tasks.read(kept.data.folder, shards.Shards.open(kept.tokens.folder).index, kept.params, ["full"])[
-        "full"
-    ]
-    first, stored = (Ranking.read(stage.folder, task, "dev") for stage in (kept.first_stage, reranker.stage))
-    model = checkpoints.load(reranker.stage.folder, reranker.model)
-    notes = shards.Notes(shards.Shards.open(kept.tokens.folder), task.rows("dev"), model.encoder)
-    again = Reranking(model, notes, first, first.descriptions(task), task.positives["dev"], 500, 7).predict()
-    np.testing.assert_allclose(again.scores, stored.scores_of(first), atol=1e-5)
+def test_a_run_of_0_4_is_done_as_it_is_and_nothing_in_it_is_marked(of_0_4, capsys):
+    out = of_0_4.params.out
+    before = {path: path.read_bytes() for path in out.rglob("manifest.json")}
+    assert {stage.folder / "manifest.json" for stage in of_0_4.stages() if stage.done} == before.keys()
+    assert main(["run", "stored"]) == 0 and main(["run", str(out / "params.yaml"), "--dry-run"]) == 0
+    printed = capsys.readouterr().out + (out / "report.html").read_text()
+    assert "to run" not in printed and "older code" not in printed.lower() and not of_0_4.notices()
+    assert before == {path: path.read_bytes() for path in out.rglob("manifest.json")}
+
+
+def test_every_stored_checkpoint_opens(workbook):
+    folders = [stage.folder for stage in workbook.stages() if (stage.folder / "checkpoint.json").exists()]
+    assert folders
+    for folder in folders:
+        assert checkpoints.load(folder, checkpoints.read_record(folder, None)["stage"])
 
 
 def test_a_stored_prompt_model_gives_its_stored_scores_on_the_stored_notes(workbook):
     folder = workbook.params.out / "top50" / "notelm_4k" / "seed_7"
-    model, stored = checkpoints.load(folder, "notelm_4k"), pd.read_parquet(folder / "scores_dev.parquet")
+    model, scores = checkpoints.load(folder, "notelm_4k"), pd.read_parquet(folder / "scores_dev.parquet")
     tokens, text = shards.Shards.open(workbook.tokens.folder), cohort.read(workbook.data.folder, "notes")
-    rows = pd.Index(tokens.index["note_id"]).get_indexer(stored.index)
-    assert [tokens.words(row).tolist() for row in rows] == list(
-        map(model.encoder.word_ids, text["text"][rows])
+    rows = pd.Index(tokens.index["note_id"]).get_indexer(scores.index)
+    assert [tokens.token_ids(row).tolist() for row in rows] == list(
+        map(model.encoder.token_ids, text["text"][rows])
     )
-    np.testing.assert_allclose(
-        prompts.predict(model, shards.Notes(tokens, rows, model.encoder), 500), stored, atol=1e-5
-    )
+    notes = shards.Notes(tokens, rows, model.encoder)
+    np.testing.assert_allclose(multilabel.predict(model, notes, 500), scores, atol=1e-5)
 
 
-def test_old_labels_are_not_taken_for_those_of_data_that_was_prepared_after_them(workbook):
-    assert workbook.labels["top50"].done
-    path = workbook.data.folder / "manifest.json"
+def assert_coder_gives_stored_ranking(workbook, notes):
+    ranking = pd.read_parquet(workbook.candidates.folder / "ranking_test.parquet")
+    coder = NoteCoder.load(workbook.coder.folder)
+    for note_id, rows in list(ranking.groupby("note_id"))[:notes]:
+        codes = coder.code(cohort.texts(workbook.data.folder, [note_id], lines=True).item(), top=10)
+        found = {f"{code.system}:{code.code}": code.score for code in codes}
+        assert found == pytest.approx(dict(zip(rows["label"], expit(rows["score"]), strict=True)), abs=1e-3)
+
+
+def test_the_coder_of_0_4_gives_its_stored_ranking(of_0_4):
+    assert_coder_gives_stored_ranking(of_0_4, notes=3)
+
+
+def test_the_coder_of_0_3_has_its_stored_weights(of_0_3):
+    """The rules that read a note have been corrected since, so only its weights can be compared."""
+    coder, folder = NoteCoder.load(of_0_3.coder.folder), of_0_3.coder.folder
+    old = load_file(folder / "mixer.safetensors")
+    signals = np.random.default_rng(0).normal(size=(5, len(COLUMNS))).astype(np.float32)
+    scaled = (signals[:, : len(old["centre"])] - old["centre"]) * old["factor"]
+    hidden = scaled @ old["hidden.weight"].T + old["hidden.bias"]
+    correction = (hidden * norm.cdf(hidden)) @ old["out.weight"].T + scaled @ old["direct.weight"].T
+    by_hand = signals[:, 0] / 2 + correction[:, 0] + old["direct.bias"]
+    np.testing.assert_allclose(coder.calibrator.logits(signals), by_hand, atol=1e-4)
+    assert coder.code("Known hypertension and atrial fibrillation.", top=3)
+
+
+def test_a_save_of_0_4_resumes_to_the_weights_of_an_unbroken_training(of_0_4, tmp_path):
+    out, folder = of_0_4.params.out, "top50/notelm_4k/seed_11"
+    unbroken = shutil.copytree(out, tmp_path / "unbroken")
+    shutil.rmtree(unbroken / folder)
+    for each in (out, unbroken):
+        params = profiles.load(each / "params.yaml", ["tasks=top50", "finetune.models=notelm_4k"])
+        profiles.save(params, each / "params.yaml")
+        run_cells("07_finetune", params_path=each / "params.yaml", seed=11)
+    assert "seed 11: resumed at step 2/4" in of_0_4.progress_log.read_text()
+    ours, theirs = (load_file(each / folder / "model.safetensors") for each in (out, unbroken))
+    for name in theirs:  # the first steps were taken on another CPU
+        np.testing.assert_allclose(ours[name], theirs[name], atol=2e-5)
+    assert not Workbook.open(out / "params.yaml").finetunings(11)[0].stage.changed_code
+
+
+def made_later(stage):
+    path = stage.folder / "manifest.json"
     path.write_text(path.read_text().replace('"finished": "2', '"finished": "3'))
-    assert workbook.tokens.done and not workbook.labels["top50"].done
+
+
+def test_an_input_that_a_release_did_not_record_is_not_taken_for_one_that_was_made_later(of_0_3):
+    [tfidf], labels = of_0_3.tfidf("full"), of_0_3.labels["top50"]
+    made_later(of_0_3.tokens)
+    assert labels.done and of_0_3.notelm_4k.done and not tfidf.done
+    made_later(of_0_3.data)
+    assert of_0_3.tokens.done and not labels.done

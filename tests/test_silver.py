@@ -3,11 +3,10 @@
 import shutil
 from unittest.mock import patch
 
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import RELEASED_NOTEBOOKS, brief_calibrator, run_cells, run_in_process
+from conftest import brief_calibrator, run_cells, run_in_process
 
 from nclib import NoteContrast
 from nclib.coder import reading
@@ -161,13 +160,3 @@ def test_without_silver_its_keys_change_no_stage(tmp_path):
     assert not any(stage.is_model_labelled for stage in one.stages())
     with pytest.raises(UserError, match=r"backbone_cloze .* needs silver\.enabled"):
         planned(tmp_path, "silver.enabled=false")
-
-
-def test_a_copied_notebook_that_would_ignore_the_pairs_is_refused(tmp_path, monkeypatch):
-    copies = shutil.copytree(RELEASED_NOTEBOOKS, tmp_path / "notebooks")
-    notebook = nbformat.read(copies / "02_code_encoder.ipynb", 4)
-    notebook.cells.append(nbformat.v4.new_markdown_cell("Try silver pairs here."))
-    nbformat.write(notebook, copies / "02_code_encoder.ipynb")
-    monkeypatch.setenv(profiles.NOTEBOOKS, str(copies))
-    with pytest.raises(UserError, match=r"02_code_encoder\.ipynb does not read silver pairs"):
-        planned(tmp_path)

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from nclib.errors import UserError
 from nclib.system import files, outputs, spreadsheets
-from nclib.system.integrity import digest
+from nclib.system.digests import digest
 
 if TYPE_CHECKING:
     from nclib.coder.note_coder import Code

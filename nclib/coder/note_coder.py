@@ -26,6 +26,7 @@ from nclib.models import checkpoints, devices
 from nclib.models.heads.reranker import Reranker
 from nclib.params import Compute
 from nclib.system import integrity
+from nclib.system.digests import MANIFEST
 
 FORMAT = 3
 _FILES = ("coder.json", "names.safetensors", "mixer.safetensors", "catalogue.parquet", "phrases.parquet")
@@ -110,7 +111,7 @@ class NoteCoder:
         try:
             integrity.verify(folder)
         except UserError:  # saved over another coder, whose manifest would have this one refused
-            (folder / integrity.MANIFEST).unlink()
+            (folder / MANIFEST).unlink()
 
     @overload
     def code(self, text: str, top: int | None = None) -> list[Code]: ...  # type: ignore[overload-overlap]

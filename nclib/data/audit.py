@@ -21,7 +21,7 @@ _LEAKS = {  # preparation makes none of these, so any is a reason not to train
     "silver_notes_of_held_out_patients": "notes with silver codes belong to dev or test patients",
     "teacher_notes_of_test_patients": "notes that the teacher learned from belong to test patients",
 }
-_COPIES = [("train", "test"), ("train", "dev"), ("dev", "test")]  # tables from release 0.1 can share texts
+_COPIES = [("train", "test"), ("train", "dev"), ("dev", "test")]
 
 
 def run(data: params.Data, tables: str | Path) -> dict[str, int]:

@@ -99,10 +99,7 @@ class Shards:
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
-        # Release 0.1 cut shards of over 500 MB into several files.
-        paths = sorted(Path(folder).glob("shards/data-*.arrow")) or [Path(folder, "shards", _FILE)]
-        parts = [datasets.Dataset.from_file(str(path.absolute())) for path in paths]
-        return cls(datasets.concatenate_datasets(parts))
+        return cls(datasets.Dataset.from_file(str(Path(folder, "shards", _FILE).absolute())))
 
     def token_ids(self, row: int) -> np.ndarray:
         chunk = bisect_right(self._starts, row) - 1

@@ -66,7 +66,7 @@ class DualEncoder(nn.Module):
         self.choices = self.choices | new
         if loss := new.get("loss"):  # vectors need no loss, so a model opens without the code of its own
             self.loss = (
-                own_code.build(loss).to(device) if loss != "info_nce" and own_code.is_named(loss) else None
+                own_code.build(loss).to(device) if loss != "info_nce" and own_code.can_build(loss) else None
             )
         if pooling := new.get("pooling"):
             self.note_pooling, self.code_pooling = (

@@ -1,6 +1,7 @@
-"""Building the user's own loss, pooling or head. Only code that a profile has named is ever run."""
+"""Building the user's own loss, pooling or head. Only trusted code that a profile names is run."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,7 +11,9 @@ from typing import Any
 from torch import nn
 
 from nclib.errors import UserError
+from nclib.params import trust
 from nclib.params.own_code import NAMED
+from nclib.system import provenance
 
 
 class _Function(nn.Module):
@@ -19,8 +22,15 @@ class _Function(nn.Module):
         self.forward = function  # type: ignore[method-assign]
 
 
-def is_named(spec: dict[str, Any]) -> bool:
-    return (spec["code"], spec["source"]) in NAMED
+def _reference(spec: dict[str, Any]) -> str | None:
+    """Return the full FILE:NAME under which a profile has named this code, if one has."""
+    source = NAMED.get((spec["code"], spec["source"]))
+    return source and f"{source.path.with_suffix('')}:{spec['code'].partition(':')[2]}"
+
+
+def can_build(spec: dict[str, Any]) -> bool:
+    reference = _reference(spec)
+    return reference is not None and trust.is_trusted(reference)
 
 
 def refusal(spec: dict[str, Any]) -> UserError:
@@ -35,8 +45,9 @@ def build(spec: dict[str, Any], *arguments: Any, **offered: Any) -> nn.Module:
 
     Of the `offered` values, it is given those that it has an argument for.
     """
-    if not is_named(spec):
+    if not (reference := _reference(spec)):
         raise refusal(spec)
+    trust.require(reference)
     name, source = spec["code"].partition(":")[2], NAMED[spec["code"], spec["source"]]
     found: Any = getattr(_module(source.path.stem, spec["source"], str(source.path), source.text), name, None)
     if not (issubclass(found, nn.Module) if inspect.isclass(found) else inspect.isroutine(found)):
@@ -51,5 +62,8 @@ def _module(stem: str, digest: str, path: str, text: bytes) -> ModuleType:
     """Run the very bytes that were hashed, under a name that can shadow no other module."""
     module = sys.modules[f"{stem}_{digest}"] = ModuleType(f"{stem}_{digest}")
     module.__file__ = path
+    if (folder := os.path.dirname(path)) not in sys.path:
+        sys.path.append(folder)  # so that it can import the files beside it. Last, they shadow no library.
     exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+    provenance.imported(value for value in vars(module).values() if isinstance(value, ModuleType))
     return module

@@ -17,7 +17,6 @@ from nclib.models.devices import upload
 from nclib.models.dual_encoder import DualEncoder, cls_states, pooled
 from nclib.models.packing import chunks, in_given_order, pack
 from nclib.objectives.masked_lm import MaskedPack, mask, pack_masked
-from nclib.params import Aligning, Schedule
 from nclib.system import parallel
 from nclib.train.steps import Batch, Loss, batches
 
@@ -112,11 +111,6 @@ class Contrastive:
 
     def __len__(self) -> int:
         return len(self.texts) - self.sentences
-
-    def configure(self, schedule: Schedule) -> None:
-        """Give the model the loss, pooling and other choices of the stage that is about to train it."""
-        if isinstance(schedule, Aligning):
-            self.model.choose(schedule.choices())
 
     @property
     def _word_weight(self) -> float | None:

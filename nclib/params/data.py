@@ -110,7 +110,9 @@ class Data(Source):
     """Where the notes and their codes come from, and how they are split."""
 
     open: bool = False
-    """If true, notebooks may quote a note. Changing `data.format` turns it off unless you set it too."""
+    """If true, notebooks may quote a note. It holds only for the files that it was said of."""
+    open_digest: str | None = None
+    """A run writes here the hash of the files that `open` was said of. `--set data.open=true` renews it."""
     language: Annotated[str, Field(pattern="^[a-z]{2,3}$"), ADDED] = "en"
     """The coder reads the notes as this language. For CodiEsp, `es` takes the originals and evidence."""
     translated: Annotated[bool, ADDED] = False
@@ -163,4 +165,4 @@ class Data(Source):
         return self
 
     def settings(self, *left_out: str) -> dict[str, Any]:
-        return super().settings("open", *left_out)
+        return super().settings("open", "open_digest", *left_out)

@@ -11,6 +11,10 @@ _REFERENCE = re.compile(r"(.+?)(?:\.py)?:([A-Za-z_]\w*)")
 KEYS = ("loss", "pooling", "head")  # each has a companion, KEY_params
 
 
+class Unquoted(str):
+    """A value that a profile or `--set` wrote without quotes, so that it may be a number or true."""
+
+
 class Source(NamedTuple):
     path: Path
     text: bytes
@@ -22,6 +26,15 @@ NAMED: dict[tuple[str, str], Source] = {}
 
 def is_own(value: object) -> bool:
     return isinstance(value, str) and ":" in value
+
+
+def references(values: Any, key: str = "") -> set[str]:
+    """Return each FILE:NAME in a tree of params, whatever section, variant or sweep it is in."""
+    if isinstance(values, dict):
+        return {found for name, value in values.items() for found in references(value, str(name))}
+    if isinstance(values, list):
+        return {found for value in values for found in references(value, key)}
+    return {values} if key.rpartition(".")[2] in KEYS and is_own(values) else set()
 
 
 def built_in_or_own(*names: str) -> AfterValidator:
@@ -55,17 +68,19 @@ def spec(reference: str, params: dict[str, Any]) -> dict[str, Any]:
     return {"code": name, "source": source, "params": params}
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     """Read numbers and truth values, which a profile's loader leaves as text for want of a schema."""
     if isinstance(value, dict):
-        return {key: _typed(each) for key, each in value.items()}
+        return {key: typed(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_typed, value))
-    if isinstance(value, str) and re.fullmatch(r"[-+]?(0|[1-9]\d*)", value):
+        return list(map(typed, value))
+    if not isinstance(value, Unquoted):
+        return value
+    if re.fullmatch(r"[-+]?(0|[1-9]\d*)", value):
         return int(value)
-    if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", value):
+    if re.fullmatch(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", value):
         return float(value)
-    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+    return {"true": True, "false": False}.get(value.lower(), str(value))
 
 
-OwnParams = Annotated[dict[str, JsonValue], BeforeValidator(_typed)]
+OwnParams = Annotated[dict[str, JsonValue], BeforeValidator(typed)]

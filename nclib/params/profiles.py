@@ -1,24 +1,25 @@
 """From a profile's name or file, and `--set` values, to validated params."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
 from nclib.errors import UserError
-from nclib.params import Params, trees, variants
-from nclib.system import files
-from nclib.system.slots import VARIANTS
+from nclib.params import Params, own_code, trees, trust, variants
+from nclib.params.own_code import Unquoted
+from nclib.system import files, migrate, runs
+from nclib.system.runs import SAVED, VARIANTS
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries notebooks/ and params/ inside the package; a checkout has them beside it.
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").exists() else _PACKAGE.parent
 NOTEBOOKS = "NOTECONTRAST_NOTEBOOKS"  # the environment variable in which a run tells its jobs their folder
-SAVED = "params.yaml"
-_IN_EVERY_SAVE = {"pretraining_seed", "code_encoder", "note_lm", "descriptions", "embeddings", "compute"}
-UPGRADES: list[Callable[[dict], dict]] = []  # of params that old releases wrote; compat.py adds them
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -35,6 +36,22 @@ class _TextLoader(yaml.SafeLoader):
             if key.value in keys[:place]:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
+
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        return text if node.style else Unquoted(text)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes all text that would be read back as a number. To YAML alone, 1e-4 is no number."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None if isinstance(own_code.typed(Unquoted(data)), str) else "'"
+        return self.represent_scalar("tag:yaml.org,2002:str", str(data), style)
+
+
+_Dumper.add_multi_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _parse(text: bytes | str, origin: str) -> Any:
@@ -60,23 +77,15 @@ def notebooks() -> Path:
     """Return the user's notebooks if `notecontrast init` filled this folder, and else the installed ones."""
     if NOTEBOOKS in os.environ:
         return Path(os.environ[NOTEBOOKS])
-    return (home() if (home() / "notebooks" / "00_overview.ipynb").is_file() else BUNDLE) / "notebooks"
+    is_copied = (home() / "notebooks" / "00_overview.ipynb").is_file()
+    if is_copied and not runs.is_run(home()):  # a run's notebooks/ are what it executed, and may be anyone's
+        return home() / "notebooks"
+    return BUNDLE / "notebooks"
 
 
 def notebook_file(name: str, folder: Path) -> Path:
-    """Return a notebook of that folder, or the installed one if the folder was copied before it existed."""
+    """Return a notebook of that folder, or the installed one if the folder lacks it."""
     return path if (path := folder / f"{name}.ipynb").is_file() else BUNDLE / "notebooks" / path.name
-
-
-def copy_bundle(folder: Path) -> None:
-    sources = [*BUNDLE.glob("notebooks/*.ipynb"), *BUNDLE.glob("params/*.yaml"), *BUNDLE.glob("params/*.py")]
-    copies = {source: folder / source.relative_to(BUNDLE) for source in sorted(sources)}
-    for source, copy in copies.items():
-        if copy.exists() and copy.read_bytes() != source.read_bytes():
-            raise UserError(f"{copy} differs from the installed one; nothing was copied. Try another folder")
-    for source, copy in copies.items():
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(source.read_bytes())
 
 
 def _find(profile: str, beside: Path, passed_over: tuple[Path, ...] = ()) -> Path:
@@ -91,21 +100,43 @@ def _find(profile: str, beside: Path, passed_over: tuple[Path, ...] = ()) -> Pat
     raise UserError(f"{profile} is neither a file nor a profile ({names})")
 
 
-def _read(path: Path, folders: list[Path], extending: tuple[Path, ...] = ()) -> dict:
-    """Return a profile's values over those that it extends, and add each of their folders to `folders`."""
-    if path in extending:
-        raise UserError(f"{path} extends itself")
-    values = _parse(path.read_bytes(), str(path)) or {}
-    if not isinstance(values, dict):
-        raise UserError(f"{path} does not hold keys and values")
-    folders.append(path.parent)
-    is_whole = path.name == SAVED and values.keys() >= _IN_EVERY_SAVE
-    if is_whole and ("out" not in values or (path.parent / "data").is_dir()):
-        values["out"] = path.parent  # a run's own file means its folder, wherever that has been copied
-    if parent := values.pop("extends", None):
-        base = _read(_find(str(parent), path.parent, (path,)), folders, (*extending, path))
-        return trees.merged(base, values)
-    return values
+@dataclass
+class _Chain:
+    """The files that a profile is read from: itself, and those that it extends."""
+
+    paths: list[Path] = field(default_factory=list)
+    named_by_runs: dict[str, Path] = field(default_factory=dict)  # the NAME of each FILE:NAME, and its run
+
+    def read(self, path: Path) -> dict:
+        """Return a profile's values over those that it extends."""
+        if path in self.paths:
+            raise UserError(f"{path} extends itself")
+        values = _parse(path.read_bytes(), str(path)) or {}
+        if not isinstance(values, dict):
+            raise UserError(f"{path} does not hold keys and values")
+        self.paths.append(path)
+        if run := runs.around(path):
+            self.named_by_runs |= {each.rpartition(":")[2]: run for each in own_code.references(values)}
+        if runs.is_saved_params(path) and ("out" not in values or (path.parent / "data").is_dir()):
+            values["out"] = path.parent  # a run's own file means its folder, wherever that has been copied
+            values = migrate.params(values, path.parent)
+        if parent := values.pop("extends", None):
+            return trees.merged(self.read(_find(str(parent), path.parent, (path,))), values)
+        return values
+
+    def folder(self, values: dict) -> Path:
+        return Path(str(values.get("out") or outputs() / self.paths[0].stem)).expanduser().resolve()
+
+    def sort_out_code(self, params: Params) -> None:
+        """Note which of the code that the params name is the user's own, and which a run has brought."""
+        for reference in own_code.references(params.model_dump(mode="json")):
+            run = self.named_by_runs.get(reference.rpartition(":")[2]) or runs.around(
+                trust.file_of(reference)
+            )
+            if run:
+                trust.add_from_run(reference, run)
+            else:
+                trust.add_own(reference)
 
 
 def _changes(settings: Sequence[str]) -> dict:
@@ -114,25 +145,62 @@ def _changes(settings: Sequence[str]) -> dict:
         key, equals, text = setting.partition("=")
         if not equals:
             raise UserError(f"--set {setting}: expected KEY=VALUE")
-        is_yaml = text.startswith(("[", "{")) or text == "null"
-        changes[key.strip()] = _parse(text, f"--set {key}") if is_yaml else text
+        is_yaml = text.startswith(("[", "{")) or text == "null" or re.fullmatch(r"""(["']).*\1""", text)
+        changes[key.strip()] = _parse(text, f"--set {key}") if is_yaml else Unquoted(text)
     return trees.nested(changes)
 
 
+def _as_first_said(values: dict) -> dict:
+    """Tie a profile's `data.open` to the files that it was said of when it first ran in this folder."""
+    data, saved = values.get("data"), values["out"] / SAVED
+    if not isinstance(data, dict) or "open_digest" in data or not runs.is_saved_params(saved):
+        return values
+    earlier = _Chain().read(saved).get("data", {})
+    return values | {"data": data | {"open_digest": earlier.get("open_digest")}}
+
+
 def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = None) -> Params:
-    path, folders = _find(str(profile), Path.cwd()), list[Path]()
-    values = trees.merged(_read(path, folders), _changes(settings))
-    folder = out or values.get("out") or outputs() / path.stem
-    values |= {"out": Path(str(folder)).expanduser().resolve()}
-    for upgrade in UPGRADES:
-        values = upgrade(values)
-    folders += [home() / "params", BUNDLE / "params"]
+    chain, changes = _Chain(), _changes(settings)
+    values = chain.read(_find(str(profile), Path.cwd()))
+    folder = out.expanduser().resolve() if out else chain.folder(trees.merged(values, changes))
+    values = trees.merged(_as_first_said(values | {"out": folder}), changes) | {"out": folder}
+    folders = [*(path.parent for path in chain.paths), home() / "params", BUNDLE / "params"]
     params = trees.validated(values, folders)
     ablations = {  # with full paths, as the variants get
         name: params.ablation(name).model_dump(mode="json", include=set(changes))
         for name, changes in params.ablations.items()
     }
-    return params.model_copy(update={"variants": variants.typed(params, folders), "ablations": ablations})
+    params = params.model_copy(update={"variants": variants.typed(params, folders), "ablations": ablations})
+    chain.sort_out_code(params)
+    return params
+
+
+def of_folder(profile: str | Path, settings: Sequence[str] = ()) -> Params:
+    """Return the params that a profile's folder was last run with, or the profile's if it has not been run.
+
+    Notebooks take these, since under any others they would replace the folder's results.
+    """
+    chain = _Chain()
+    values = chain.read(_find(str(profile), Path.cwd()))
+    saved = chain.folder(values) / SAVED
+    if not runs.is_saved_params(saved) or chain.paths[0].is_relative_to(saved.parent):
+        return load(profile, settings)
+    with suppress(UserError):  # it may lack what --set gave the run
+        load(profile)  # so that its code is known as the user's own
+    variant = [f"variant={values['variant']}"] if values.get("variant") else []
+    try:
+        return load(saved, [*variant, *settings], saved.parent)
+    except UserError as error:
+        raise UserError(f"{saved}: {error}; to change that folder's params, use `notecontrast run`") from None
+
+
+def trust_run(run: Path) -> list[Path]:
+    """Consent to the code that a run's params name, as it is now, and return its files."""
+    params = load(run / SAVED if run.is_dir() else run)
+    references = sorted(own_code.references(params.model_dump(mode="json")))
+    for reference in references:
+        trust.consent(reference)
+    return list(dict.fromkeys(map(trust.file_of, references)))
 
 
 def save(params: Params, path: Path) -> None:
@@ -146,4 +214,4 @@ def save(params: Params, path: Path) -> None:
 
 def _write(values: dict, path: Path) -> None:
     with files.replacing(path) as draft:
-        draft.write_text(yaml.safe_dump(values, sort_keys=False), encoding="utf-8")
+        draft.write_text(yaml.dump(values, Dumper=_Dumper, sort_keys=False), encoding="utf-8")

@@ -10,16 +10,18 @@ from pydantic import ValidationError
 from nclib.errors import UserError
 from nclib.params import Params, Section, own_code
 
-# When the first key changes, the second no longer holds: that one source is open says nothing of another.
-_GOES_WITH = {"format": "open"} | {key: f"{key}_params" for key in own_code.KEYS}
+# When a key changes, what was said with it no longer holds: that one source is open says nothing of another.
+_GOES_WITH = dict.fromkeys(["format", "path", "notes_path", "files", "histories"], "open")
+_GOES_WITH |= {key: f"{key}_params" for key in own_code.KEYS}
 
 
 def merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
-    outdated = {
-        other for key, other in _GOES_WITH.items() if changes.get(key, base.get(key)) != base.get(key)
-    }
+    changed = (key for key in changes if merged(base.get(key), changes[key]) != base.get(key))
+    outdated = {_GOES_WITH.get(key) for key in changed}
+    if "open" in changes:  # it is said anew, of the files that are there now
+        outdated.add("open_digest")
     base = {key: value for key, value in base.items() if key not in outdated}
     if changes.get("variants", True) in ({}, None):  # none at all, and not "no change to them"
         base, changes = base | {"variants": {}}, changes | {"variants": {}}
@@ -64,6 +66,7 @@ def decisive(params: Params) -> dict[str, Any]:
     """Return by key all that can decide a result, with the hashes of the user's own code."""
     left_out = {"out", "style", "compute", "speed", "variants", "variant"}
     values = params.model_dump(mode="json", exclude=left_out)
+    del values["data"]["open_digest"]
     recorded = {
         name: value.settings() for name, value in params if name in values and isinstance(value, Section)
     }

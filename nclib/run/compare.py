@@ -1,12 +1,16 @@
 """`notecontrast compare`: several runs side by side, each against the first."""
 
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from nclib.errors import UserError
 from nclib.evaluation.comparisons import COMPARED
-from nclib.params.profiles import SAVED
-from nclib.show import figures, result_figures, tables, variants
+from nclib.show import caveats, figures, result_figures, tables, variants
+from nclib.system import migrate, spreadsheets
+from nclib.system.runs import SAVED
+from nclib.system.written import Written
 from nclib.workbook import Workbook
 
 _SUMMARY = "comparison.md"
@@ -14,7 +18,9 @@ _SUMMARY = "comparison.md"
 
 def write(runs: Sequence[Path], out: Path) -> str:
     """Write the tables, the plots and their numbers in `out`, and return the tables as Markdown."""
-    if out.exists() and any(out.iterdir()) and not (out / _SUMMARY).exists():
+    written = Written(out, within=out)
+    earlier = written.paths() or [out / name for name in migrate.comparison_files(out)]
+    if out.exists() and any(out.glob("[!.]*")) and out / _SUMMARY not in earlier:
         raise UserError(f"{out} has other files in it; give --out a new folder")
     folders = [(run.parent if run.name == SAVED else run).expanduser().resolve() for run in runs]
     entries = [each for folder in folders for each in variants.entries(_open(folder), _name(folder, folders))]
@@ -23,26 +29,38 @@ def write(runs: Sequence[Path], out: Path) -> str:
     for entry in entries:
         for stage in (stage for stage in entry.stages if not stage.done):
             raise UserError(f"{entry.workbook.params.out}: {stage.title} is not done; finish that run first")
-    comparison = variants.Comparison(entries)
-    metrics, differences = comparison.metrics(), comparison.differences()
+    with tempfile.TemporaryDirectory() as scratch:
+        summary = _draw(variants.Comparison(entries), Path(scratch))
+        made = {out / path.relative_to(scratch): path for path in Path(scratch).rglob("*") if path.is_file()}
+        if theirs := [path for path in made if path.exists() and path not in earlier]:
+            raise UserError(f"{theirs[0]} is not from an earlier comparison; move it, or give another --out")
+        out.mkdir(parents=True, exist_ok=True)
+        written.replace([*earlier, *made])  # first, so that a second try knows its own files
+        for path, source in made.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, path)
+    written.replace(made)
+    return summary
+
+
+def _draw(comparison: variants.Comparison, folder: Path) -> str:
+    metrics, differences, style = comparison.metrics(), comparison.differences(), comparison.style
     shown = [comparison.params(), comparison.scores(metrics, differences)]
     shown += [*comparison.over_pretraining(metrics), comparison.retrieval(metrics)]
+    older = caveats.older_code(*dict.fromkeys(entry.workbook.base for entry in comparison.entries))
+    shown = [caveats.with_older_code(table, older) for table in shown]
     summary = "\n".join(map(tables.markdown, shown))
 
-    out.mkdir(parents=True, exist_ok=True)
-    (out / _SUMMARY).write_text(summary, encoding="utf-8")
-    metrics.to_csv(out / "metrics.csv", index=False)
-    differences.to_csv(out / "differences.csv", index=False)
-    tables.write(out, shown, style := comparison.style)
-    for earlier in [*out.glob("models.*"), *out.glob("differences.*")]:
-        if earlier.suffix != ".csv":
-            earlier.unlink()
+    (folder / _SUMMARY).write_text(summary, encoding="utf-8")
+    spreadsheets.write(comparison.marked(metrics), folder / "metrics.csv", index=False)
+    spreadsheets.write(comparison.marked(differences), folder / "differences.csv", index=False)
+    tables.write(folder, shown, style)
     where, on_test = f"test split ({comparison.data_name})", metrics[metrics["split"] == "test"]
     models = result_figures.comparison(on_test, list(COMPARED), f"Models, {where}", style)
-    figures.save(models, out / "models", style)
+    figures.save(models, folder / "models", style)
     if len(differences):
         title = f"Differences with 95% intervals, {where}"
-        figures.save(result_figures.differences(differences, title, style), out / "differences", style)
+        figures.save(result_figures.differences(differences, title, style), folder / "differences", style)
     return summary
 
 

@@ -4,6 +4,7 @@ import shutil
 
 from nclib.data import sources
 from nclib.models import backbones
+from nclib.run import clean
 from nclib.speed.workloads import CODES
 from nclib.stages import Stage
 from nclib.workbook import Workbook
@@ -40,17 +41,13 @@ def kept(workbook: Workbook, stage: Stage) -> int:
     return notes + (beside.get(training.examples, 0) if training else 0)
 
 
-def _size(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
-
-
 def in_words(workbook: Workbook, stages: list[Stage]) -> str:
     """Say what the stages keep and what they need at the most, with a warning if that is not free."""
     sizes = [kept(workbook, stage) for stage in stages]
     trained = [size for size, stage in zip(sizes, stages, strict=True) if stage.trains]
     most, out = sum(sizes) + _SAVE_COPIES * max(trained, default=0), workbook.params.out
     free = shutil.disk_usage(next(folder for folder in (out, *out.parents) if folder.exists())).free
-    keeps, needs, has = map(_size, (sum(sizes), most, free))
+    keeps, needs, has = map(clean.in_words, (sum(sizes), most, free))
     line = f"Disk: these stages keep about {keeps}, and need up to {needs} while they train; {has} is free."
     warning = "\nwarning: that is too little. Make room, give --out on another disk, or run fewer seeds."
     return line + warning * (most > free)

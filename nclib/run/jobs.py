@@ -17,7 +17,7 @@ from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
 from nclib.params import profiles
 from nclib.stages import Stage
 from nclib.system import parallel, stops
-from nclib.system.slots import VARIANTS
+from nclib.system.runs import VARIANTS
 from nclib.workbook import Workbook
 
 OVERVIEW, DATA = "00_overview", "01_data"
@@ -157,6 +157,7 @@ def execute(
             kernel_name="python3",
             kernel_manager_class=_kernel_manager(fork),
             progress_bar=False,
+            extra_arguments=["--InteractiveShellApp.ignore_cwd=True"],
         )
     except papermill.PapermillExecutionError as error:
         if cause := _cause(error.ename, error.evalue):

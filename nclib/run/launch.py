@@ -8,6 +8,11 @@ from nclib.params import Compute, profiles
 from nclib.run.jobs import Job
 
 
+def environment() -> dict[str, str]:
+    """Return a job's variables. It starts in the run's folder, from which Python must import nothing."""
+    return {profiles.NOTEBOOKS: str(profiles.notebooks()), "PYTHONSAFEPATH": "1"}
+
+
 def has_ranks(job: Job, compute: Compute) -> bool:
     return job.trains and compute.processes > 1
 

@@ -14,6 +14,7 @@ from nclib.run import jobs, launch
 from nclib.run.jobs import Job
 from nclib.run.kernels import Server
 from nclib.system import parallel
+from nclib.system.runs import SAVED
 from nclib.workbook import Workbook
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -63,10 +64,10 @@ def run(
 
 def _execute(params: Params, name: str, lane: dict[str, str], server: Server | None, watched: IO) -> None:
     out, notebooks = params.out, profiles.notebooks()
-    job = jobs.plan(Workbook.open(out / profiles.SAVED))[name]  # as the jobs before it have left the stages
-    log, environment = out / "logs" / LOG, lane | {profiles.NOTEBOOKS: str(notebooks)}
+    job = jobs.plan(Workbook.open(out / SAVED))[name]  # as the jobs before it have left the stages
+    log, environment = out / "logs" / LOG, lane | launch.environment()
     if server and not launch.has_ranks(job, params.compute):
-        return jobs.execute(job, out / profiles.SAVED, notebooks, partial(server.fork, out, log, environment))
+        return jobs.execute(job, out / SAVED, notebooks, partial(server.fork, out, log, environment))
     job.error_file.unlink(missing_ok=True)
     with log.open("ab") as output:
         process = subprocess.run(

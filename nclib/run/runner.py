@@ -7,17 +7,16 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
-
-from filelock import FileLock, Timeout
+from itertools import count
 
 from nclib.errors import UserError
-from nclib.params import Params, profiles
-from nclib.run import estimates, jobs, kernels, local, slurm
+from nclib.params import Params, own_code, profiles, trust
+from nclib.run import clean, estimates, jobs, kernels, local, locks, quotes, slurm
 from nclib.run.jobs import Job
 from nclib.stages import Stage, restore
-from nclib.system import stops
-from nclib.system.slots import REPLACED
-from nclib.workbook import Workbook, notices
+from nclib.system import runs, stops
+from nclib.system.runs import REPLACED, SAVED
+from nclib.workbook import Workbook, notebooks, notices
 
 
 def _names_of(notebook: str) -> tuple[str, ...]:
@@ -33,6 +32,18 @@ def _up_to(plan: list[Job], until: str | None) -> list[Job]:
         return plan[: places[-1] + 1]
     names = ", ".join(dict.fromkeys(job.notebook for job in plan))
     raise UserError(f"--until {until}: no such stage ({names})")
+
+
+def _check_jobs(workbook: Workbook, pending: list[Job]) -> None:
+    """Refuse a stranger's code, another release's notebooks, and a write over the user's files."""
+    for reference in sorted(own_code.references(workbook.params.model_dump(mode="json"))):
+        trust.require(reference)
+    copies = notebooks.of_another_release(profiles.notebooks())
+    if any(job.notebook == path.stem for job in pending for path in copies):
+        raise UserError(notebooks.advice(copies))
+    for stage in (stage for job in pending for stage in job.stages):
+        if stage.slot and not (stage.done and stage.folder == stage.home):
+            stage.slot.require_own()
 
 
 def _check_machine(workbook: Workbook, pending: list[Job], dry_run: bool) -> None:
@@ -84,20 +95,28 @@ def _named(workbook: Workbook, name: str) -> list[Stage]:
     return found
 
 
-def _print_plan(workbook: Workbook, plan: list[Job], restored: list[Job]) -> None:
+def _print_plan(workbook: Workbook, plan: list[Job], restored: list[Job], closed: set[str]) -> None:
     width = max(22, *(len(job.name) + 2 for job in plan))
     for job in plan:
         left = [stage.name for stage in job.stages if not stage.done]
         back = [stage.name for stage in job.stages if stage.folder != stage.home]
-        idle = "" if job.done or not job.stages else "(its stages are done; only the notebook is run)"
-        state = "to run" if left else "restore" if job in restored else "done" if job.done else "to run"
+        is_done = job.done and job.variant not in closed
+        idle = "" if is_done or not job.stages else "(its stages are done; only the notebook is run)"
+        state = "done" if is_done else "to run"
+        if job in restored and not left:
+            state = "restore"
         print(f"{state:<6} {job.name:<{width}}{notices.few(left or back) or idle}".rstrip())
-    if lines := list(notices.replacements([stage for job in plan for stage in job.stages])):
+    outgoing = [stage for job in plan for stage in job.stages if stage.manifest and not stage.done]
+    if outgoing:
+        size = clean.in_words(sum(clean.result(stage.folder, stage.manifest).size for stage in outgoing))
         print(
-            "\nThis replaces finished stages. Each stays until its successor is complete, and is then kept:"
+            "\nThis replaces finished stages. Each stays until its successor is complete, and is then kept."
         )
-        print(*(f"  {line}" for line in lines), "", sep="\n")
-    print(*(f"{line}\n" for line in workbook.notices()), sep="", end="", flush=True)
+        print(*(f"  {line}" for line in notices.replacements(outgoing)), f"They take {size}.\n", sep="\n")
+    if closed:
+        print("The data is closed now, so the executed notebooks and pages that quoted it are made again.")
+    for line in filter(None, [clean.summary(workbook.params.out), *workbook.notices()]):
+        print(line, flush=True)
 
 
 def _unstyled(saved: bytes) -> bytes:
@@ -107,12 +126,27 @@ def _unstyled(saved: bytes) -> bytes:
 
 def _save_params(params: Params) -> None:
     """Write the run's params, and keep those that they replace, so that a user can go back to them."""
-    path = params.out / profiles.SAVED
+    path, kept = params.out / SAVED, params.out / REPLACED / "previous.yaml"
     previous = path.read_bytes() if path.exists() else None
     profiles.save(params, path)
     if previous and _unstyled(previous) != _unstyled(path.read_bytes()):
-        (params.out / REPLACED).mkdir(exist_ok=True)
-        (params.out / REPLACED / "previous.yaml").write_bytes(previous)
+        kept.parent.mkdir(exist_ok=True)
+        if kept.exists():
+            numbered = (kept.with_stem(f"previous_{number}") for number in count(1))
+            kept.rename(next(each for each in numbered if not each.exists()))
+        kept.write_bytes(previous)
+
+
+def _has_other_marks(workbook: Workbook) -> bool:
+    """Say whether the results' CSV files mark other rows as older code than those that are so now."""
+    if not workbook.results.done:
+        return False
+    marked = [tuple(row) for row in workbook.results.facts.get("older_code", [])]
+    if not (marked or workbook.of_older_code()):
+        return False
+    from nclib.show import variants  # it takes seconds to import
+
+    return marked != variants.Comparison(variants.entries(workbook)).older_rows
 
 
 def run(params: Params, until: str | None = None, dry_run: bool = False, again: Sequence[str] = ()) -> None:
@@ -127,21 +161,27 @@ def run(params: Params, until: str | None = None, dry_run: bool = False, again: 
 def _run(
     params: Params, until: str | None, dry_run: bool, again: Sequence[str], server: kernels.Server | None
 ) -> None:
+    runs.require_usable(params.out)
     workbook = Workbook(params)
+    params, closed = workbook.params, quotes.closed(workbook)
     redone = [stage for name in again for stage in _named(workbook, name)]
     for stage in redone:
         stage.is_to_redo, stage.folder = True, stage.home
     plan = _up_to(list(jobs.plan(workbook).values()), until)
+    if any(workbook.results in job.stages for job in plan) and _has_other_marks(workbook):
+        workbook.results.is_to_redo, workbook.results.folder = True, workbook.results.home
+        redone.append(workbook.results)
     # A job with a restored stage trains nothing, but its executed notebook must show that result.
     restored = [job for job in plan if any(stage.folder != stage.home and stage.done for stage in job.stages)]
-    pending = [job for job in plan if job in restored or not job.done]
+    pending = [job for job in plan if job in restored or job.variant in closed or not job.done]
     if pending:
+        _check_jobs(workbook, pending)
         _check_machine(workbook, pending, dry_run)
     elif server:
         server.close()
     if workbook.left_out:
         print(workbook.left_out)
-    _print_plan(workbook, plan, restored)
+    _print_plan(workbook, plan, restored, closed)
     if unfinished := [stage for job in plan for stage in job.stages if not stage.done]:
         from nclib.run import disk  # it needs torch
 
@@ -151,24 +191,22 @@ def _run(
         return
     from nclib.show import report  # a dry run need not wait for the plotting libraries
 
-    (params.out / "logs").mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(params.out / "logs" / "run.lock", timeout=0):
-            _save_params(params)
-            for stage in redone:
-                stage.redo()
-            for job in restored:
-                job.executed.unlink(missing_ok=True)
-            restore(stage for job in plan for stage in job.stages)
-            if pending:
-                _execute(workbook, pending, server)
-                workbook = Workbook(params)  # a new result can make an older one of a later stage right again
-                restore(
-                    stage for job in _up_to(list(jobs.plan(workbook).values()), until) for stage in job.stages
-                )
-            report_path = report.write(workbook)
-    except Timeout:
-        raise UserError(f"another run is writing to {params.out}") from None
+    runs.claim(params.out)
+    with locks.holding(params.out):
+        quotes.update(workbook)
+        _save_params(params)
+        for stage in redone:
+            stage.redo()
+        for job in restored:
+            job.executed.unlink(missing_ok=True)
+        restore(stage for job in plan for stage in job.stages)
+        if pending:
+            _execute(workbook, pending, server)
+            workbook = Workbook(params)  # a new result can make an older one of a later stage right again
+            restore(
+                stage for job in _up_to(list(jobs.plan(workbook).values()), until) for stage in job.stages
+            )
+        report_path = report.write(workbook)
     if workbook.results.done:
         print("\n" + (workbook.results.folder / "table.md").read_text(encoding="utf-8"))
         print(f"Results: {workbook.results.folder / 'metrics.csv'}")

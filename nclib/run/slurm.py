@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from nclib.params import Params, profiles
-from nclib.run import jobs
+from nclib.params import Params
+from nclib.run import jobs, launch
 from nclib.run.jobs import Job
 
 
@@ -17,7 +17,7 @@ def command(params: Params, pending: list[Job]) -> list[str]:
     slurm, targets = params.compute.slurm, [str(job.executed.relative_to(params.out)) for job in pending]
     # The manifests have decided what is to run, so snakemake keeps no records or locks of its own.
     words = [sys.executable, "-m", "snakemake", *targets, "--force", "--rerun-triggers", "mtime"]
-    words += ["--snakefile", str(Path(__file__).with_name("Snakefile"))]
+    words += ["--snakefile", str(Path(__file__).with_name("Snakefile")), "--workflow-profile", "none"]
     words += ["--nolock", "--drop-metadata", "--rerun-incomplete", "--scheduler", "greedy"]
     words += ["--executor", "slurm", "--jobs", str(slurm.jobs), "--cores", str(slurm.jobs * slurm.cpus)]
     # One seed's failure need not cost the others their place in the queue.
@@ -32,7 +32,7 @@ def run(params: Params, pending: list[Job], tick: Callable[[], None]) -> None:
         process = subprocess.Popen(
             command(params, pending),
             cwd=params.out,
-            env=os.environ | {profiles.NOTEBOOKS: str(profiles.notebooks())},
+            env=os.environ | launch.environment(),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

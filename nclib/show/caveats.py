@@ -1,13 +1,16 @@
-"""What a reader must be told beside some scores: of simulated data, silver pairs and empty blends."""
+"""What must be said beside some scores: of simulated data, silver pairs, empty blends, older code."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from nclib.data import sources
 from nclib.show import titles
+from nclib.show.tables import Table
 from nclib.show.titles import title_of
 from nclib.stages import Stage
 from nclib.workbook import Workbook
 from nclib.workbook.finetunings import BLENDED
+from nclib.workbook.notices import few
 
 
 def of_scores(workbook: Workbook, task: str, names: Mapping[str, str] | None = None) -> str:
@@ -25,6 +28,20 @@ def of_scores(workbook: Workbook, task: str, names: Mapping[str, str] | None = N
     empty = titles.empty_blends(stages)
     shown = ((stage.model, stage) for stage in stages if stage.model not in empty)
     return text + silver(shown, names)
+
+
+def older_code(*workbooks: Workbook) -> str:
+    """Return a sentence on the stages whose code has changed since they ran, or "" if there are none."""
+    stages = [stage for workbook in workbooks for stage in workbook.of_older_code()]
+    if not stages:
+        return ""
+    changed = {stage.label: stage.changed_code for stage in stages if stage.changed_code}
+    files = few([name for names in changed.values() for name in names])
+    return f"Older code made {few(list(changed))}, and what follows from that: {files} changed afterwards."
+
+
+def with_older_code(table: Table, sentence: str) -> Table:
+    return replace(table, note=f"{table.note} {sentence}".strip())
 
 
 def simulated(workbook: Workbook) -> str:

@@ -6,14 +6,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from nclib.params.style import Format
 from nclib.show import figures, latex
-from nclib.stages import Stage, digest
-from nclib.system import files
+from nclib.stages import Stage
+from nclib.system.digests import digest
+from nclib.system.written import Written
 from nclib.workbook import Workbook
 
 
@@ -51,7 +51,9 @@ class Drawings:
     @property
     def is_current(self) -> bool:
         """Return whether every file is there, drawn from these results in this style by this release."""
-        return self._record().get("key") == self._key() and all(path.exists() for path in self.paths())
+        return self._written.record().get("key") == self._key() and all(
+            path.exists() for path in self.paths()
+        )
 
     @property
     def is_writable(self) -> bool:
@@ -60,10 +62,10 @@ class Drawings:
 
     def paths(self) -> list[Path]:
         """Return the files that were last saved, in their order."""
-        return [self.folder / name for name in self._record().get("files", [])]
+        return self._written.paths()
 
     def pictures(self) -> dict[str, Picture]:
-        saved = self._record().get("pictures", {})
+        saved = self._written.record().get("pictures", {})
         return {name: Picture(self.folder / file, *rest) for name, (file, *rest) in saved.items()}
 
     def save(self, plots: Mapping[str, Plot], others: Sequence[Path] = ()) -> dict[str, Any]:
@@ -73,12 +75,9 @@ class Drawings:
         """
         if not self.is_writable:
             return {name: plot.figure for name, plot in plots.items()}
-        style, earlier, written, pictures = self.workbook.params.style, self.pictures(), list(others), {}
+        style, written, pictures = self.workbook.params.style, list(others), {}
         self.folder.mkdir(exist_ok=True)
-        self._record_path.unlink(missing_ok=True)
-        for name in {*earlier, *plots}:
-            for file in (f".{name}.png", *(f"{name}.{kind}" for kind in (*get_args(Format), "tex"))):
-                (self.folder / file).unlink(missing_ok=True)
+        self._written.replace(self.paths())  # with no key, so that a drawing that is cut short is made again
         for name, (figure, caption) in plots.items():
             figures.save(figure, self.folder / name, style)
             shown = name if "png" in style.formats else f".{name}"  # notebooks and the report need a PNG
@@ -88,23 +87,16 @@ class Drawings:
             written[-1].write_text(latex.figure(name, caption, figure.get_figwidth()), encoding="utf-8")
             written.append(self.folder / f"{shown}.png")
             pictures[name] = written[-1].name, caption, figure.get_figwidth()
-        names = [os.path.relpath(path, self.folder) for path in written]
-        with files.replacing(self._record_path) as draft:
-            draft.write_text(json.dumps({"key": self._key(), "files": names, "pictures": pictures}))
+        self._written.replace(written, key=self._key(), pictures=pictures)
         return self.pictures()
 
     @property
-    def _record_path(self) -> Path:
-        return self.folder / ".drawn.json"
-
-    def _record(self) -> dict[str, Any]:
-        try:
-            return json.loads(self._record_path.read_bytes())
-        except (FileNotFoundError, ValueError):
-            return {}
+    def _written(self) -> Written:
+        return Written(self.folder, within=self.workbook.params.out)
 
     def _key(self) -> str:
         made = [(stage.title, stage.manifest["digest"]) for stage in self.stages]
         code = digest(Path(__file__).parent.glob("*.py"))
-        key = [self.workbook.params.style.model_dump_json(), self.workbook.data_name, made, code]
+        older = [stage.title for stage in self.workbook.of_older_code()]
+        key = [self.workbook.params.style.model_dump_json(), self.workbook.data_name, made, code, older]
         return hashlib.sha256(json.dumps(key).encode()).hexdigest()

@@ -73,7 +73,7 @@ class Scores:
             )
         against = f"{the_baseline}, {self.title(rivals[0])}"
         text = f"the best model is {self.title(best)}, with {score}. That is {gap.format(against)}."
-        if best.endswith(BLENDED):
+        if self.task == OPEN and best.endswith(BLENDED):
             text += f" It is {self.gap(best, RETRIEVER).format('the retriever alone')}."
         if (on_dev := self.ranked("dev"))[best] < on_dev.max():
             text += f" On dev, {self.title(on_dev.index[0])} is best."

@@ -11,12 +11,12 @@ import pandas as pd
 
 from nclib.data import shards, tasks
 from nclib.data.sources.lists import COUNTS, SPLITS
-from nclib.errors import UserError
 from nclib.evaluation import BASELINES, comparisons
 from nclib.params import OPEN, Style
-from nclib.show import captions, published, schedule_tables, tables, titles, variants
+from nclib.show import captions, caveats, published, schedule_tables, tables, titles, variants
 from nclib.show.tables import Table
 from nclib.show.titles import at_depth, heading, title_of
+from nclib.system import spreadsheets
 from nclib.workbook import TASKS, Workbook
 
 METRICS = {
@@ -70,7 +70,7 @@ class Results:
 
     def with_variants(self, name: str) -> pd.DataFrame:
         stage = self.workbook.results  # while it is being replaced, its files are not in its own folder
-        return pd.read_csv((stage.folder if self.folder == stage.home else self.folder) / f"{name}.csv")
+        return spreadsheets.read((stage.folder if self.folder == stage.home else self.folder) / f"{name}.csv")
 
     def variant_differences(self) -> pd.DataFrame:
         rows = self.with_variants("differences")
@@ -81,10 +81,6 @@ class Results:
         comparison, rows = self.comparison, self.with_variants("metrics")
         found = []
         if self.workbook.variants:
-            if not rows["model"].str.contains("@").any():
-                raise UserError(
-                    "variants: your copy of 08_results does not score them; take it from `init` again"
-                )
             found = [comparison.params(), comparison.scores(rows, self.variant_differences())]
             found += comparison.over_pretraining(rows)
         return found + ([comparison.retrieval(rows)] if variants.RETRIEVAL in set(rows["task"]) else [])
@@ -92,7 +88,7 @@ class Results:
     def tables(self) -> list[Table]:
         """Return every table of the run. Those of a task that it lacks are left out, with their numbers."""
         names = self.workbook.tasks
-        return [
+        found = [
             *map(self._scores, names),
             *([] if self.workbook.is_coder_alone else [schedule_tables.pretraining(self.workbook)]),
             *(
@@ -109,16 +105,20 @@ class Results:
             *schedule_tables.grids(self.workbook),
             schedule_tables.audit_table(self.workbook),
         ]
+        older = caveats.older_code(self.workbook)
+        return [caveats.with_older_code(table, older) for table in found]
 
     def headline(self) -> str:
         """Return the summary that `notecontrast run` prints at its end, with the names of `metrics.csv`."""
-        parts = []
+        parts, older = [], caveats.older_code(self.workbook)
         for name in self.workbook.tasks:
             columns = _FULL_HEADLINE if name == OPEN else tables.HEADLINE
             cells = self._summary(name, columns, percent=False).reset_index()
-            parts.append(
-                tables.markdown(Table(name, captions.for_terminal(self.workbook, self.tasks[name]), cells))
-            )
+            for task, model in self.comparison.older_rows:
+                if task == name:
+                    cells["model"] = cells["model"].replace(model, model + variants.OLDER_CODE)
+            caption = captions.for_terminal(self.workbook, self.tasks[name])
+            parts.append(tables.markdown(Table(name, caption, cells, note=older)))
         parts += [tables.markdown(table) for table in self._variants() if table.name == "variants"]
         where = "All the tables are in tables.md and tables.tex, beside metrics.csv."
         return "\n".join([*parts, f"Leakage audit: {schedule_tables.verdict(self.workbook)} {where}\n"])
@@ -132,11 +132,16 @@ class Results:
         cells = tables.summary(self.read("metrics", task), "test", columns, percent, self.style.digits)
         return at_depth(cells, self.workbook.params)
 
+    def _row_title(self, task: str, model: str) -> str:
+        """Spell a model for its task's table, in which a start from top50 has a column of its own."""
+        is_named = model in self.workbook.params.style.names
+        title = title_of(model if is_named else model.removesuffix("_from_top50"), self.comparison.names)
+        return title + variants.OLDER_CODE if (task, model) in self.comparison.older_rows else title
+
     def _scores(self, name: str) -> Table:
         ours = self._summary(name, self.columns(name))
         cells = ours.rename(columns=heading).reset_index(drop=True)
-        models = (m if m in self.style.names else m.removesuffix("_from_top50") for m in ours.index)
-        cells.insert(0, "Model", list(map(self.title, models)))
+        cells.insert(0, "Model", [self._row_title(name, model) for model in ours.index])
         if name == "rare50":
             starts = ["top50" if m.endswith("_from_top50") else "pretrained" for m in ours.index]
             cells.insert(1, "Initialization", np.where(ours.index.isin(BASELINES), "-", starts))

@@ -1,7 +1,6 @@
 """Tables of mean ± sd over seeds, as Markdown, HTML and booktabs LaTeX. Cells and captions are plain text."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -137,8 +136,7 @@ def write(folder: Path, tables: Sequence[Table], style: Style = layout.DEFAULT) 
     texts["tables.md"] = "\n".join(pages["md"])
     texts["tables.html"] = '<meta charset="utf-8">\n' + "".join(pages["html"])
     texts["tables.tex"] = document(tables, style)
-    shutil.rmtree(folder / "tables", ignore_errors=True)
-    (folder / "tables" / "tabular").mkdir(parents=True)
+    (folder / "tables" / "tabular").mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
     return [folder / name for name in texts]

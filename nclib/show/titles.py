@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from nclib.params import OPEN, Params
+from nclib.params.own_code import is_own
 from nclib.stages import Stage
 from nclib.workbook import WITH_SILVER, Workbook
 from nclib.workbook.finetunings import BLENDED
@@ -50,10 +51,22 @@ def in_sentence(model: str, names: Mapping[str, str]) -> str:
     return re.sub(", ([^@]*[^@ ])", r" (\1)", title) if title == title_of(model) else title  # not the user's
 
 
+def of_own_heads(workbook: Workbook) -> dict[str, str]:
+    """Spell each model that has a head of the user's, whose name may be a word of ours, such as Mixed."""
+    found = {}
+    for each in workbook.finetunings(workbook.params.seeds[0]):
+        head = each.schedule.head.rpartition(":")[2]
+        if is_own(each.schedule.head) and f"_{head.lower()}" in each.model:
+            found[each.model] = f"{title_of(each.pretrained)}, {head}"
+            if each.base is not workbook.start(each.pretrained):
+                found[each.model] += _TITLES["_from_top50"]
+    return found
+
+
 def blends(stages: Iterable[Stage]) -> dict[str, list[bool]]:
     """Return each blend among finished stages, with whether its re-ranker has a weight under each seed."""
     found: dict[str, list[bool]] = {}
-    for stage in (stage for stage in stages if stage.model.endswith(BLENDED)):
+    for stage in (stage for stage in stages if stage.task == OPEN and stage.model.endswith(BLENDED)):
         found.setdefault(stage.model, []).append(bool(stage.facts["mix"]["reranker"]))
     return found
 

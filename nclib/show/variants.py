@@ -18,6 +18,7 @@ from nclib.stages import Stage
 from nclib.workbook import TASKS, WITH_SILVER, Workbook
 
 RETRIEVAL = "retrieval"  # in metrics.csv, the task in which a note looks for its own set of codes
+OLDER_CODE = " (older code)"
 _RECALLS = ("recall_at_1", "recall_at_10")
 
 
@@ -46,14 +47,44 @@ class Comparison:
     entries: Sequence[Entry]
 
     @cached_property
-    def style(self) -> Style:
-        """Return the first entry's style, in whose names a blend that kept no re-ranker is the retriever."""
-        style, blends = self.entries[0].workbook.params.style, {}
+    def names(self) -> dict[str, str]:
+        """Return the style's names, with those of own heads and of blends that are the retriever alone."""
+        names: dict[str, str] = {}
+        for entry in self.entries:
+            names |= titles.of_own_heads(entry.workbook)
+        names |= self.entries[0].workbook.params.style.names
         for entry in self.entries:
             for model, is_kept in titles.blends(entry.stages).items():
-                alone = title_of(entry.row(RETRIEVER), style.names) + " (no re-ranker kept)"
-                blends[entry.row(model)] = title_of(entry.row(model), style.names) if any(is_kept) else alone
-        return style.model_copy(update={"names": style.names | blends})
+                if not any(is_kept):
+                    names[entry.row(model)] = title_of(entry.row(RETRIEVER), names) + " (no re-ranker kept)"
+        return names
+
+    @cached_property
+    def style(self) -> Style:
+        """Return the first entry's style with those names, in which a model of older code is marked so."""
+        names = dict(self.names)
+        if older := {model for _, model in self.older_rows}:
+            for row in {entry.row(stage.model) for entry in self.entries for stage in entry.stages}:
+                names[row] = title_of(row, self.names) + (OLDER_CODE if row in older else "")
+        return self.entries[0].workbook.params.style.model_copy(update={"names": names})
+
+    @cached_property
+    def older_rows(self) -> list[tuple[str, str]]:
+        """Return the task and the model of each row that code had a part in which has changed since."""
+        found = set()
+        for entry in self.entries:
+            for stage in set(entry.workbook.base.of_older_code()).intersection(entry.stages):
+                found.add((stage.task or RETRIEVAL, entry.row(stage.model)))
+        return sorted(found)
+
+    def marked(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Add the column `older_code` to the rows of a CSV file, if any model is of such code."""
+        if not self.older_rows:
+            return rows
+        older, is_older = set(self.older_rows), np.zeros(len(rows), bool)
+        for column in rows.columns.intersection(["model", "against"]):
+            is_older |= np.array([row in older for row in zip(rows["task"], rows[column], strict=True)], bool)
+        return rows.assign(older_code=is_older)
 
     def metrics(self, first: int = 0) -> pd.DataFrame:
         """Return rows of `metrics.csv`: the coding tasks from entry `first` on, and everyone's retrieval."""

@@ -53,8 +53,6 @@ def fit(
     where it was saved. `phase` tells the fits of one stage apart.
     """
     model = objective.model
-    if hasattr(objective, "configure"):
-        objective.configure(schedule)
     if stage and stage.trains:
         checkpoints.require_storable(model)
     device = next(model.parameters()).device
@@ -121,16 +119,10 @@ class _Run:
         self.state, self.schedule, self.stage, self.phase = state, schedule, stage, phase
         self.compute = stage.compute if stage else Compute()
         if stage:
-            self._recipe, state.notebook = stage.recipe, stage.notebook_digest
-            state.load(stage.save_path(phase), self._recipe)
-            stage.resume_from(state.stage_seconds)
+            state.load(stage.save_path(phase), stage.recipe)
         self.progress = state.progress
         if self.progress.step:
             self._report(f"resumed at step {self.progress.step}/{schedule.steps}")
-        if stage and state.notebook and stage.notebook_digest not in (None, state.notebook):
-            advice = f"to train from the start, run with --again {stage.label}"
-            self._report(f"warning: {stage.notebook} has been edited since those steps were taken; {advice}")
-            stage.notebook_digest = state.notebook  # so that the finished stage goes on saying so
         self.tracker = Tracker(stage, phase, self.progress.step)
         self._unsynced: list[dict[str, Tensor]] = []  # of the steps since the last sync
         self._is_whole = True
@@ -203,8 +195,7 @@ class _Run:
             if self.stage and self._is_whole and parallel.rank() == 0:
                 self._sync()  # so that weights that are not finite never replace a good save
                 if self.progress.step:
-                    self.state.stage_seconds = self.stage.seconds
-                    self.state.save(self.stage.save_path(self.phase), self._recipe)
+                    self.state.save(self.stage.save_path(self.phase), self.stage.attempt)
             self._saved = self._timed = monotonic()
 
     def _sync(self) -> None:

@@ -26,26 +26,18 @@ class State:
     optimizer: torch.optim.Optimizer
     progress: Progress
     best_weights: dict[str, Tensor] = field(default_factory=dict)
-    notebook: str | None = None  # the hash of the code under which training began
-    stage_seconds: float = 0.0  # that all attempts at its stage had taken when it was saved
 
     def set_weights(self, weights: dict[str, Tensor]) -> None:
         for name, parameter in checkpoints.weights(self.model).items():
             parameter.detach().copy_(weights[name])
 
-    def save(self, path: Path, recipe: dict[str, Any]) -> None:
+    def save(self, path: Path, attempt: dict[str, Any]) -> None:
         """Write the state to `path`. The previous save stays until this one is complete."""
         tensors = {f"model/{name}": one.contiguous() for name, one in checkpoints.weights(self.model).items()}
         tensors |= {f"best/{name}": weight for name, weight in self.best_weights.items()}
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": moment for name, moment in moments.items()}
-        record = {
-            "format": FORMAT,
-            "recipe": recipe,
-            "progress": asdict(self.progress),
-            "notebook": self.notebook,
-            "stage_seconds": self.stage_seconds,
-        }
+        record = {"format": FORMAT, "progress": asdict(self.progress), **attempt}
         path.parent.mkdir(exist_ok=True)
         for cut_short in path.parent.glob(".*"):
             cut_short.unlink()
@@ -73,5 +65,4 @@ class State:
         self.best_weights = parts.pop("best", {})
         moments = {int(number): part for number, part in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        self.progress, self.notebook = Progress(**record["progress"]), record.get("notebook")
-        self.stage_seconds = record.get("stage_seconds", self.progress.seconds)
+        self.progress = Progress(**record["progress"])

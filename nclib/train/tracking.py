@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from nclib.stages import Stage
 from nclib.system import files, parallel
-from nclib.system.slots import TENSORBOARD
+from nclib.system.runs import TENSORBOARD
 from nclib.train.progress import Progress
 
 

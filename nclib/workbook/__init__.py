@@ -1,6 +1,7 @@
 """Every stage of one run, each described once: what it needs, which params it depends on, what it trains."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -9,9 +10,11 @@ from nclib.data import sources
 from nclib.errors import UserError
 from nclib.evaluation import TFIDF
 from nclib.params import CLOZE, OPEN, Params, TaskName, profiles, trees, variants
-from nclib.stages import Examples, Stage, Training, digest
+from nclib.stages import Examples, Stage, Training
+from nclib.system import provenance
+from nclib.system.digests import digest
 from nclib.system.slots import Slot
-from nclib.workbook import notices
+from nclib.workbook import inputs, notebooks, notices
 from nclib.workbook.aligned_space_stages import AlignedSpaceStages
 from nclib.workbook.finetunings import Finetuning, SeedPlan
 from nclib.workbook.retriever_stages import RetrieverStages
@@ -36,7 +39,13 @@ class Workbook:
     """A run's stages or, given its `base`, a variant's, which shares every stage that it does not change."""
 
     def __init__(self, params: Params, base: "Workbook | None" = None, variant: str = "") -> None:
-        self.params, self.progress_log = params, params.out / "logs" / "progress.log"
+        self._source_digest = digest(inputs.source_files(params.data))
+        self.was_open_for_other_files = params.data.open and params.data.open_digest not in (
+            None,
+            self._source_digest,
+        )
+        params = self.params = inputs.with_open_tied(params, self._source_digest)
+        self.progress_log, self._inputs = params.out / "logs" / "progress.log", inputs.of_run(params)
         self.base, self.variant = base or self, variant
         self.variants: dict[str, Workbook] = {}
         self.pretrained: dict[str, Stage] = {}
@@ -52,6 +61,7 @@ class Workbook:
         self.candidates = self.retriever.candidates
         self._planned += self.retriever.stages()
         self._plan_scorers()
+        self._require_own_folders()
         self._sharing.offer(self._planned)
         self._entries = {each.name: each for each in variants.expand(params)}
         self.variants = {name: Workbook(each.params, self, name) for name, each in self._entries.items()}
@@ -61,27 +71,35 @@ class Workbook:
     def open(cls, params_path: str | Path) -> "Workbook":
         """Open a run by its profile's name or a params file, such as the `params.yaml` that a run leaves.
 
-        In a notebook, this also prints the run's `notices`.
+        A folder that has been run keeps its own params. In a notebook, this also prints the run's `notices`.
         """
-        workbook = cls(profiles.load(params_path))
+        provenance.imported()  # what the notebook has imported so far, before it can be edited
+        workbook = cls(profiles.of_folder(params_path))
         if (name := workbook.params.variant) and name not in workbook.variants:
             raise UserError(
                 f"variant: the run has no variant {name} ({', '.join(workbook.variants) or 'none'})"
             )
         if "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
-            print(*(f"{line}\n" for line in workbook.notices()), sep="", end="")
+            for line in [*notices.other_params(workbook, params_path), *workbook.notices()]:
+                print(line)
         return workbook.variants[name] if name else workbook
 
     def notices(self) -> list[str]:
         """Return a line for each thing in the run's folder that is not as a user would take it to be."""
-        return [*notices.edited(self), *notices.unlisted_seeds(self), *notices.unknown_rows(self)]
+        return notices.of_run(self)
+
+    def of_older_code(self) -> list[Stage]:
+        """Return the finished stages whose code has changed since they ran, and those that follow them."""
+        found: dict[Stage, None] = {}
+        for stage in self.stages():
+            if (stage.changed_code or any(need in found for need in stage.needs)) and stage.done:
+                found[stage] = None
+        return list(found)
 
     def _plan_data(self) -> None:
         params, data = self.params, self.params.data
-        files = [*sources.files(data), *([data.gem_path] if data.gem_path else [])]
-        files += sources.files(data.histories) if data.histories else []
         self.data = self.stage(
-            "data", "01_data", data.settings(), section="data", source_digest=digest(files)
+            "data", "01_data", data.settings(), section="data", source_digest=self._source_digest
         )
         self.has_notes, self.has_codes = sources.has_notes(data), sources.has_codes(data)
         if not (self.has_notes or self.has_codes):
@@ -99,13 +117,12 @@ class Workbook:
     def _plan_pretraining(self) -> None:
         params, seed = self.params, self.params.pretraining_seed
         has = {"histories": self.has_codes or bool(params.data.histories), "notes": self.has_notes}
-        for name, (notebook, section, examples, inputs) in _PRETRAINING.items():
+        for name, (notebook, section, examples, reads) in _PRETRAINING.items():
             schedule = getattr(params, section)
             settings, training = schedule.settings(), Training(schedule, examples, params.max_length(name))
             settings |= {"backbone": params.backbone.settings()} if examples == "notes" else {}
-            needs = [self.pretrained.get(each) or getattr(self, each) for each in inputs.split()]
+            needs = [self.pretrained.get(each) or getattr(self, each) for each in reads.split()]
             if self.silver.is_planned and examples in ("histories", "pairs"):
-                notices.require_reads(notebook, "silver", "silver.enabled", "silver pairs")
                 needs.append(self.silver.pairs)
             else:
                 settings.pop("sentences", None)
@@ -133,6 +150,13 @@ class Workbook:
         self._planned += self.aligned_space.stages()
         self._planned += [stage for seed in seeds for stage in seed.label_attention.values()]
         self._planned += [stage for task in self.tasks for stage in self.tfidf(task) if not self.variant]
+
+    def _require_own_folders(self) -> None:
+        """Refuse a head of the user's whose name gives its model another's folder, as Icd or Span could."""
+        for home, count in Counter(stage.home for stage in dict.fromkeys(self._planned)).items():
+            if count > 1:
+                name = home.relative_to(self.params.out)
+                raise UserError(f"head: two models would be stored in {name}; give your head another name")
 
     def _plan_outputs(self) -> None:
         params, retriever, seed = self.params, self.retriever, self.params.pretraining_seed
@@ -267,8 +291,9 @@ class Workbook:
         if task == OPEN and not self.retriever.matches_spans:
             return []
         settings = self.params.retriever.model_dump(include={"candidates", "terms"}) if task == OPEN else {}
+        needs = [self.tokens] if task == OPEN else []  # its ridge regression reads word pieces
         return [
-            self.scorer(task, TFIDF, "08_results", seed, settings, section="retriever")
+            self.scorer(task, TFIDF, "08_results", seed, settings, *needs, section="retriever")
             for seed in self.params.seeds
         ]
 
@@ -276,9 +301,12 @@ class Workbook:
         self, name: str, notebook: str, settings: dict, *needs: Stage, folder: str = "", **about: Any
     ) -> Stage:
         """Describe a stage, by default in the folder of its name. If it has an equal, return that one."""
-        slot = Slot(self.params.out, folder or name, self.variant)
+        slot = Slot(self.params.out, folder or name, self.variant, self._inputs)
         about |= {"log": self.progress_log, "compute": self.params.compute, "slot": slot}
-        about["notebook_digest"] = notices.notebook_digest(notebook)
+        path = notebooks.path_of(notebook)
+        about |= {"notebook_path": path, "is_notebook_a_copy": notebooks.is_a_copy(path)}
+        if "backbone" in settings:
+            about["watched"] = inputs.backbone_files(self.params.backbone)
         return self._sharing.equal_of(Stage(name, notebook, slot.under(), settings, needs, **about))
 
     def scorer(

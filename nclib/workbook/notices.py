@@ -1,68 +1,63 @@
 """What a user should know of the results that a run's folder already holds, each in a line."""
 
 import difflib
-import hashlib
-import json
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nclib.errors import UserError
 from nclib.params import Params, key_of, own_code, profiles, trees
 from nclib.stages import Stage
+from nclib.system.runs import SAVED
+from nclib.workbook import notebooks
 
 if TYPE_CHECKING:
     from nclib.workbook import Workbook
 
-_NO_RESULT = {"parameters", "injected-parameters", "drawing"}  # the tags of cells that decide no result
 _OWN = tuple(f"{key}_" for key in own_code.KEYS)  # the params and the hash of the user's own code
 
 
-def _path(notebook: str) -> Path:
-    path = profiles.notebook_file(notebook, profiles.notebooks())
-    if path.is_relative_to(profiles.BUNDLE) and (here := Path(path.name)).is_file():
-        return here.resolve()  # a kernel starts in its notebook's folder, whatever that is called
-    return path
+def of_run(workbook: "Workbook") -> list[str]:
+    lines = [*older_code(workbook), *unlisted_seeds(workbook), *unknown_rows(workbook)]
+    if workbook.was_open_for_other_files:
+        lines.append(
+            "data.open was said of other files than the present ones, so the data counts as closed. "
+            "If these are open too, run once with --set data.open=true."
+        )
+    if copies := notebooks.of_another_release(notebooks.path_of("00_overview").parent):
+        lines.append(notebooks.advice(copies))
+    return lines
 
 
-def require_reads(notebook: str, code: str, key: str, what: str) -> None:
-    """Refuse a copy of a notebook that lacks some code. It is older than a key, and would ignore that."""
-    if (cells := _code(path := _path(notebook))) is not None and not any(code in cell for cell in cells):
-        raise UserError(f"{key}: {path} does not read {what}; take it from `notecontrast init` again")
-
-
-def notebook_digest(notebook: str) -> str | None:
-    """Hash a notebook's code as it is saved. Prose, outputs, parameters and drawing cells do not count."""
-    code = _code(_path(notebook))
-    return None if code is None else hashlib.sha256(json.dumps(code).encode()).hexdigest()[:16]
-
-
-def _code(path: Path) -> list[str] | None:
-    return _deciding_cells(path, path.stat().st_mtime_ns)
-
-
-@cache
-def _deciding_cells(path: Path, modified: int) -> list[str] | None:
+def other_params(workbook: "Workbook", profile: str | Path) -> Iterator[str]:
+    """Yield a line if a notebook was given a profile, and has the other params of its folder."""
     try:
-        cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
-    except (ValueError, KeyError):  # JupyterLab may be saving it just now
-        return None
-    cells = [cell for cell in cells if _NO_RESULT.isdisjoint(cell["metadata"].get("tags", []))]
-    return [code for cell in cells if (code := "".join(cell["source"]).strip())]
-
-
-def edited(workbook: "Workbook") -> Iterator[str]:
-    """Yield a line for each notebook whose code has changed since it finished a stage."""
-    stale: dict[str, list[Stage]] = {}
-    for stage in workbook.stages():
-        if stage.is_notebook_edited and stage.done:
-            stale.setdefault(stage.notebook, []).append(stage)
-    for notebook, stages in stale.items():
+        asked = _by_key(profiles.load(profile))
+    except UserError:  # it lacks what --set gave the run
+        return
+    if changes := trees.differences(asked, _by_key(workbook.params)):
         yield (
-            f"{notebook} has been edited since it made {few([stage.label for stage in stages])}, which "
-            f"stays as it was made. To make it again: notecontrast run {workbook.params.out / 'params.yaml'} "
-            f"--again {notebook}, or call .redo() on the stage and run the notebook."
+            f"{workbook.params.out} was run with other params than {profile}, and this notebook uses those "
+            f"({few(changes)}). To apply the profile: notecontrast run {profile}"
+        )
+
+
+def _by_key(params: Params) -> dict:
+    return trees.flattened(params.model_dump(mode="json", exclude={"data": {"open_digest"}}))
+
+
+def older_code(workbook: "Workbook") -> Iterator[str]:
+    """Yield a line for each notebook that finished a stage under code that has changed since."""
+    stale: dict[tuple[str, str], list[str]] = {}
+    for stage in workbook.stages():
+        if (changed := stage.changed_code) and stage.done:
+            stale.setdefault((stage.notebook, few(changed)), []).append(stage.label)
+    for (notebook, files), labels in stale.items():
+        again = notebook if len(set(labels)) > 1 else labels[0]
+        yield (
+            f"{files} changed after {few(labels)} had been made. The result stays, and tables mark it as "
+            f"older code. To make it again: notecontrast run {workbook.params.out / SAVED} --again {again}, "
+            "or call .redo() on the stage and run its notebook."
         )
 
 

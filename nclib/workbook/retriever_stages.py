@@ -11,9 +11,9 @@ from nclib.coder.text.language import Language
 from nclib.data import terms
 from nclib.data.sources import archive
 from nclib.evaluation import RETRIEVER
-from nclib.params import OPEN, Matching, Params, key_of, trees
-from nclib.stages import Stage, Training, digest
-from nclib.workbook import notices
+from nclib.params import OPEN, Matching, Params, trees
+from nclib.stages import Stage, Training
+from nclib.system.digests import digest
 
 if TYPE_CHECKING:
     from nclib.workbook import Workbook
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 NOTEBOOK = "06_retriever"
 
 
-def matcher_settings(params: Params, matching: Matching, notebook: str, is_planned: bool) -> dict[str, Any]:
+def matcher_settings(params: Params, matching: Matching, is_planned: bool) -> dict[str, Any]:
     """Return what decides a span matcher and its names. Check now the files and words that it will read."""
     if not is_planned:
         return matching.settings()
@@ -30,14 +30,6 @@ def matcher_settings(params: Params, matching: Matching, notebook: str, is_plann
         terms.check(path)
     names = {"names_digest": digest(matching.names_path)} if matching.names_path else {}
     wording = {"wording": words} if (words := params.wording.settings()) else {}
-    asked = {
-        "data.language": params.data.language != "en",
-        "data.files.evidence": params.data.has_evidence,
-        "wording": wording,
-        key_of(matching, "names_path"): names,
-    }
-    for key in filter(asked.get, asked):
-        notices.require_reads(notebook, "naming.catalogue", key, "this key")
     return matching.settings() | names | wording
 
 
@@ -89,7 +81,7 @@ class RetrieverStages:
         return self._stage(RETRIEVER, settings, task=OPEN, section="retriever")
 
     def _matcher(self, name: str, matching: Matching, **more: Any) -> Stage:
-        settings = matcher_settings(self._params, matching, NOTEBOOK, self.matches_spans) | more
+        settings = matcher_settings(self._params, matching, self.matches_spans) | more
         training = Training(matching, "spans")
         if matching.start == "backbone":
             settings["backbone"] = self._params.backbone.settings()

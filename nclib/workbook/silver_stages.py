@@ -17,7 +17,7 @@ class SilverStages:
         self._workbook, params = workbook, workbook.params
         self.is_planned = params.silver.enabled and bool(workbook.tasks) and not workbook.is_coder_alone
         inputs, seed = (workbook.data, workbook.tokens), params.pretraining_seed
-        settings = matcher_settings(params, params.teacher, NOTEBOOK, self.is_planned)
+        settings = matcher_settings(params, params.teacher, self.is_planned)
         settings["backbone"] = params.backbone.settings()
         settings["task"] = params.task.settings("labels", "rare_labels", "rare_below")
         training = Training(params.teacher, "spans")

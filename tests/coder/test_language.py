@@ -5,7 +5,7 @@ import unicodedata
 
 import pandas as pd
 import pytest
-from conftest import RELEASED_NOTEBOOKS, brief_calibrator, run_in_process
+from conftest import brief_calibrator, run_in_process
 
 import nclib
 from nclib.cli import main
@@ -131,9 +131,3 @@ def test_the_words_and_the_terms_decide_the_matcher_by_their_contents(tmp_path):
     assert str(tmp_path) not in str(before) and decided("wording.negation=cero") != before
     (tmp_path / "terms.csv").write_text("code,term\nI10,HTA\n")
     assert decided() != before
-
-
-def test_an_older_copy_of_the_notebook_is_refused_since_it_would_read_english(tmp_path, monkeypatch):
-    monkeypatch.setenv(profiles.NOTEBOOKS, str(RELEASED_NOTEBOOKS))
-    with pytest.raises(UserError, match=r"data\.language: .* does not read this key"):
-        Workbook(profiles.load("smoke", settings(hospital(tmp_path)), tmp_path / "out"))

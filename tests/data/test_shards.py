@@ -98,10 +98,9 @@ def test_codes_alone_give_empty_shards(tmp_path):
     assert shards.Shards.open(tmp_path).rows("train").size == 0
 
 
-def test_shards_that_datasets_saved_in_several_files_open_in_order(tmp_path):
-    """Release 0.1 wrote large shards so."""
+def test_pickled_shards_are_mapped_again_and_not_copied(tmp_path):
     ids = [[row] * 100 for row in range(300)]
-    datasets.Dataset.from_dict({"input_ids": ids}).save_to_disk(tmp_path / "shards", num_shards=12)
+    datasets.Dataset.from_dict({"input_ids": ids}).save_to_disk(tmp_path / "shards")
     packed = pickle.dumps(shards.Shards.open(tmp_path))
     tokens = pickle.loads(packed)
     assert len(packed) < 300 * 100

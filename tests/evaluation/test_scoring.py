@@ -6,7 +6,6 @@ import json
 import pandas as pd
 import pytest
 
-from nclib.data.sources import reader
 from nclib.errors import UserError
 from nclib.evaluation import results, scoring
 
@@ -141,9 +140,3 @@ def test_an_exported_id_starts_no_formula_and_reads_back_the_same(tmp_path):
     results._write_pairs(pd.DataFrame({"note_id": ids, "label": "icd10cm:I10"}), path := tmp_path / "a.tsv")
     assert not [line for line in path.read_text().splitlines() if line.lstrip('"')[0] in "=+-@"]
     assert scoring._read(path)[1] == set(ids)
-
-
-def test_release_0_3s_reader_of_pairs(tmp_path):
-    (tmp_path / "a.tsv").write_text("id\tcode\n007\tgzhzzzz\n")
-    assert reader.read_pairs(tmp_path / "a.tsv") == [("007", "gzhzzzz")]
-    assert reader.read_numbered_pairs(tmp_path / "a.tsv") == [(2, "007", "gzhzzzz")]

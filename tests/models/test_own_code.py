@@ -88,7 +88,7 @@ def aligning(budget=1000, dropout=0.0, mask_rate=0.2, **choices):
         budget,
         mask_rate,
     )
-    objective.configure(params.Contrastive4k(**choices))
+    objective.model.choose(params.Contrastive4k(**choices).choices())
     return objective
 
 
@@ -127,12 +127,12 @@ def test_choices_carry_on_to_the_next_stage_until_it_makes_its_own(ideas, tmp_pa
     loop.fit(objective, schedule(3, 6), 0)
     checkpoints.save(objective.model, tmp_path / "4k", "4k")
     following = replace(objective, model=checkpoints.load(tmp_path / "4k", "4k"))
-    following.configure(params.Contrastive8k(loss="ideas:Counting"))
+    following.model.choose(params.Contrastive8k(loss="ideas:Counting").choices())
     assert following.model.loss.calls == 3 and following.model.loss.margin == objective.model.loss.margin != 0
     assert following.evaluate() == objective.evaluate()
     loop.fit(following, schedule(2, 6), 0)
     assert following.model.scale.item() == pytest.approx(5) and following.model.loss.calls == 5
-    following.configure(params.Descriptions(loss="info_nce"))
+    following.model.choose(params.Descriptions(loss="info_nce").choices())
     assert following.model.loss is None and not following.model.lacks_its_loss
 
 

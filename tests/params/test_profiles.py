@@ -1,7 +1,7 @@
 import pytest
 
 from nclib.errors import UserError
-from nclib.params import profiles
+from nclib.params import profiles, variants
 
 
 def test_numbers_stay_numbers_and_text_stays_text(tmp_path, monkeypatch):
@@ -97,3 +97,21 @@ def test_jupyterlab_finds_what_the_command_line_wrote(tmp_path, monkeypatch):
     for folder in (tmp_path, tmp_path / "notebooks"):
         monkeypatch.chdir(folder)
         assert profiles.load("codiesp").out == tmp_path / "outputs" / "codiesp"
+
+
+def test_the_params_of_own_code_are_text_if_quoted_and_stay_as_they_are_when_saved(tmp_path):
+    written = "{a: '1', b: 'true', c: '1e-4', d: 1, e: true, f: 1e-4, g: ['2', 2], h: word}"
+    typed = {"a": "1", "b": "true", "c": "1e-4", "d": 1, "e": True, "f": 1e-4, "g": [["2", 2]], "h": "word"}
+    section = f"{{loss: 'siglip:SigLIP', loss_params: {written.replace('[', '[[').replace(']', ']]')}}}"
+    (tmp_path / "mine.yaml").write_text(
+        f"descriptions: {section}\nvariants: {{v: {{contrastive_4k: {section}}}}}"
+    )
+    params = profiles.load(
+        tmp_path / "mine.yaml", ["descriptions.loss_params.i='3'", "descriptions.loss_params.j=3"]
+    )
+    profiles.save(params, tmp_path / "saved.yaml")
+    for each in (params, profiles.load(tmp_path / "saved.yaml")):
+        assert repr(each.descriptions.loss_params) == repr(typed | {"i": "3", "j": 3})
+        assert repr(variants.expand(each)[0].params.contrastive_4k.loss_params) == repr(
+            typed | {"g": ["2", 2]}
+        )

@@ -2,14 +2,15 @@
 
 import re
 import shutil
-from contextlib import contextmanager
 from unittest.mock import patch
 
 import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import stored
 from conftest import run_cells
+from stored import files, quickly
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from nclib.cli import main
@@ -18,7 +19,6 @@ from nclib.evaluation import metrics
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
-from nclib.run import runner
 from nclib.train import loop
 from nclib.workbook import Workbook
 
@@ -48,50 +48,14 @@ class Pooled(Head):
 """
 
 
-def in_this_process(workbook, pending, server):
-    for job in (job for job in pending if job.notebook < "09"):
-        if not all(
-            stage.done
-            for stage in Workbook(workbook.params).stages()
-            if stage.title in [s.title for s in job.stages]
-        ):
-            folder = job.out / "variants" / job.variant if job.variant else job.out
-            run_cells(job.notebook, profiles.notebooks(), params_path=folder / "params.yaml", seed=job.seed)
-        job.executed.parent.mkdir(exist_ok=True)
-        job.executed.touch()
-
-
-@contextmanager
-def quickly():
-    """Run jobs without kernels, and leave out the embeddings, the report and the saved figures."""
-    with (
-        patch.object(runner, "_execute", in_this_process),
-        patch("nclib.show.report.write"),
-        patch("nclib.show.figures.save"),
-    ):
-        yield
-
-
 def run(*settings, out="outputs/mine", until="08", options=()):
     with quickly():
         changes = [part for setting in settings for part in ("--set", setting)]
         return main(["run", "mine", "--out", out, "--until", until, *changes, *options])
 
 
-def started(out="outputs/mine"):
-    """Return the stages that were started since the last call."""
-    log = profiles.home() / out / "logs" / "progress.log"
-    titles = re.findall(r"^\S+ (.*): started$", log.read_text(), re.MULTILINE)
-    log.write_text("")
-    return titles
-
-
-def files(folder):
-    return {
-        path.relative_to(folder): path.read_bytes()
-        for path in folder.rglob("[!.]*")
-        if path.is_file() and ".resume" not in path.parts
-    }
+def started():
+    return stored.started("outputs/mine")
 
 
 @pytest.fixture(scope="module")
@@ -251,14 +215,15 @@ def test_an_edited_notebook_is_noticed_and_again_trains_its_stage_again(out, cap
     edit(notebook, "markdown")
     assert not Workbook(profiles.load("mine")).notices()
     edit(notebook, "code")
-    assert run() == 0 and not started()
-    assert re.search("02_code_encoder has been edited .* --again 02_code_encoder", capsys.readouterr().out)
+    assert run() == 0 and started() == ["results"]
+    assert re.search("02_code_encoder.ipynb changed after .* --again code_encoder", capsys.readouterr().out)
     assert (
         run(options=["--again", "02", "--dry-run"]) == 0 and Workbook(profiles.load("mine")).code_encoder.done
     )
-    assert run(options=["--again", "02"]) == 0 and started() == [
-        "code_encoder"
-    ]  # equal weights: no more is due
+    assert pd.read_csv(out / "results" / "metrics.csv")["older_code"].any()
+    # The weights are equal, so nothing is due but the results without their marks.
+    assert run(options=["--again", "02"]) == 0 and started() == ["code_encoder", "results"]
+    assert "older_code" not in pd.read_csv(out / "results" / "metrics.csv")
     assert not Workbook(profiles.load("mine")).notices() and run(options=["--again", "nothing"]) == 1
 
 
@@ -267,8 +232,8 @@ def test_resuming_under_an_edited_notebook_says_so_and_goes_on_saying_so(out):
         assert run("code_encoder.steps=4", until="02") == 130
     edit(out.parents[1] / "notebooks" / "02_code_encoder.ipynb", "code")
     assert run("code_encoder.steps=4", until="02") == 0
-    assert "edited since those steps were taken" in (out / "logs" / "progress.log").read_text()
-    assert "has been edited" in Workbook.open(out / "params.yaml").notices()[0]
+    assert "changed after the saved steps were taken" in (out / "logs" / "progress.log").read_text()
+    assert "changed after code_encoder" in Workbook.open(out / "params.yaml").notices()[0]
 
 
 def test_a_seed_that_the_results_leave_out_is_named(out):

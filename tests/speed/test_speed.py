@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import RELEASED_NOTEBOOKS, run_cells
+from conftest import run_cells
 
 from nclib.params import Compute, profiles
 from nclib.speed import baselines, benchmark, ours, summary, trials
@@ -167,7 +167,5 @@ def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_p
     ).all(axis=None)
     assert len(pd.read_csv(tmp_path / "lengths.csv")) == 8 and (tmp_path / "lengths.png").exists()
 
-    monkeypatch.setattr(
-        trials, "in_subprocess", None
-    )  # a second Run All times nothing, under 0.3's notebook too
-    run_cells("11_speed", RELEASED_NOTEBOOKS, params_path=tmp_path / "params.yaml")
+    monkeypatch.setattr(trials, "in_subprocess", None)  # a second Run All times nothing
+    run_cells("11_speed", params_path=tmp_path / "params.yaml")

@@ -93,7 +93,7 @@ def test_a_copy_a_file_of_the_users_and_an_edited_figure_are_no_damage(tmp_path,
 def test_a_damaged_manifest_is_named_with_its_cure(tmp_path, text):
     stage = finished(tmp_path / "first")
     (stage.folder / "manifest.json").write_text(text)
-    with pytest.raises(UserError, match=r"manifest\.json is damaged; delete it"):
+    with pytest.raises(UserError, match=r"manifest\.json is damaged; move its folder away"):
         stage.require()
 
 

@@ -143,14 +143,6 @@ def test_a_mistake_in_a_variant_is_named(tmp_path, listed, message):
         planned(tmp_path, listed)
 
 
-def test_only_ridges_own_key_turns_the_retriever_into_ridge(tmp_path):
-    methods = [
-        profiles.load("smoke", [f"retriever.{key}=4"], tmp_path).retriever.method
-        for key in ("terms", "folds")
-    ]
-    assert methods == ["spans", "ridge"]
-
-
 def test_a_change_to_fine_tuning_gives_no_rows_of_retrieval(tmp_path):
     rows = planned(tmp_path, "{v: {finetune: {steps: 3}}}").rows("v")
     assert len(rows) == 4 * 2 and {stage.task for stage in rows} == {"top50"}

@@ -39,7 +39,7 @@ def for_seed(names, seed=7):
     ("setting", "expected"),
     [
         ("compute.token_budget=99", set()),
-        ("data.open=false", set()),
+        ("data.open=false", {"embeddings", "explorer"}),
         ("finetune.models=[notelm_4k]", {"results"}),
         ("embeddings.codes=30", {"embeddings", "explorer"}),
         ("finetune.steps=9", for_seed(MODELS) | {"results"}),
@@ -181,13 +181,13 @@ def test_a_wider_grid_with_the_same_winner_trains_only_its_new_points(tmp_path):
 def test_a_candidates_file_is_hashed_and_is_read_before_any_training(tmp_path):
     (path := tmp_path / "msmn.csv").write_text("hadm_id,code\n1,401.9\n")
     settings = ["tasks=full", f"retriever.candidates_path={path}"]
-    finish_all(book := workbook(tmp_path, *settings))
+    finish_all(book := workbook(out := tmp_path / "out", *settings))
     assert book.candidates in jobs.plan(book)["01_data"].stages and "06_retriever" not in jobs.plan(book)
     path.write_text("hadm_id,code\n1,486\n")
-    assert left(workbook(tmp_path, *settings)) == RERANKED | {"full/first_stage", "results"}
+    assert left(workbook(out, *settings)) == RERANKED | {"full/first_stage", "results"}
     path.write_text("ward,bed,code\n1,2,486\n")
     with pytest.raises(UserError, match="has no column ENCOUNTER_ID"):
-        workbook(tmp_path, *settings)
+        workbook(out, *settings)
 
 
 def test_every_job_that_trains_waits_for_the_audit(tmp_path):
@@ -204,3 +204,11 @@ def test_each_seed_is_a_job_that_the_results_wait_for(tmp_path):
     plan = jobs.plan(workbook(tmp_path, "seeds=[1, 2]"))
     assert [job.seed for job in plan.values() if job.notebook == "07_finetune"] == [1, 2]
     assert jobs.needs(plan["08_results"])[-2:] == ["07_finetune_seed_1", "07_finetune_seed_2"]
+
+
+def test_tfidf_on_full_is_made_again_when_the_word_pieces_change(tmp_path):
+    finish_all(book := workbook(tmp_path, ALL))
+    finish(book.tokens, "other pieces")
+    for stage in book.labels.values():  # the labels come out the same
+        finish(stage)
+    assert book.tfidf("top50")[0].done and not book.tfidf("full")[0].done

@@ -18,7 +18,7 @@ from nclib.errors import UserError
 from nclib.models import backbones, devices
 from nclib.models.heads.matcher import SpanMatcher
 from nclib.params import Backbone, Compute
-from nclib.stages import digest
+from nclib.system.digests import digest
 
 SYSTEM = "icd10cm"
 BACKBONE = Backbone(name="sentence-transformers/all-MiniLM-L6-v2", attention="dense")

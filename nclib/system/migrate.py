@@ -1,0 +1,124 @@
+"""What the stored folders of releases 0.3 and 0.4 need in order to be read as today's.
+
+Everything is migrated as it is read, so that a folder that may not be written to opens too.
+"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nclib.system import digests
+from nclib.system.digests import MANIFEST
+
+SHIPPED = "shipped"  # stands for the hash of a notebook that its user has not edited, of whichever release
+_NOTEBOOKS_OF_0_4 = {  # the hashes that its manifests have for them, from 01_data to 16_aligned_space
+    "34f2f1944809adc4",
+    "c2ca95f9ec353a4a",
+    "aa9249024a4ee4e9",
+    "90993ab72d391484",
+    "4d2ffe2dde1f9c04",
+    "a3e8fd41ba126f92",
+    "15a492053c993d5e",
+    "5eb035902105d361",
+    "3bfced9d710b7361",
+    "30d5bd947cce4a8d",
+    "a45de83473d0cc53",
+    "05910dbe7adb1288",
+    "96f781caf33167fb",
+    "29726e48638d0fff",
+}
+UNNAMED_INPUT = {"labels": "data", "full/tfidf": "tokens"}  # which 0.3, or 0.4, read without recording it
+
+
+def record(stored: dict[str, Any]) -> dict[str, Any]:
+    """Bring up what a manifest or a resume save says of its code. 0.3 said nothing of it."""
+    notebook = stored.get("notebook")
+    if notebook is None or notebook in _NOTEBOOKS_OF_0_4:
+        notebook = SHIPPED
+    return {"code": {}} | stored | {"notebook": notebook}
+
+
+def save(stored: dict[str, Any]) -> dict[str, Any]:
+    """Bring up the record of a resume save. 0.3 counted only the seconds of training."""
+    return {"stage_seconds": stored["progress"]["seconds"]} | record(stored)
+
+
+def with_input(manifest: dict[str, Any], name: str, theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """Name an input in a manifest that lacks it, if the input that is there is the one that was read."""
+    if name in manifest["inputs"] or not theirs or theirs["finished"] > manifest["finished"]:
+        return manifest
+    return manifest | {"inputs": manifest["inputs"] | {name: theirs["digest"]}}
+
+
+def _added_or_changed(folder: Path) -> list[Path]:
+    finished = (folder / MANIFEST).stat().st_mtime_ns
+    return sorted(path for path in digests.contents(folder) if path.stat().st_mtime_ns > finished)
+
+
+def unlisted_files(folder: Path, manifest: Mapping[str, Any]) -> list[Path]:
+    """Return the files of a result of 0.3, whose manifest has only one digest of them all.
+
+    The list is empty if neither all the files nor those that are older than the manifest have that digest.
+    """
+    present = set(digests.contents(folder))
+    for files in (present, present.difference(_added_or_changed(folder))):
+        if digests.digest(files) == manifest["digest"]:
+            return sorted(files)
+    return []
+
+
+def unlisted_damage(folder: Path, manifest: Mapping[str, Any]) -> str:
+    """Say what is wrong with a result of 0.3. Once a drawn file has changed, its digest can tell nothing."""
+    newer = _added_or_changed(folder)
+    if any(digests.is_drawn(path.relative_to(folder)) for path in newer):
+        return ""
+    if unlisted_files(folder, manifest) or manifest["digest"] == digests.digest([]):
+        return ""
+    if len(newer) == 1:
+        return f"{newer[0]} has changed since it was written"
+    return f"a file in {folder} is missing or has changed since it was written"
+
+
+def _data_manifest(run: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((run / "data" / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return manifest if isinstance(manifest, dict) and manifest.get("stage") == "data" else {}
+
+
+def is_unmarked_run(folder: Path, has_params: bool) -> bool:
+    """Tell a run of 0.3 or 0.4 by two of its three signs. One that only notebooks made has no params."""
+    signs = [has_params, (folder / "logs" / "progress.log").is_file(), bool(_data_manifest(folder))]
+    return sum(signs) >= 2
+
+
+def params(values: dict[str, Any], run: Path) -> dict[str, Any]:
+    """Tie a run's `data.open` to the files that its tables were made from."""
+    data = values.get("data")
+    if not isinstance(data, dict) or data.get("open") != "true" or "open_digest" in data:
+        return values
+    source = _data_manifest(run).get("inputs", {}).get("source")
+    return values | {"data": data | {"open_digest": source}}
+
+
+def quoting(notebooks: Path) -> set[str]:
+    """Return "" if the base's executed notebooks quote notes, and the name of each variant whose do."""
+    found = set()
+    for path in notebooks.glob("01_data*.ipynb"):
+        if b'"A note (' in path.read_bytes().replace(b'\\"A note (', b""):  # in an output, not in the code
+            found.add(path.stem.partition("@")[2])
+    return found
+
+
+def comparison_files(folder: Path) -> list[str]:
+    """Return the files that 0.4's `compare` wrote in a folder, of which it kept no list."""
+    always = ["comparison.md", "metrics.csv", "differences.csv", "tables.md", "tables.tex", "tables.html"]
+    if not all((folder / name).is_file() for name in always):
+        return []
+    names = [*always, "models.png", "models.pdf", "differences.png", "differences.pdf"]
+    for table in ("params", "variants", "over_pretraining", "retrieval"):
+        names += [f"tables/{table}.{kind}" for kind in ("md", "html", "tex")]
+        names.append(f"tables/tabular/{table}.tex")
+    return names
