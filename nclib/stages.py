@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from nclib.errors import UserError
 from nclib.params import Compute
-from nclib.system import digests, files, integrity, migrate, parallel, provenance, runs, saves
+from nclib.system import digests, files, integrity, migrate, parallel, provenance, runs, saves, spreadsheets
 from nclib.system.digests import MANIFEST
 from nclib.system.runs import TENSORBOARD, UNFINISHED
 from nclib.system.saves import SAVES
@@ -136,7 +136,7 @@ class Stage:
 
     @property
     def history(self) -> pd.DataFrame:
-        return pd.read_csv(self.require() / "history.csv")
+        return spreadsheets.read(self.require() / "history.csv")
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -279,7 +279,7 @@ class Stage:
         parallel.barrier()
         if parallel.rank() == 0:
             if history is not None:
-                history.to_csv(self.folder / "history.csv", index=False)
+                spreadsheets.write(history, self.folder / "history.csv", index=False)
             seconds = self.seconds
             self._write_manifest(seconds, facts)
             _delete(self.folder, *LEFTOVERS)

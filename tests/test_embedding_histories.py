@@ -12,8 +12,9 @@ from conftest import run_cells, run_in_process, tiny_notes
 from nclib import NoteContrast
 from nclib.data.sequences import Icd9Mapping
 from nclib.errors import UserError
-from nclib.models import checkpoints, lineage
+from nclib.models import checkpoints
 from nclib.models.dual_encoder import DualEncoder
+from nclib.system import migrate
 
 ICD9 = ["4019", "4280", "25000", "486", "5849"]
 
@@ -102,4 +103,5 @@ def test_a_variants_mapping_is_its_own(tmp_path):
     run_in_process(profile(tmp_path, variants=variants), run := tmp_path / "run", until="00")
     for notebook in ("01_data", "02_code_encoder"):
         run_cells(notebook, params_path=run / "variants" / "bundled" / "params.yaml")
-    assert lineage.history_settings(run / "variants" / "bundled" / "code_encoder") == (12, Icd9Mapping(2))
+    of_variant = migrate.history_settings(run / "variants" / "bundled" / "code_encoder")
+    assert of_variant == (12, {"seed": 2, "gem_path": None})

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 
 from nclib.data.sequences import Icd9Mapping, Vocabulary
 from nclib.errors import UserError
-from nclib.models import bare, heads, lineage, own_code
+from nclib.models import bare, heads, own_code
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
 from nclib.models.stored_tokenizer import StoredTokenizer
-from nclib.system import files, integrity
+from nclib.system import digests, files, integrity, migrate
 from nclib.system.integrity import CURE
 
 FORMAT = 1
@@ -199,7 +199,7 @@ def _describe_codes(encoder: CodeEncoder) -> dict[str, Any]:
 
 def _gem_name(mapping: Icd9Mapping) -> str | None:
     """Name the checkpoint's copy of `data.gem_path` by its contents, since tables are cached by path."""
-    return f"gem_{integrity.digest([mapping.gem_path])[:12]}.txt" if mapping.gem_path else None
+    return f"gem_{digests.digest([mapping.gem_path])[:12]}.txt" if mapping.gem_path else None
 
 
 def _build(description: dict[str, Any], encoder: Callable[[dict], Any]) -> Any:
@@ -237,7 +237,8 @@ def _build_code_encoder(folder: Path, config: Any, description: dict[str, Any]) 
             raise _damaged(gem_path)
         encoder.icd9_mapping = Icd9Mapping(mapping["seed"], gem_path)
     else:
-        encoder.max_length, encoder.icd9_mapping = lineage.history_settings(folder)
+        encoder.max_length, fields = migrate.history_settings(folder)
+        encoder.icd9_mapping = Icd9Mapping(**fields)
     encoder.max_length = description.get("max_length", encoder.max_length)
     return encoder
 

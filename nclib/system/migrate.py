@@ -5,8 +5,11 @@ Everything is migrated as it is read, so that a folder that may not be written t
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from nclib.system import digests
 from nclib.system.digests import MANIFEST
@@ -80,17 +83,19 @@ def unlisted_damage(folder: Path, manifest: Mapping[str, Any]) -> str:
     return f"a file in {folder} is missing or has changed since it was written"
 
 
-def _data_manifest(run: Path) -> dict[str, Any]:
+def _manifest(folder: Path) -> dict[str, Any]:
+    """Return a folder's manifest, which is empty if it is missing, damaged or someone else's."""
     try:
-        manifest = json.loads((run / "data" / MANIFEST).read_bytes())
+        manifest = json.loads((folder / MANIFEST).read_bytes())
     except (OSError, ValueError):
         return {}
-    return manifest if isinstance(manifest, dict) and manifest.get("stage") == "data" else {}
+    is_ours = isinstance(manifest, dict) and manifest.keys() >= {"stage", "params", "inputs", "digest"}
+    return manifest if is_ours else {}
 
 
 def is_unmarked_run(folder: Path, has_params: bool) -> bool:
     """Tell a run of 0.3 or 0.4 by two of its three signs. One that only notebooks made has no params."""
-    signs = [has_params, (folder / "logs" / "progress.log").is_file(), bool(_data_manifest(folder))]
+    signs = [has_params, (folder / "logs" / "progress.log").is_file(), bool(_manifest(folder / "data"))]
     return sum(signs) >= 2
 
 
@@ -99,7 +104,7 @@ def params(values: dict[str, Any], run: Path) -> dict[str, Any]:
     data = values.get("data")
     if not isinstance(data, dict) or data.get("open") != "true" or "open_digest" in data:
         return values
-    source = _data_manifest(run).get("inputs", {}).get("source")
+    source = _manifest(run / "data").get("inputs", {}).get("source")
     return values | {"data": data | {"open_digest": source}}
 
 
@@ -122,3 +127,57 @@ def comparison_files(folder: Path) -> list[str]:
         names += [f"tables/{table}.{kind}" for kind in ("md", "html", "tex")]
         names.append(f"tables/tabular/{table}.tex")
     return names
+
+
+def history_settings(folder: Path) -> tuple[int | None, dict[str, Any]]:
+    """Return the `max_length` and the `Icd9Mapping` fields of the code encoder that a stage grew from.
+
+    Checkpoints of 0.3 and 0.4 lack them, so they are read from the run that the stage lies in.
+    """
+    folder = folder.resolve()
+    manifests = _manifests_around(folder)
+    own = manifests.get(folder, {})
+    code_encoder, data = (_ancestor(own, stage, manifests) for stage in ("code_encoder", "data"))
+    max_length = code_encoder["params"].get("max_length") if code_encoder else None
+    if not data:
+        return max_length, {"is_guess": True}
+    seed = (data["params"].get("histories") or data["params"])["seed"]
+    # A manifest names no path, but its source's digest covers the mapping file. So any present `data` with
+    # that digest was made with the same file, which the params beside it name.
+    for other, manifest in manifests.items():
+        if manifest["stage"] == "data" and manifest["inputs"] == data["inputs"]:
+            with suppress(OSError, KeyError, TypeError, yaml.YAMLError):
+                return max_length, {"seed": seed, "gem_path": _gem_path(other.parent)}
+    return max_length, {"seed": seed, "is_guess": True}
+
+
+def _manifests_around(folder: Path) -> dict[Path, dict[str, Any]]:
+    """Read the manifests of a stage and of the run that it lies in, the nearest first."""
+    folders = [folder]
+    for run in folder.parents:
+        if _manifest(run / "data"):
+            found = (path.parent for path in run.rglob(MANIFEST))
+            folders += sorted(found, key=lambda path: (len(path.parts), path))
+    return {each: manifest for each in folders if (manifest := _manifest(each))}
+
+
+def _ancestor(manifest: dict[str, Any], stage: str, manifests: Mapping[Path, dict]) -> dict[str, Any] | None:
+    """Follow the digests of a result's inputs, since a stage of the run may have been replaced."""
+    if manifest.get("stage") == stage:
+        return manifest
+    for parent in manifests.values():
+        is_input = manifest.get("inputs", {}).get(parent["stage"]) == parent["digest"]
+        if is_input and (found := _ancestor(parent, stage, manifests)):
+            return found
+    return None
+
+
+def _gem_path(run: Path) -> Path | None:
+    """Read `data.gem_path` of a run or a variant as plain YAML: a profile would allow the code it names."""
+    saved = yaml.safe_load((run / "params.yaml").read_bytes())
+    if "extends" in saved:  # a variant's file, two folders below the run's
+        base = yaml.safe_load((run.parent.parent / "params.yaml").read_bytes())
+        changes = base["variants"][saved["variant"].partition("+")[0]]
+        saved = {"data": base["data"] | changes.get("data", {})}
+    path = saved["data"]["gem_path"]
+    return None if path is None else Path(path)  # a sweep's list of paths is a TypeError

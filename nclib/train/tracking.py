@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from nclib.stages import Stage
-from nclib.system import files, parallel
+from nclib.system import files, parallel, spreadsheets
 from nclib.system.runs import TENSORBOARD
 from nclib.train.progress import Progress
 
@@ -30,7 +30,7 @@ class Tracker:
         if self._writer:
             self._writer.flush()
             with files.replacing(self._history) as draft:
-                progress.history().to_csv(draft, index=False)
+                spreadsheets.write(progress.history(), draft, index=False)
 
     def close(self) -> None:
         if self._writer:

@@ -13,6 +13,7 @@ from nclib.data.sources import archive
 from nclib.evaluation import RETRIEVER
 from nclib.params import OPEN, Matching, Params, trees
 from nclib.stages import Stage, Training
+from nclib.system import spreadsheets
 from nclib.system.digests import digest
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class RetrieverStages:
 
     def ablation(self) -> pd.DataFrame:
         """Return dev's scores, a row for each change to the ranking and then for each of `ablations`."""
-        rows = pd.read_csv(self.candidates.require() / "ablation.csv", index_col="change")
+        rows = spreadsheets.read(self.candidates.require() / "ablation.csv", index_col="change")
         for name, stage in self.ablations.items():
             changes = self._params.ablation(name).model_dump(
                 mode="json", include=set(self._params.ablations[name])
