@@ -16,7 +16,7 @@ import psutil
 from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
 from nclib.params import profiles
 from nclib.stages import Stage
-from nclib.system import parallel, stops
+from nclib.system import parallel, runs, stops
 from nclib.system.runs import VARIANTS
 from nclib.workbook import Workbook
 
@@ -142,6 +142,7 @@ def execute(
     from nbclient.exceptions import DeadKernelError
 
     rank = parallel.rank()
+    runs.claim(job.out)
     running = job.out / "logs" / f"{job.name}{f'.rank_{rank}' if rank else ''}.ipynb"
     for folder in (running.parent, job.executed.parent):
         folder.mkdir(parents=True, exist_ok=True)

@@ -139,7 +139,7 @@ def _save_params(params: Params) -> None:
 
 def _has_other_marks(workbook: Workbook) -> bool:
     """Say whether the results' CSV files mark other rows as older code than those that are so now."""
-    if not workbook.results.done:
+    if not workbook.results.manifest:
         return False
     marked = [tuple(row) for row in workbook.results.facts.get("older_code", [])]
     if not (marked or workbook.of_older_code()):

@@ -69,7 +69,8 @@ def test_more_jobs_than_cards_divide_the_cores(monkeypatch, gpus, cores, expecte
 def test_jobs_run_side_by_side_in_clean_kernels_and_a_failure_starts_no_more(tmp_path, monkeypatch):
     settings = ["seeds=7,11,13", "tasks=top50", "finetune.models=notelm_4k", "span_finetune.models=[]"]
     params = profiles.load("smoke", settings, out := tmp_path / "out")
-    (out / "logs").mkdir(parents=True)
+    runs.claim(out)
+    (out / "logs").mkdir()
     profiles.save(params, out / "params.yaml")
     plan = jobs.plan(Workbook(params))
     for notebook in {job.notebook for job in plan.values()}:
