@@ -60,9 +60,7 @@ def notes(
                     repeats.append(scans.place(file, row))
             yield rows
         if repeats:
-            cause = (
-                "an earlier row has this id with another text, so the id does not tell their results apart"
-            )
+            cause = "an earlier row has this id with another text, so the id names several notes"
             intake.warn(f"{repeats[0]}: {cause} ({len(repeats):,} in all)")
 
 
@@ -79,9 +77,8 @@ def _file_batches(path: Path, report: Report) -> Iterator[tuple[str, pa.RecordBa
         split_notes.join(intake, "loaded", "note_id", "note_id IS NOT NULL")
         for name in map(str, files):
             query = "SELECT note_id AS id, text, row FROM loaded WHERE file = ? ORDER BY row"
-            yield from (
-                (name, batch) for batch in db.sql(query, params=[name]).to_arrow_reader(_ROWS_AT_ONCE)
-            )
+            for batch in db.sql(query, params=[name]).to_arrow_reader(_ROWS_AT_ONCE):
+                yield name, batch
 
 
 def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[tuple[str, pa.RecordBatch]]:
