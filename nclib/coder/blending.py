@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nclib.coder.calibration import under_ceiling
+
 if TYPE_CHECKING:  # a finished coder only applies a blend, and need not wait for SciPy
     from scipy.sparse import csr_array
 
@@ -31,15 +33,23 @@ class Blend:
     reranker: float = 0.0
     bias: float = 0.0
 
-    def apply(self, first: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        """Blend the scores. As a log probability, the re-ranker can lower a score more than raise it."""
-        return (self.first * first + self.reranker * _log_probability(logits) + self.bias).astype(np.float32)
+    def apply(self, first: np.ndarray, logits: np.ndarray, is_demoted: np.ndarray) -> np.ndarray:
+        """Blend one note's scores. As a log probability, the re-ranker can lower a score more than raise it.
 
-    def rerank(self, first: Ranking, logits: np.ndarray) -> Ranking:
+        The sum could lift a code that the retriever demoted as negated, so such a code is demoted again.
+        """
+        summed = self.first * first + self.reranker * _log_probability(logits) + self.bias
+        return under_ceiling(summed.astype(np.float32), is_demoted)
+
+    def rerank(self, first: Ranking, logits: np.ndarray, is_demoted: np.ndarray | None = None) -> Ranking:
+        """Blend all notes' scores. `logits` and `is_demoted` are [notes, depth], in the order of `first`."""
         if not self.reranker:
             return first
-        kept, scores = _is_candidate(first), first.scores.copy()
-        scores[kept] = self.apply(scores[kept], logits[kept])
+        if is_demoted is None:
+            is_demoted = np.zeros(logits.shape, bool)
+        scores = first.scores.copy()
+        for note, kept in enumerate(_is_candidate(first)):
+            scores[note, kept] = self.apply(scores[note, kept], logits[note, kept], is_demoted[note, kept])
         return replace(first, scores=scores).untied()
 
 
@@ -49,7 +59,9 @@ def reranker_logits(first: Ranking, reranked: Ranking, depth: int | None) -> np.
     return np.maximum(logits, logits[:, :depth].min(1, keepdims=True))
 
 
-def fit(first: Ranking, logits: np.ndarray, positives: csr_array) -> tuple[Blend, dict[str, float]]:
+def fit(
+    first: Ranking, logits: np.ndarray, positives: csr_array, is_demoted: np.ndarray | None = None
+) -> tuple[Blend, dict[str, float]]:
     """Fit a blend on dev. Also return what the best blend would add to MAP, with its standard error."""
     from sklearn.linear_model import LogisticRegression  # a finished coder need not wait for it
 
@@ -59,7 +71,8 @@ def fit(first: Ranking, logits: np.ndarray, positives: csr_array) -> tuple[Blend
         scores = np.c_[first.scores[kept], _log_probability(logits[kept])].astype(float)
         fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(scores, hits)
         blend = Blend(*np.r_[fitted.coef_[0], fitted.intercept_].tolist())
-    gains = blend.rerank(first, logits).average_precisions(positives) - first.average_precisions(positives)
+    blended = blend.rerank(first, logits, is_demoted)
+    gains = blended.average_precisions(positives) - first.average_precisions(positives)
     gain, error = float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
     helps = blend.reranker > 0 and gain > STANDARD_ERRORS * error
     return blend if helps else Blend(), {"dev_map_gain": gain, "standard_error": error}

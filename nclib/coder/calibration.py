@@ -102,8 +102,12 @@ def held_out_logits(
 
 
 def demoted(logits: np.ndarray, signals: np.ndarray) -> np.ndarray:
+    """Demote the codes that their [depth, COLUMNS] signals call negated."""
+    return under_ceiling(logits, signals[:, IS_NEGATED] > 0)
+
+
+def under_ceiling(logits: np.ndarray, is_negated: np.ndarray) -> np.ndarray:
     """Push negated codes, in their order, under a ceiling: unlikely, and not among the note's first few."""
-    is_negated = signals[:, IS_NEGATED] > 0
     others = np.sort(logits[~is_negated])[-NEGATED_BEHIND:]
     ceiling = min([NEGATED_CEILING, *others[:1]])
     return np.where(is_negated, ceiling - np.logaddexp(0, ceiling - logits), logits).astype(np.float32)

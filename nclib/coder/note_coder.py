@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 from nclib.coder import MOST_CHARACTERS, calibration, icd10cm, in_batches, reading, require_top
 from nclib.coder.blending import Blend
 from nclib.coder.index import Index
-from nclib.coder.signals import Shortlist, Signals
+from nclib.coder.signals import IS_NEGATED, Shortlist, Signals
 from nclib.coder.text import markup
 from nclib.coder.text.assertions import AFFIRMED, ASSERTIONS
 from nclib.errors import UserError
@@ -172,16 +172,21 @@ class NoteCoder:
         ]
 
     def _reranked(self, text: str, found: Shortlist, logits: np.ndarray) -> np.ndarray:
-        """Blend in the re-ranker's logits. A code that it does not read gets the lowest of them."""
         if not self.reranker:
             return logits
-        asked = np.argsort(-logits, kind="stable")[: self.settings.reranked]
-        descriptions = self.signals.catalogue.codes["description"].iloc[found.codes[asked]].tolist()
+        order, reranked = np.argsort(-logits, kind="stable"), np.empty_like(logits)
+        reranked[order] = self.reranker_logits(text, found.codes[order])
+        is_demoted = (found.signals[:, IS_NEGATED] > 0) & self.settings.demotes_denied
+        return Blend(**self.settings.mix).apply(logits, reranked, is_demoted)
+
+    def reranker_logits(self, text: str, codes: np.ndarray) -> np.ndarray:
+        """Score codes of the catalogue, given best first. One that the re-ranker does not read is lowest."""
+        assert self.reranker
+        asked = codes[: self.settings.reranked]
+        descriptions = self.signals.catalogue.codes["description"].iloc[asked].tolist()
         token_ids = self.reranker.encoder.token_ids(reading.cleaned(markup.without_markup(text))[0])
-        asked_logits = self.reranker.score_whole_note(token_ids, descriptions)
-        reranked = np.full_like(logits, asked_logits.min())
-        reranked[asked] = asked_logits
-        return Blend(**self.settings.mix).apply(logits, reranked)
+        logits = self.reranker.score_whole_note(token_ids, descriptions)
+        return np.pad(logits, (0, len(codes) - len(asked)), constant_values=logits.min())
 
 
 def _opens(path: Path) -> bool:

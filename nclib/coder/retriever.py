@@ -11,11 +11,11 @@ from nclib import params
 from nclib.coder import calibration, corpus
 from nclib.coder.index import Index
 from nclib.coder.phrases import Own
-from nclib.coder.signals import COLUMNS, GROUPS, Signals
+from nclib.coder.signals import COLUMNS, GROUPS, IS_NEGATED, Signals
 from nclib.coder.span_vectors import SpanVectors
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics
-from nclib.evaluation.rankings import Ranking, gold_by_note
+from nclib.evaluation.rankings import NOTHING, Ranking, gold_by_note
 from nclib.system.reporting import Report, silent
 
 FOLDS = 4  # of dev, so that no dev note is scored by a calibrator that was fitted on its patient
@@ -64,6 +64,15 @@ class Retriever:
 
     def rank_dev(self, dev: Sequence[Listed]) -> Ranking:
         return self._ranking(zip(dev, self._held_out(dev), strict=True), self._demotes)
+
+    def demotions(self, notes: Iterable[Listed], ranking: Ranking) -> np.ndarray:
+        """Return [notes, depth]: whether each candidate of these notes' ranking was demoted as negated."""
+        is_demoted, ours = np.zeros(ranking.places.shape, bool), self.labels.get_indexer(ranking.labels)
+        if self._demotes:
+            for row, note in enumerate(notes):
+                negated = note.places[note.signals[:, IS_NEGATED] > 0]
+                is_demoted[row] = np.isin(ours[ranking.places[row]], negated)
+        return is_demoted & (ranking.places != NOTHING)
 
     def measure(self, dev: Ranking) -> dict[str, float]:
         gold, scores = dev.matrices(self.task.positives["dev"])

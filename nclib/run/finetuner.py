@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from nclib.coder import blending
-from nclib.data import shards, tasks
+from nclib.coder.index import Index
+from nclib.coder.retriever import Retriever
+from nclib.data import cohort, shards, tasks
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics, results
 from nclib.evaluation.rankings import Ranking
@@ -77,8 +80,10 @@ class Finetuner:
         for split in results.HELD_OUT:
             first, reranked = self._candidates(split), Ranking.read(reranking.stage.folder, task, split)
             both[split] = first, blending.reranker_logits(first, reranked, self.params.rerank.depth)
-        blend, gain = blending.fit(*both["dev"], task.positives["dev"])
-        threshold = results.save_scores(folder, task, {split: blend.rerank(*both[split]) for split in both})
+        demotions, least = self._demotions
+        blend, gain = blending.fit(*both["dev"], task.positives["dev"], demotions.get("dev"))
+        rankings = {split: blend.rerank(*both[split], demotions.get(split)) for split in both}
+        threshold = results.save_scores(folder, task, rankings, least)
         threshold = threshold if blend.reranker else self.workbook.candidates.facts["threshold"]
         stage.finish(mix=asdict(blend), **gain, threshold=threshold)
 
@@ -122,6 +127,22 @@ class Finetuner:
         threshold = results.save_scores(folder, task, scores)
         checkpoints.save(model, folder, stage.model, list(task.learnable.index), threshold)
         stage.finish(fit.history, **fit.facts, threshold=threshold)
+
+    @cached_property
+    def _demotions(self) -> tuple[dict[str, np.ndarray], float]:
+        """Return which of dev's and test's candidates were demoted as negated, and the threshold's floor.
+
+        A stored ranking has only scores, so the span matcher reads these notes again.
+        """
+        workbook, task, found = self.workbook, self.tasks[OPEN], {}
+        if not workbook.retriever.matches_spans:
+            return {}, -np.inf
+        index = Index.read(workbook.retriever.matcher.folder, self.params.compute)
+        retriever = Retriever(index, task, self.params.retriever, self.seed)
+        for split in results.HELD_OUT:
+            texts = cohort.texts(workbook.data.folder, task.notes[split]["note_id"], lines=True).tolist()
+            found[split] = retriever.demotions(retriever.shortlists(texts), self._candidates(split))
+        return found, retriever.least_threshold
 
     def _candidates(self, split: str) -> Ranking:
         return Ranking.read(self.workbook.candidates.folder, self.tasks[OPEN], split)

@@ -9,6 +9,7 @@ from ranked import CANDIDATES, GOLD, task_of
 from scipy.sparse import csr_array
 
 from nclib.coder import blending
+from nclib.coder.calibration import NEGATED_CEILING
 from nclib.evaluation import results
 from nclib.evaluation.rankings import Ranking
 
@@ -29,6 +30,16 @@ def test_a_reranker_is_kept_if_it_helps_and_else_the_ranking_is_the_retrievers()
     assert maps[2] - maps[0] == pytest.approx(gain["dev_map_gain"]) and maps[2] > max(maps[:2]) + 0.05
     for useless in (ranking(0).scores_of(first), ranking(-2).scores_of(first)):
         assert blending.fit(first, useless, positives)[0].rerank(first, useless) is first
+
+
+def test_a_blend_leaves_a_demoted_code_unlikely_and_behind_five_others():
+    first, is_demoted = ranking(1.5), np.zeros(TRUTH.shape, bool)
+    is_demoted[:, 20] = True
+    logits, blend = np.where(is_demoted, 9, -9).astype(np.float32), blending.Blend(1, 2, 12)
+    assert (blend.rerank(first, logits).places[:, 0] == first.places[:, 20]).all()
+    blended = blend.rerank(first, logits, is_demoted)
+    assert (blended.places[:, :5] == first.places[:, :5]).all()
+    assert (blended.scores_of(first)[:, 20] <= NEGATED_CEILING).all()
 
 
 def test_candidates_past_the_reranked_ones_follow_in_their_old_order_and_no_threshold_calls_them():
