@@ -182,8 +182,10 @@ def test_map_equals_what_score_gives_for_the_exported_rankings(smoke):
     assert scored == pytest.approx(maps.to_dict(), abs=1e-12) and len(scored) == 5
 
 
-def test_the_coder_gives_the_ranking_that_the_results_scored(smoke, tmp_path):
-    out, _ = smoke
+def test_the_coder_of_open_data_gives_the_ranking_that_the_results_scored(smoke, tmp_path):
+    out = shutil.copytree(smoke[0], tmp_path / "opened")
+    profiles.save(profiles.load(out / "params.yaml", ["data.open=true"]), out / "params.yaml")
+    run_cells("10_code_notes", params_path=out / "params.yaml")
     coder = NoteCoder.load(shutil.copytree(out / "coder", tmp_path / "moved"))
     stored = pd.read_parquet(out / "full" / "first_stage" / "ranking_test.parquet")
     assert not coder.reranker  # two steps of training cannot have earned its place

@@ -38,10 +38,19 @@ class Catalogue:
     language: Language = ENGLISH  # of the notes
 
     @classmethod
-    def build(cls, seen: pd.DataFrame, parsing: str = "correct", further_names: bool = True) -> Self:
-        """Build the catalogue from a task's training labels, which come first. Dev and test add no code."""
+    def build(
+        cls,
+        seen: pd.DataFrame,
+        parsing: str = "correct",
+        further_names: bool = True,
+        systems: Iterable[str] = (),
+    ) -> Self:
+        """Build the catalogue from a task's training labels, which come first. Dev and test add no code.
+
+        It has every code of those labels' systems, and of any further `systems`.
+        """
         described = seen["description"].to_dict()
-        for system in sorted({label.partition(":")[0] for label in seen.index}):
+        for system in sorted({*systems, *(label.partition(":")[0] for label in seen.index)}):
             for code, title in icd.titles(system).items():
                 described.setdefault(labels.of(system, code, parsing), title)
         if any(map(_is_padded_stem, seen.index)):  # this data writes W19.XXX for W19.XXXA
@@ -199,6 +208,8 @@ def _rates(forms: np.ndarray, is_used: np.ndarray) -> np.ndarray:
 
     It learns whether the data bills only leaves, and which seventh characters, if any, it writes.
     """
+    if not is_used.any():
+        return np.zeros(len(forms))
     used, overall = np.bincount(forms, is_used), is_used.mean()
     return np.log((used + overall) / (np.bincount(forms) + 1) / overall).clip(-4, 1)[forms]
 

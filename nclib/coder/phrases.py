@@ -60,6 +60,14 @@ def key(text: str, language: Language) -> Key:
     return tuple(_plain(word[0]) for word in reading.meaningful(text, language))
 
 
+def _words_of(note: str, language: Language) -> Key:
+    return key(reading.cleaned(without_markup(language.parted(note)[0]))[0], language)
+
+
+def _as_written(text: str) -> str:
+    return " ".join(text.lower().split())
+
+
 class _Finder:
     def __init__(self, keys: Iterable[Key]) -> None:
         self.keys = set(keys)
@@ -95,11 +103,11 @@ def counted(
     given: dict[tuple[str, Key], tuple[str, set[int]]] = {}
     for note, label, phrase in evidence[["note", "label", "phrase"]].itertuples(index=False):
         if label in gold[note] and 0 < len(words := key(phrase, language)) <= MOST_WORDS:
-            given.setdefault((label, words), (" ".join(phrase.lower().split()), set()))[1].add(note)
+            given.setdefault((label, words), (_as_written(phrase), set()))[1].add(note)
     finder = _Finder(words for _, words in given)
     whole, scattered = defaultdict(set), defaultdict(set)
     for note, text in enumerate(texts):
-        words = key(reading.cleaned(without_markup(language.parted(text)[0]))[0], language)
+        words = _words_of(text, language)
         for _, found in finder.whole(words):
             whole[found].add(note)
         for found in finder.scattered(words):
@@ -112,6 +120,25 @@ def counted(
             rows[-1] += len(notes), sum(label in gold[note] for note in notes)
     columns = ["label", "name", "source", "notes", "hits", "scattered_notes", "scattered_hits"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def owners(names: Iterable[str], notes: Iterable[tuple[str, str]], language: Language) -> dict[str, set[str]]:
+    """Return, for each phrase, the patients whose notes have it. `notes` are pairs of patient and text.
+
+    It must stand there letter for letter, since its key leaves out numbers and fillers, which it may quote.
+    """
+    patients: dict[str, set[str]] = {name: set() for name in names}
+    spellings = defaultdict(list)
+    for name in patients:
+        spellings[key(name, language)].append(name)
+    finder = _Finder(filter(None, spellings))
+    for patient, text in notes:
+        written = _as_written(text)
+        for words in {words for _, words in finder.whole(_words_of(text, language))}:
+            for name in spellings[words]:
+                if name in written:
+                    patients[name].add(patient)
+    return patients
 
 
 class Rates:

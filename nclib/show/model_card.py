@@ -4,9 +4,11 @@ from importlib.metadata import version
 
 import pandas as pd
 
+from nclib.coder.closed import Refitted
 from nclib.coder.note_coder import NoteCoder
-from nclib.data import shards, sources, tasks
-from nclib.evaluation import comparisons
+from nclib.data import disclosure, shards, sources, tasks
+from nclib.data.tasks import Task
+from nclib.evaluation import comparisons, metrics, results
 from nclib.params import OPEN
 from nclib.show import schedule_tables, tables
 from nclib.show.titles import at_depth
@@ -18,17 +20,38 @@ _CODIESP = (
     "\nCodiEsp is by the Barcelona Supercomputing Center (Miranda-Escalada et al. 2020, CC BY 4.0, "
     "doi:10.5281/zenodo.3837305). Its English text is a machine translation.\n"
 )
+_OPEN_RESTRICTIONS = """\
+Weights can memorise their training notes, and the
+catalogue counts their codes and can quote their evidence, so this folder may carry the restrictions of its
+data and of its backbone."""
+_CLOSED_RESTRICTIONS = (
+    f"Its data is not marked open, so a code that fewer than {disclosure.PATIENTS_FOR_A_CODE} training "
+    "patients have is stored like one that nobody has, and a phrase is kept only if the notes of at least "
+    f"{disclosure.PATIENTS_FOR_WORDS} patients have it. The weights trained on rare ones too, and can "
+    "memorise them, so this folder may still carry the restrictions of its data and of its backbone."
+)
 
 
-def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
-    """Return the model card as Markdown. `model` is the coder's name in `metrics.csv`."""
+def text(workbook: Workbook, coder: NoteCoder, model: str, refitted: Refitted | None = None) -> str:
+    """Return the model card as Markdown. `model` is the coder's name in `metrics.csv`.
+
+    A coder that was `refitted` for closed data is no longer that model, and has scores of its own.
+    """
     params, codes, settings = workbook.params, coder.signals.catalogue.codes, coder.settings
     rows = pd.read_csv(workbook.results.require() / "metrics.csv")
     rows = rows[(rows["task"] == OPEN) & (rows["model"] == model)]
     rows = rows[rows["seed"] == rows["seed"].iloc[0]]
-    scores = pd.concat(tables.summary(rows, split, _SCORES).assign(split=split) for split in ("dev", "test"))
     data_name = sources.title(params.data)
-    caption = f"Model {model} on {data_name}, over all gold codes. Dev chose the threshold."
+    if refitted:
+        caption = f"This coder on {data_name}, over all gold codes. Dev chose the threshold."
+        restrictions, counted = _CLOSED_RESTRICTIONS, "training counts are kept for"
+        remarks = f"{_intervals(workbook, *_refitted_outcome(refitted, model))} {_difference(rows, model)}"
+        rows = _refitted_rows(refitted, model)
+    else:
+        caption = f"Model {model} on {data_name}, over all gold codes. Dev chose the threshold."
+        restrictions, counted = _OPEN_RESTRICTIONS, "training notes have"
+        remarks = _intervals(workbook, *_stored_outcome(workbook, model))
+    scores = pd.concat(tables.summary(rows, split, _SCORES).assign(split=split) for split in ("dev", "test"))
     notes = workbook.labels[OPEN].facts
     systems = sorted({label.partition(":")[0] for label in codes.index})
     phrases = coder.signals.catalogue.phrases
@@ -40,7 +63,7 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
     facts = {
         "Data": data_name + ("" if params.data.open else ", which is not marked open"),
         "Notes": ", ".join(f"{notes[f'{split}_notes']:,} {split}" for split in ("train", "dev", "test")),
-        "Codes": f"{len(codes):,} in {', '.join(systems)}; training notes have {seen:,}",
+        "Codes": f"{len(codes):,} in {', '.join(systems)}; {counted} {seen:,}",
         "Backbone": schedule_tables.backbone(workbook),
         "Language": params.data.language + ", with an English translation" * params.data.translated,
         **({} if phrases is None else {"Phrases": f"{len(phrases):,} from training notes, word for word"}),
@@ -57,9 +80,7 @@ def text(workbook: Workbook, coder: NoteCoder, model: str) -> str:
 
 It reads a clinical note and gives ICD codes, each with a probability and the words behind it.
 
-**This is a research tool, not for billing or care.** Weights can memorise their training notes, and the
-catalogue counts their codes and can quote their evidence, so this folder may carry the restrictions of its
-data and of its backbone.
+**This is a research tool, not for billing or care.** {restrictions}
 
 ```sh
 notecontrast code THIS_FOLDER note.txt
@@ -71,7 +92,7 @@ notecontrast code THIS_FOLDER note.txt
 ## Scores
 
 {tables.markdown(tables.Table("scores", caption, at_depth(scores[["split", *_SCORES]], params)))}
-{_intervals(workbook, model)}
+{remarks}
 
 ## Limits
 
@@ -84,11 +105,39 @@ notecontrast code THIS_FOLDER note.txt
 """
 
 
-def _intervals(workbook: Workbook, model: str) -> str:
+def _refitted_rows(refitted: Refitted, model: str) -> pd.DataFrame:
+    """Return what `metrics.csv` would have for this coder."""
+    task, rows = refitted.task, []
+    for split, ranking in refitted.rankings.items():
+        values = metrics.evaluate(*ranking.matrices(task.positives[split]), refitted.threshold, task.seen)
+        rows += [(OPEN, model, 0, split, *item) for item in values.items()]
+    return pd.DataFrame(rows, columns=results.COLUMNS)
+
+
+def _difference(rows: pd.DataFrame, model: str) -> str:
+    """Say how a refitted coder stands to its model's `rows` of `metrics.csv`."""
+    on_test = rows[rows["split"] == "test"].set_index("metric")["value"]
+    return (
+        f"The run's results have {model}, with a MAP of {on_test['map']:.3f} and a micro F1 of "
+        f"{on_test['micro_f1']:.3f} on test. That model knows the rare codes and phrases too. This coder has "
+        "the same span matcher, was calibrated again without them, and counts a rare code as unseen."
+    )
+
+
+def _refitted_outcome(refitted: Refitted, model: str) -> tuple[Task, comparisons.Outcome]:
+    gold, scores = refitted.rankings["test"].matrices(refitted.task.positives["test"])
+    return refitted.task, comparisons.outcome(model, None, gold, scores, refitted.threshold)
+
+
+def _stored_outcome(workbook: Workbook, model: str) -> tuple[Task, comparisons.Outcome]:
     index = shards.Shards.open(workbook.tokens.require()).index
     task = tasks.read(workbook.data.require(), index, workbook.params, [OPEN])[OPEN]
-    found = comparisons.outcomes(task, [next(each for each in workbook.scorers(OPEN) if each.model == model)])
-    resampled = comparisons.resampled_means(task, found, workbook.params.pretraining_seed)[model]
+    scorer = next(each for each in workbook.scorers(OPEN) if each.model == model)
+    return task, comparisons.outcomes(task, [scorer])[0]
+
+
+def _intervals(workbook: Workbook, task: Task, outcome: comparisons.Outcome) -> str:
+    resampled = comparisons.resampled_means(task, [outcome], workbook.params.pretraining_seed)[outcome.model]
     bounds = {name: f"{low:.3f} to {high:.3f}" for name, _, low, high in comparisons.intervals(resampled)}
     return "Over test's patients, the 95% interval is {map} for MAP and {micro_f1} for micro F1.".format(
         **bounds

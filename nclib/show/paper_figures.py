@@ -6,7 +6,17 @@ from typing import Any
 import pandas as pd
 
 from nclib.evaluation import comparisons
-from nclib.show import captions, caveats, figures, layout, method_figure, result_figures, tables, titles
+from nclib.show import (
+    captions,
+    caveats,
+    figures,
+    layout,
+    method_figure,
+    result_figures,
+    shown_codes,
+    tables,
+    titles,
+)
 from nclib.show.drawing import Drawings, Picture, Plot
 from nclib.show.paper_tables import GROUPS, Results
 from nclib.stages import Stage
@@ -88,8 +98,10 @@ def embedding_drawings(workbook: Workbook) -> Drawings:
 
 
 def embedding_plots(workbook: Workbook) -> dict[str, Plot]:
-    """Return the paper's Figure 2."""
+    """Return the paper's Figure 2, or nothing if too few codes may be shown."""
     folder, style, data = workbook.embeddings.require(), workbook.params.style, titles.data_name(workbook)
+    if shown_codes.are_too_few(workbook):
+        return {}
     count = pd.read_parquet(folder / "coordinates.parquet", columns=["code"])["code"].nunique()
     caveat, title = caveats.figure_2(workbook), f"{count:,} ICD-10 codes and their descriptions"
     caption = (
@@ -97,6 +109,8 @@ def embedding_plots(workbook: Workbook) -> dict[str, Plot]:
         "from 0 (the same shape) to 1. R@10 is the share of descriptions that have their own code among the "
         f"ten nearest. {caveat}"
     )
+    if not workbook.params.data.open:
+        caption += f" {shown_codes.RULE}"
     if caveat and (style.width < layout.COLUMN or not style.titles):  # the caption has all of it
         caveat = "With silver pairs, the maps after training are partly circular."
     figure = figures.figure_2(folder, data, caveat, style, titles.of_figure(workbook, title))

@@ -12,7 +12,7 @@ import yaml
 
 from nclib.data import audit
 from nclib.params import trees
-from nclib.show import caveats, findings, paper_figures, schedule_tables, tables, terms, titles
+from nclib.show import caveats, findings, paper_figures, schedule_tables, shown_codes, tables, terms, titles
 from nclib.show.drawing import Picture
 from nclib.show.explorer import page
 from nclib.show.paper_tables import Results
@@ -120,7 +120,7 @@ def _embeddings(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
         cells = numbers.map("{:.3f}".format, na_action="ignore").fillna("-")
         return cells.rename(index=lambda model: titles.title_of(model, names)).reset_index(names="Model")
 
-    if workbook.embeddings in done:
+    if workbook.embeddings in done and not shown_codes.are_too_few(workbook):
         numbers = pd.read_csv(workbook.embeddings.folder / "alignment.csv", index_col="model")
         meanings = {name: terms.ALIGNMENT[name] for name in numbers if name in terms.ALIGNMENT}
         cells = spelled(numbers.rename(columns={name: term for name, (term, _) in meanings.items()}))

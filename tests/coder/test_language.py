@@ -100,7 +100,8 @@ def hospital(folder, translated=False):
 def settings(folder, translated=False):
     data = f"format: tables, path: {folder}, language: es, translated: {translated}, files: {{evidence: why}}"
     matching = f"start: backbone, catalogue: near_training, steps: 2, names_path: {folder / 'terms.csv'}"
-    return f"data={{{data}}}", f"matching={{{matching}}}", "tasks=full", "seeds=7", "rerank.models=[]"
+    coder_alone = "tasks=full", "seeds=7", "rerank.models=[]"
+    return f"data={{{data}, open: true}}", f"matching={{{matching}}}", *coder_alone
 
 
 @brief_calibrator()

@@ -19,7 +19,6 @@ from nclib.show.explorer import page as pages
 from nclib.show.explorer.cohort_map import CohortMap
 from nclib.show.explorer.live import Live
 from nclib.show.explorer.spaces import STAGES
-from nclib.workbook import Workbook
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +29,13 @@ def workbook(tmp_path_factory):
     return book
 
 
+@pytest.fixture(scope="module")
 def closed(workbook):
-    return Workbook(profiles.load(workbook.params.out / "params.yaml", ["data.open=false"]))
+    """The names that the notebook leaves on a copy of the run whose data is closed."""
+    path = shutil.copytree(workbook.params.out, workbook.params.out.with_name("closed")) / "params.yaml"
+    profiles.save(profiles.load(path, ["data.open=false"]), path)
+    with without_umap():
+        return run_cells("09_embeddings", params_path=path)
 
 
 def test_a_description_lands_on_its_own_code_at_every_stage(workbook):
@@ -43,7 +47,7 @@ def test_a_description_lands_on_its_own_code_at_every_stage(workbook):
         np.testing.assert_allclose(vector, live.spaces.spaces[stage, "text"].vectors[place], atol=1e-5)
 
 
-def test_nearest_notes_are_the_models_and_are_quoted_only_from_open_data(workbook, monkeypatch):
+def test_nearest_notes_are_the_models_and_are_quoted_only_from_open_data(workbook, closed, monkeypatch):
     live = Live(workbook)
     codes, model = live.spaces.codes["code"][:2].tolist(), live.model("notecontrast_8k")
     rows = live.nearest_notes(" ".join(codes).lower().replace(".", ""), 3, "notecontrast_8k")
@@ -53,9 +57,11 @@ def test_nearest_notes_are_the_models_and_are_quoted_only_from_open_data(workboo
     )
     np.testing.assert_allclose(rows["cosine"], cosines.detach()[:, 0], atol=1e-5)
 
+    found = closed["live"].nearest_notes(codes, 3, "notecontrast_8k")
+    assert found.equals(rows.drop(columns=["note_id", "text"]))
+
     monkeypatch.setattr(Live, "_embed", None)  # the vectors are on disk by now
-    found = Live(closed(workbook)).nearest_notes(codes, 3, "notecontrast_8k")
-    assert found.equals(rows.drop(columns=["note_id", "text"])) and workbook.explorer.done
+    assert Live(workbook).nearest_notes(codes, 3, "notecontrast_8k").equals(rows) and workbook.explorer.done
 
 
 def test_the_cohort_is_dev_and_then_training_with_each_patients_latest_note_and_the_embedders_vectors(
@@ -81,23 +87,20 @@ def test_the_cohort_is_dev_and_then_training_with_each_patients_latest_note_and_
         np.testing.assert_allclose(kept.spaces[side].vectors, np.stack(table["vector"]), atol=1e-5)
 
 
-def test_a_saved_page_has_the_cohort_only_if_the_data_is_open_and_never_a_note_or_an_id(workbook):
+def test_a_saved_page_has_the_cohort_only_if_the_data_is_open_and_never_a_note_or_an_id(workbook, closed):
     def saved(book):
         html = pages.save(book).read_text()
         return json.loads(html.partition('id="explorer-data">')[2].partition("</script>")[0])["cohort"]
 
-    assert saved(closed(workbook)) is None
+    assert saved(closed["workbook"]) is None
     points = saved(workbook)
     assert points.keys() == {"stage", "splits", "caution", "code", "text"} and len(points["text"]["x"]) == 60
     assert points["text"].keys() == {"x", "y", "near", "cosines", "byCode", "codes", "chapters"}
 
 
-def test_the_notebook_shows_no_id_and_no_text_of_closed_data(workbook):
-    path = shutil.copytree(workbook.params.out, workbook.params.out.with_name("closed")) / "params.yaml"
-    profiles.save(profiles.load(path, ["data.open=false"]), path)
-    names = run_cells("09_embeddings", params_path=path)
-    assert list(names["near_notes"].reset_index()) == ["index", "cosine", "billed"]
-    assert names["near_notes"].index.tolist() == [0, 1, 2, 3, 4]
+def test_the_notebook_shows_no_id_and_no_text_of_closed_data(closed):
+    assert list(closed["near_notes"].reset_index()) == ["index", "cosine", "billed"]
+    assert closed["near_notes"].index.tolist() == [0, 1, 2, 3, 4]
 
 
 def test_the_catalogue_in_interrupted_steps_equals_the_catalogue_at_once(workbook, monkeypatch):

@@ -87,9 +87,13 @@ class CohortMap:
 
 
 def cache_path(workbook: Workbook, name: str, suffix: str = "safetensors") -> Path:
-    """Return a hidden file in the explorer's folder that belongs to the stage's present result."""
+    """Return a hidden file that belongs to the explorer's present result.
+
+    It may hold patients' ids, codes and vectors. So closed data keeps it beside the notes, which stay put.
+    """
     stage = workbook.explorer
-    return stage.folder / ".cache" / f"{name}.{stage.manifest['digest'][:16]}.{suffix}"
+    folder = stage.folder if workbook.params.data.open else workbook.data.folder
+    return folder / ".cache" / f"{name}.{stage.manifest['digest'][:16]}.{suffix}"
 
 
 def _paths(workbook: Workbook) -> tuple[Path, Path]:

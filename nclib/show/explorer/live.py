@@ -65,7 +65,7 @@ class Live:
 
     @cached_property
     def catalogue(self) -> pd.DataFrame:
-        """List the code encoder's vocabulary, and then every other code of ICD-10-CM."""
+        """List the codes on the map, and then every other code of ICD-10-CM."""
         others = sorted(icd.titles("icd10cm").keys() - set(self.spaces.codes["code"]))
         return pd.concat([self.spaces.codes, spaces.describe(others)], ignore_index=True)
 
@@ -102,7 +102,7 @@ class Live:
             return kept
         workbook, params = self.workbook, self.workbook.params
         count = min(cohort_map.MOST_PATIENTS, params.embeddings.codes)
-        rows = cohort_map.billed(workbook.data.folder, self.spaces.codes["code"].tolist(), count)
+        rows = cohort_map.billed(workbook.data.folder, self._code_encoder.vocabulary.codes, count)
         members = cohort_map.members(rows)
         model = NoteContrast(self.model(cohort_map.STAGE), params.compute, workbook.explorer.report)
         patients = model.embed_patients(
@@ -168,6 +168,7 @@ class Live:
         """Predict the one "?" in `history`, which maps days to codes. Its day is the current encounter.
 
         That day's other codes cannot be the answer, and `known` marks the codes that other days have.
+        Only codes that are on the map are listed, since a notebook saves this table.
         """
         listed = {day: [codes] if isinstance(codes, str) else codes for day, codes in history.items()}
         rows = [(day, code) for day, codes in listed.items() for code in codes]
@@ -181,7 +182,9 @@ class Live:
         state = encoder(pack([sequences.framed(ids, days, days == 0)]), np.array(masked) + 1)
         logits = encoder.vocabulary_logits(state)[0].cpu().numpy()
         logits[: len(sequences.SPECIALS)] = logits[ids[days == 0]] = -np.inf
-        best = np.argsort(-logits)[: min(count, np.isfinite(logits).sum())]
+        is_listed = np.isfinite(logits) & pd.Index(encoder.vocabulary.tokens).isin(self.spaces.codes["code"])
+        order = np.argsort(-logits)
+        best = order[is_listed[order]][:count]
         found = spaces.describe([encoder.vocabulary.tokens[token] for token in best])
         return found.assign(probability=softmax(logits)[best], known=np.isin(best, ids))
 
@@ -199,7 +202,7 @@ class Live:
     def _known(self, codes: Iterable[str]) -> list[str]:
         typed = codes.replace(",", " ").split() if isinstance(codes, str) else codes
         dotted = [icd.parse(code, "icd10cm").code for code in typed]
-        vocabulary = self.spaces.codes["code"].tolist()
+        vocabulary = self._code_encoder.vocabulary.codes
         if not dotted:
             raise UserError("give at least one code")
         for code in set(dotted) - set(vocabulary):

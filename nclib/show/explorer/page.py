@@ -15,7 +15,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D
 
 from nclib import icd
-from nclib.show import figures, titles
+from nclib.show import figures, shown_codes, titles
 from nclib.show.explorer import cohort_map
 from nclib.show.explorer.cohort_map import CohortMap
 from nclib.show.explorer.spaces import SIDES, STAGES, Space, Spaces
@@ -141,8 +141,12 @@ def fragment(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> str
 
 def of_run(workbook: Workbook) -> str:
     """Return a run's `fragment`. It holds the notes and patients only if the data is open."""
-    cohort = CohortMap.read(workbook) if workbook.params.data.open else None
-    return fragment(Spaces.read(workbook.explorer.require()), titles.data_name(workbook), cohort)
+    folder, title = workbook.explorer.require(), titles.data_name(workbook)
+    if workbook.params.data.open:
+        return fragment(Spaces.read(folder), title, CohortMap.read(workbook))
+    if shown_codes.are_too_few(workbook):
+        return f"<p>{shown_codes.TOO_FEW}</p>"
+    return fragment(Spaces.read(folder), f"{title}; {shown_codes.WHICH}")
 
 
 def save(workbook: Workbook, body: str = "") -> Path:
