@@ -240,7 +240,10 @@ def test_note_text_is_in_no_executed_notebook_log_or_result(smoke):
 
 def test_figure_2_keeps_its_coordinates(smoke):
     points = pd.read_parquet(smoke[0] / "embeddings" / "coordinates.parquet")
-    assert points.groupby(["model", "side"]).size().tolist() == [20] * 6
+    billed = cohort.read(smoke[0] / "data", "codes").explode("icd10")
+    patients = billed.groupby("icd10")["patient_id"].nunique()
+    common = patients.index[patients >= 11].tolist()
+    assert points.groupby(["model", "side"])["code"].agg(list).tolist() == [common] * 6
     assert np.isfinite(points[["x", "y"]]).all(axis=None)
 
 
