@@ -83,7 +83,7 @@ def _embed(arguments: argparse.Namespace) -> None:
     table, out = getattr(arguments, "table", None), arguments.out
     if out.suffix.lower() != ".parquet":
         raise UserError(f"--out {out}: give a name that ends in .parquet")
-    if table and not table.is_file():  # before torch has taken its seconds
+    if table and not table.exists():  # before torch has taken its seconds
         raise UserError(f"{table} is not a file")
     from nclib import embedding
     from nclib.system import outputs
@@ -213,7 +213,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--as-of", metavar="DATE", help="use nothing after this day, such as 2019-04-23")
     add("--system", choices=["icd10cm", "icd9cm"], help="of the codes whose row does not say")
     add("--date-order", choices=["day_first", "month_first"], help="of dates such as 03/04/2020")
-    add("--day-numbers", choices=["spreadsheet", "sas"], help="whose count of days a date such as 21915 is")
+    add("--day-numbers", choices=["spreadsheet", "sas", "r"], help="whose count of days a date like 21915 is")
 
     add = command("export", _export, "write a note encoder for stock (sentence-)transformers")
     add("checkpoint", type=Path, metavar="STAGE_DIR", help="such as outputs/demo/notecontrast_8k")

@@ -80,7 +80,7 @@ class NoteContrast:
         """Yield what `embed_notes` returns in parts, so that a table need not fit in memory."""
         encoder, counts = self._encoder(NoteEncoder), Counter[str]()
         progress = throttled(self.report, _SECONDS_BETWEEN_LINES)
-        for rows in to_embed.notes(notes):
+        for rows in to_embed.notes(notes, report=self.report):
             for start in range(0, len(rows), _AT_ONCE):
                 some = rows[start : start + _AT_ONCE]
                 each = encoder.tokenizer(some["text"].tolist(), **AS_PLAIN_TEXT).input_ids
@@ -133,9 +133,9 @@ class NoteContrast:
         mapping = encoder.icd9_mapping
         keys = {"system": system, "seed": mapping.seed, "date_order": date_order, "day_numbers": day_numbers}
         rows = to_embed.histories(table, as_of, keys, mapping.gem_path, self.report)
-        if mapping.is_guess:
+        if mapping.is_guess and (rows["system"] == "icd9cm").any():
             self.report(
-                f"warning: {_UNRECORDED.format('mapping from ICD-9')}. Any ICD-9 code is mapped with the "
+                f"warning: {_UNRECORDED.format('mapping from ICD-9')}. The ICD-9 codes are mapped with the "
                 f"bundled table and seed {mapping.seed}"
             )
         is_diagnosis, is_known = rows["code"].notna(), rows["code"].isin(encoder.vocabulary.codes)

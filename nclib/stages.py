@@ -123,7 +123,7 @@ class Stage:
         for stage in self.needs:
             if stage.name == migrate.UNNAMED_INPUT.get(self.name):
                 manifest = migrate.with_input(manifest, stage.name, stage.manifest)
-        return migrate.record(manifest)
+        return migrate.record(migrate.blend(manifest, self.settings))
 
     @property
     def damage(self) -> str:

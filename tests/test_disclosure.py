@@ -14,7 +14,7 @@ from conftest import brief_calibrator, run_cells, run_in_process
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
-from nclib import params
+from nclib import icd, params
 from nclib.coder import blending, naming
 from nclib.coder.calibration import NEGATED_CEILING
 from nclib.coder.note_coder import NoteCoder
@@ -22,7 +22,7 @@ from nclib.data import cohort, disclosure
 from nclib.data.silver import SilverPairs
 from nclib.models import export
 from nclib.params import profiles
-from nclib.show import report, shown_codes
+from nclib.show import paper_figures, report, shown_codes
 from nclib.workbook import Workbook
 
 COMMON = {"I10": "hypertension", "J18.9": "pneumonia", "D64.9": "anemia", "R50.9": "fever"}
@@ -145,6 +145,21 @@ def test_what_just_enough_patients_have_is_kept(book):
     assert set(seen.index) == {f"icd10cm:{code}" for code in [*COMMON, OF_ELEVEN]}
     assert seen.loc["icd10cm:I10", "description"] == "Raised pressure"
     assert OF_FIVE in seen.loc["icd10cm:I10", "names"] and set(catalogue.phrases["source"]) == {-1}
+
+
+def test_the_report_has_no_row_for_a_chapter_that_few_patients_have(book, tmp_path):
+    opened, chapter = copied(book, tmp_path / "out", "data.open=true"), icd.CHAPTERS["XIII"]  # of gout
+    closed = (book.params.out / "report.html").read_text()
+    assert "_by_chapter" in " ".join(paper_figures.saved_tables(book)) and f">{chapter}<" not in closed
+    assert f">{chapter}<" in report.write(opened).read_text()
+
+
+def test_a_blend_that_an_earlier_release_made_is_made_again_and_trains_nothing(book, tmp_path):
+    again = copied(book, tmp_path / "out")
+    [blend] = again.blends(7)
+    (blend.folder / "manifest.json").write_text(json.dumps(blend.manifest | {"params": {}}))
+    left = [stage for stage in again.stages() if not stage.done]
+    assert {blend, again.results, again.coder} <= set(left) and not any(stage.trains for stage in left)
 
 
 def test_a_patients_rare_codes_change_no_byte_of_the_catalogue(book, tmp_path):

@@ -170,6 +170,8 @@ def test_a_table_with_no_diagnosis_gives_no_vector(model):
         (["--date-order", "day_first"], ["01/02/2020", "03/04/2020"]),
         (["--date-order", "month_first"], ["02/01/2020", "04/03/2020"]),
         (["--day-numbers", "spreadsheet"], ["43862", "43924"]),
+        (["--day-numbers", "sas"], ["21946", "22008"]),
+        (["--day-numbers", "r"], ["18293", "18355"]),
     ],
 )
 def test_the_command_reads_dates_as_it_is_told(model, folder, tmp_path, option, dates):

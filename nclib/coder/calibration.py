@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from nclib.coder.signals import COLUMNS, IS_NEGATED, NEGATED_BEHIND
-from nclib.system import files
+from nclib.system import files, migrate
 
 HIDDEN, STEPS, RATE, DECAY = 32, 200, 0.06, 40.0
 EASY_SHARE = 0.1  # of the wrong codes far down a shortlist, which are fitted in place of them all
@@ -39,10 +39,7 @@ class Calibrator(nn.Module):
     @classmethod
     def read(cls, folder: Path) -> Self:
         calibrator = cls()
-        stored = load_file(folder / "mixer.safetensors")
-        for name in ("centre", "factor", "hidden.weight", "direct.weight"):  # later signals count for nothing
-            stored[name] = F.pad(stored[name], (0, len(COLUMNS) - stored[name].shape[-1]))
-        calibrator.load_state_dict(stored)
+        calibrator.load_state_dict(migrate.calibrator(load_file(folder / "mixer.safetensors"), len(COLUMNS)))
         return calibrator
 
     def write(self, folder: Path) -> None:

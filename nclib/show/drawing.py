@@ -98,5 +98,6 @@ class Drawings:
         made = [(stage.title, stage.manifest["digest"]) for stage in self.stages]
         code = digest(Path(__file__).parent.glob("*.py"))
         older = [stage.title for stage in self.workbook.of_older_code()]
-        key = [self.workbook.params.style.model_dump_json(), self.workbook.data_name, made, code, older]
+        params = self.workbook.params
+        key = [params.style.model_dump_json(), params.data.open, self.workbook.data_name, made, code, older]
         return hashlib.sha256(json.dumps(key).encode()).hexdigest()

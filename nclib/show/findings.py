@@ -132,6 +132,8 @@ def of_run(workbook: Workbook) -> list[Finding]:
             f"The run has done {stages - len(left)} of its {stages} stages, and the next is {left[0].title}."
         )
         found.insert(0, Finding("Not finished", text + " There are no scores yet." * (not has_scores)))
+    if older := caveats.older_code(workbook):
+        found.insert(0, Finding("Older code", older))
     return [*found, Finding("Limits", " ".join(filter(None, map(str.strip, _limits(workbook, has_scores)))))]
 
 

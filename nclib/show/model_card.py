@@ -10,7 +10,7 @@ from nclib.data import disclosure, shards, sources, tasks
 from nclib.data.tasks import Task
 from nclib.evaluation import comparisons, metrics, results
 from nclib.params import OPEN
-from nclib.show import schedule_tables, tables
+from nclib.show import caveats, schedule_tables, tables
 from nclib.show.titles import at_depth
 from nclib.stages import MODEL_LABELLED
 from nclib.workbook import Workbook
@@ -51,6 +51,7 @@ def text(workbook: Workbook, coder: NoteCoder, model: str, refitted: Refitted | 
         caption = f"Model {model} on {data_name}, over all gold codes. Dev chose the threshold."
         restrictions, counted = _OPEN_RESTRICTIONS, "training notes have"
         remarks = _intervals(workbook, *_stored_outcome(workbook, model))
+    remarks = f"{remarks} {caveats.older_code(workbook)}".strip()
     scores = pd.concat(tables.summary(rows, split, _SCORES).assign(split=split) for split in ("dev", "test"))
     notes = workbook.labels[OPEN].facts
     systems = sorted({label.partition(":")[0] for label in codes.index})

@@ -86,7 +86,7 @@ def result_plots(results: Results) -> dict[str, Plot]:
     ]:
         if len(gaps):
             plot(name, result_figures.differences, gaps, title=title, more=captions.INTERVALS)
-    for by, rows in results.read("groups").groupby("by", sort=False):
+    for by, rows in results.groups().groupby("by", sort=False):
         title = f"Micro F1 by {captions.GROUPED[by]}"
         more = "The number in brackets counts a group's test codes, and a small group says little."
         plot(f"by_{by}", result_figures.by_group, rows, GROUPS[by], title=title, more=more)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nclib.data import shards, tasks
+from nclib.data import disclosure, labels, shards, tasks
 from nclib.data.sources.lists import COUNTS, SPLITS
 from nclib.evaluation import BASELINES, comparisons
 from nclib.params import OPEN, Style
@@ -68,6 +68,17 @@ class Results:
         rows = rows[~rows["model"].str.contains("@") & ~is_empty.any(axis=1)]
         return rows[rows["task"] == task] if task else rows
 
+    def groups(self) -> pd.DataFrame:
+        """Return the rows of `groups.csv`. Of closed data, a chapter that few patients have is left out."""
+        rows = self.read("groups")
+        if self.workbook.params.data.open:
+            return rows
+        is_shown = rows["by"] != "chapter"
+        for name, task in self.tasks.items():
+            common = disclosure.common_groups(task, np.array(list(map(labels.chapter, task.labels.index))))
+            is_shown |= (rows["task"] == name) & rows["group"].isin(common)
+        return rows[is_shown]
+
     def with_variants(self, name: str) -> pd.DataFrame:
         stage = self.workbook.results  # while it is being replaced, its files are not in its own folder
         return spreadsheets.read((stage.folder if self.folder == stage.home else self.folder) / f"{name}.csv")
@@ -101,7 +112,7 @@ class Results:
             *([self._differences()] if len(self.read("differences")) else []),
             *self._variants(),
             *(self._open_set() if OPEN in names else []),
-            *(self._groups(name, by) for name in names for by in GROUPS),
+            *(self._groups(*key, rows) for key, rows in self.groups().groupby(["task", "by"], sort=False)),
             *schedule_tables.grids(self.workbook),
             schedule_tables.audit_table(self.workbook),
         ]
@@ -226,8 +237,7 @@ class Results:
         caption = f"Differences between models on test, in points ({self.data_name}). {captions.INTERVALS}"
         return Table("differences", caption, cells, text_columns=3, rule_at="Task")
 
-    def _groups(self, name: str, by: str) -> Table:
-        rows = self.read("groups", name).query("by == @by")
+    def _groups(self, name: str, by: str, rows: pd.DataFrame) -> Table:
         f1s = rows.groupby(["group", "model"])["micro_f1"].agg(self._spread).unstack()
         sizes = rows.drop_duplicates("group").set_index("group")[["labels", "gold"]].map("{:,}".format)
         cells = sizes.join(f1s[rows["model"].unique()]).reset_index()
@@ -236,4 +246,6 @@ class Results:
             f"Micro F1 in the task {name} by {captions.GROUPED[by]}, in percent ({self.data_name}). The best "
             "in each row is bold, and a group with no test code is left out."
         )
+        if by == "chapter" and not self.workbook.params.data.open:
+            caption += f" So is one that fewer than {disclosure.PATIENTS_FOR_A_CODE} training patients have."
         return Table(f"{name}_by_{by}", caption, cells, scores=np.s_[3:], across=True)

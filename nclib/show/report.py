@@ -62,8 +62,8 @@ def _figure(picture: Picture) -> str:
     return f"<figure>{image}<figcaption>{escape(picture.caption)}</figcaption></figure>"
 
 
-def _table(name: str, caption: str, cells: pd.DataFrame, text_columns: int = 1) -> str:
-    return tables.html(tables.Table(name, caption, cells, text_columns=text_columns))
+def _table(name: str, caption: str, cells: pd.DataFrame, text_columns: int = 1, note: str = "") -> str:
+    return tables.html(tables.Table(name, caption, cells, text_columns=text_columns, note=note))
 
 
 def _terms(meanings: Mapping[str, str]) -> str:
@@ -116,6 +116,8 @@ def _embeddings(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
         titles.data_name(workbook),
     )
 
+    older = caveats.older_code(workbook)
+
     def spelled(numbers: pd.DataFrame) -> pd.DataFrame:
         cells = numbers.map("{:.3f}".format, na_action="ignore").fillna("-")
         return cells.rename(index=lambda model: titles.title_of(model, names)).reset_index(names="Model")
@@ -124,13 +126,15 @@ def _embeddings(workbook: Workbook, done: list[Stage]) -> Iterator[str]:
         numbers = pd.read_csv(workbook.embeddings.folder / "alignment.csv", index_col="model")
         meanings = {name: terms.ALIGNMENT[name] for name in numbers if name in terms.ALIGNMENT}
         cells = spelled(numbers.rename(columns={name: term for name, (term, _) in meanings.items()}))
-        yield _table("alignment", f"How alike the two encoders see the same codes ({data}).", cells)
+        yield _table(
+            "alignment", f"How alike the two encoders see the same codes ({data}).", cells, note=older
+        )
         yield _terms(dict(meanings.values()))
     if workbook.probes in done:
         rows = pd.read_csv(workbook.probes.folder / "metrics.csv")
         numbers = rows.pivot_table("value", "model", "metric", sort=False).rename(columns=titles.heading)
         yield _folded_table(
-            _table("probes", f"Every measure of the frozen vectors ({data}).", spelled(numbers))
+            _table("probes", f"Every measure of the frozen vectors ({data}).", spelled(numbers), note=older)
         )
 
 

@@ -54,6 +54,23 @@ def with_input(manifest: dict[str, Any], name: str, theirs: Mapping[str, Any]) -
     return manifest | {"inputs": manifest["inputs"] | {name: theirs["digest"]}}
 
 
+def blend(manifest: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep a blend that is the retriever alone. Any other of 0.3 or 0.4 could lift a negated code."""
+    if "demotes" in settings and not manifest["facts"]["mix"]["reranker"]:
+        return manifest | {"params": manifest["params"] | {"demotes": True}}
+    return manifest
+
+
+def calibrator(weights: dict[str, Any], signals: int) -> dict[str, Any]:
+    """Widen a calibrator of 0.3, so that the signals that came later count for nothing."""
+    widened = {}
+    for name in ("centre", "factor", "hidden.weight", "direct.weight"):
+        *rows, known = weights[name].shape
+        widened[name] = weights[name].new_zeros(*rows, signals)
+        widened[name][..., :known] = weights[name]
+    return weights | widened
+
+
 def _added_or_changed(folder: Path) -> list[Path]:
     finished = (folder / MANIFEST).stat().st_mtime_ns
     return sorted(path for path in digests.contents(folder) if path.stat().st_mtime_ns > finished)

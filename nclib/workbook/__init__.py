@@ -178,6 +178,8 @@ class Workbook:
         drawn += self.aligned_space.baseline * self.silver.is_planned  # it is quoted under the figure
         # What is passed on holds less if the data is closed, so opening or closing the data makes it again.
         disclosure = {} if params.data.open else {"closed": True}
+        if disclosure:  # the data's patients are counted, and decide which codes are shown
+            drawn.append(self.data)
         settings = params.embeddings.settings() | disclosure
         self.embeddings = self.stage(
             "embeddings", "09_embeddings", settings, *drawn, seed=seed, section="embeddings", reads_notes=True

@@ -88,8 +88,11 @@ class SeedPlan:
         self._workbook, self._params, self._seed = workbook, workbook.params, seed
         self.finetunings = list(self._finetunings(workbook.tasks))
         self.blends: dict[Stage, Finetuning] = {}
+        demotes = workbook.retriever.matches_spans and self._params.retriever.denied == "demote"
+        settings = {"demotes": True} if demotes else {}
         for each in (each for each in self.finetunings if each.task == OPEN):
-            self.blends[self._scorer(OPEN, each.model + BLENDED, {}, workbook.candidates, each.stage)] = each
+            blend = self._scorer(OPEN, each.model + BLENDED, settings, workbook.candidates, each.stage)
+            self.blends[blend] = each
         asked = [] if workbook.is_coder_alone else self._params.label_attention.tasks
         attended = [task for task in workbook.tasks if task in asked]
         self.label_attention: dict[str, Stage] = {task: self._label_attention(task) for task in attended}

@@ -13,13 +13,13 @@ from nclib.data.sources.archive import Member
 from nclib.data.sources.intake import NOTHING, Intake, or_null, trimmed, whole
 from nclib.data.sources.reader import Column
 from nclib.errors import UserError
+from nclib.system import spreadsheets
 
 IDS = ["encounter_id", "hadm_id", "admission_id", "admission", "note_id", "_id", "id"]
 _NAMES = "code icd_code icd9_code icd10_code label icd9 icd10 icd prediction target"
 _CODE = Column("code", [name + end for name in _NAMES.split() for end in ("", "s")], holds="codes")
 _SCORE = Column("score", ["score", "scores", "probability", "prob", "logit", "confidence"], required=False)
 _RANK = Column("rank", required=False)
-_FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that begins so, but for the apostrophes
 # Nearly every code has a digit by its second character.
 _CODE_FORM = r"(?i)(icd\w+:)?([A-Z]?\d[\w.]+|QA\d[\w.]*|[BCDFGHX][0-9A-HJ-NP-Z]{3}([0-9A-HJ-NP-Z]{3})?)"
 _BETWEEN_CODES = r"""[\s;,|\[\]{}"']+"""
@@ -29,11 +29,6 @@ _EXPECTED = "expected two values, an id and a code"
 _JUDGED = 100  # rows, from which the layout of a file without known names is told
 
 Row = tuple[int, list[str]]  # its number and its cells
-
-
-def inert(name: str) -> str:
-    """Put an apostrophe before an id that a spreadsheet would run as a formula. `load` takes it off."""
-    return "'" * bool(re.match(_FORMULA, name)) + name
 
 
 def _columns(ids: Sequence[str]) -> list[Column]:
@@ -83,7 +78,7 @@ def rank(intake: Intake, what: str = "note") -> None:
     db = intake.db
     name = rf"regexp_replace({whole(trimmed('id'))}, ?, '\1')"
     values = ", ".join(f"{column} = {or_null(column)}" for column in ("code", "score", "rank"))
-    db.execute(f"UPDATE loaded SET id = {name}, {values}", [f"^'({_FORMULA})"])
+    db.execute(f"UPDATE loaded SET id = {name}, {values}", [f"^'({spreadsheets.FORMULA})"])
     intake.refuse("loaded", "code IS NOT NULL AND coalesce(id, '') = ''", f"the {what}'s id is empty")
     intake.refuse_rounded("loaded", "id")
     cause = "a code has a decimal comma; export the codes as text"
