@@ -18,7 +18,7 @@ demo: install
 test test-all: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/nbstripout --verify notebooks/*.ipynb
+	$(BIN)/nbstripout --verify notebooks/*.ipynb notebooks/how_to/*.ipynb
 	$(BIN)/mypy
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 	$(BIN)/pytest -q -m gpu tests/models
@@ -29,8 +29,8 @@ lab: install
 # For other sizes, or the other attention pattern: make speed PROFILE=my.yaml
 PROFILE ?= demo
 speed: install
-	mkdir -p outputs/speed && rm -f outputs/speed/manifest.json
-	$(BIN)/papermill notebooks/11_speed.ipynb outputs/speed/11_speed.ipynb -r params_path "$(PROFILE)" \
+	mkdir -p outputs/speed
+	$(BIN)/papermill notebooks/how_to/speed.ipynb outputs/speed/speed.ipynb -r params_path "$(PROFILE)" \
 		--stdout-file /dev/stdout --log-level WARNING --no-progress-bar
 
 # After a change to a notebook that is to be shipped: record its code as this release's.

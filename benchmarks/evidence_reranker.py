@@ -13,17 +13,18 @@ import torch
 from nclib.coder import blending
 from nclib.coder.index import Index
 from nclib.coder.signals import Signals
-from nclib.data import cohort, shards, tasks
+from nclib.data import cohort, shards
 from nclib.evaluation.rankings import Ranking
 from nclib.models import checkpoints
 from nclib.models.devices import place
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 DEPTH = 25
 
 workbook, cloze = Workbook.open(sys.argv[1]), Path(sys.argv[2])
 params, tables = workbook.params, workbook.data.require()
-task = tasks.read(tables, shards.Shards.open(workbook.tokens.require()).index, params, ["full"])["full"]
+task = read_tasks(tables, shards.Shards.open(workbook.tokens.require()).index, params, ["full"])["full"]
 signals = Signals(Index.read(workbook.retriever.matcher.require(), params.compute))
 model = place(checkpoints.load(cloze, cloze.name), params.compute).eval()
 first, codes = Ranking.read(workbook.candidates.require(), task, "dev"), signals.catalogue.codes

@@ -12,17 +12,19 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from nclib.coder import matching, teacher
+from nclib.coder import matching
 from nclib.coder.index import Index
 from nclib.coder.retriever import Listed, Retriever
-from nclib.data import cohort, shards, tasks
+from nclib.data import cohort, shards
+from nclib.silver import teacher
 from nclib.train import loop
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 workbook, steps = Workbook.open(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 40
 params, tables, seed = workbook.params, workbook.data.require(), workbook.params.pretraining_seed
 notes = shards.Shards.open(workbook.tokens.require()).index
-task = tasks.read(tables, notes, params, ["full"])["full"]
+task = read_tasks(tables, notes, params, ["full"])["full"]
 settings = params.matching.model_copy(update={"steps": steps, "rounds": 1, "learning_rate": 5e-5})
 count = steps * settings.batch_size  # notes, so that each is read once
 

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from nclib.data import cohort, shards, silver, tasks
+from nclib.data import cohort, shards, tasks
 from nclib.models import checkpoints
 from nclib.models.devices import place
-from nclib.objectives.cloze import Cloze
 from nclib.objectives.contrastive import Contrastive
+from nclib.silver import pairs
+from nclib.silver.cloze import Cloze
 from nclib.train import loop
 from nclib.train.steps import Batch, Loss, batches
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 ALIGNED, SENTENCES, DEV_NOTES = "notecontrast_8k_icd", 64, 100
 
@@ -55,15 +57,15 @@ def trained(workbook: Workbook, steps: int, is_joint: bool) -> dict[str, float]:
     dual.notes = prompt.encoder
 
     tokens = shards.Shards.open(workbook.tokens.require())
-    pairs = silver.SilverPairs.read(workbook.silver.pairs.require())
+    pairs = pairs.SilverPairs.read(workbook.silver.pairs.require())
     sizes = dual.codes.vocabulary, params.code_encoder.max_length
     cloze = Cloze.of_pairs(prompt, tokens, pairs, settings, budget)
     sentences, code_sets = pairs.sentence_pairs(*sizes)
-    texts = silver.NotesThenSentences(tokens, tokens.index.index[:0].to_numpy(), sentences, dual.notes)
+    texts = pairs.NotesThenSentences(tokens, tokens.index.index[:0].to_numpy(), sentences, dual.notes)
     joint = Joint(cloze, Contrastive(dual, texts, code_sets, SENTENCES, budget))
     loop.fit(joint if is_joint else cloze, settings, params.pretraining_seed)
 
-    task = tasks.read(workbook.data.folder, tokens.index, params, ["full"])["full"]
+    task = read_tasks(workbook.data.folder, tokens.index, params, ["full"])["full"]
     codes = cohort.read(workbook.data.folder, "codes")
     rows, dev_sets = tasks.pairs(tokens.index, codes, sizes[0], "dev", sizes[1])
     found = Contrastive(dual, shards.Notes(tokens, rows, dual.notes), dev_sets, SENTENCES, budget).evaluate()

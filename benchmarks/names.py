@@ -12,12 +12,13 @@ import pandas as pd
 from nclib.coder import naming
 from nclib.coder.index import Index
 from nclib.coder.retriever import Retriever
-from nclib.data import cohort, shards, tasks
+from nclib.data import cohort, shards
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 workbook = Workbook.open(sys.argv[1])
 params, tables = workbook.params, workbook.data.require()
-task = tasks.read(tables, shards.Shards.open(workbook.tokens.require()).index, params, ["full"])["full"]
+task = read_tasks(tables, shards.Shards.open(workbook.tokens.require()).index, params, ["full"])["full"]
 train, dev = (
     cohort.texts(tables, task.notes[split]["note_id"], lines=True).tolist() for split in ("train", "dev")
 )

@@ -24,7 +24,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from nclib.data.sources.simulated import MARKER
+from nclib.simulate.simulated import MARKER
 
 PATIENTS, ADMISSIONS, DIAGNOSES, PROCEDURES = 46_520, 58_976, 651_047, 240_095
 NOTES, SUMMARIES = 2_083_180, 59_652

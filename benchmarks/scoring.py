@@ -15,13 +15,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from nclib import params
-from nclib.data.sources.lists import COUNTS, SPLITS
 from nclib.data.tasks import Task
 from nclib.evaluation import comparisons, metrics, ridge
+from nclib.intake.sources.lists import COUNTS, SPLITS
 
 LABELS, CODES_A_NOTE = 8921, 16
 TOKENS, TOKENS_A_NOTE = 50_000, 2500
-NOTES = dict(zip(SPLITS, COUNTS["caml"][params.OPEN], strict=True))
+NOTES = dict(zip(SPLITS, COUNTS["caml"][params.FULL], strict=True))
 RNG = np.random.default_rng(0)
 
 
@@ -44,7 +44,7 @@ def random_task() -> Task:
         cells = np.arange(count).repeat(CODES_A_NOTE), zipf(LABELS, (count, CODES_A_NOTE)).ravel()
         positives[split] = csr_array((np.ones(len(cells[0]), bool), cells), (count, LABELS))
         notes[split] = pd.DataFrame({"patient_id": np.arange(count)})
-    return Task(params.OPEN, pd.DataFrame({"training_notes": positives["train"].sum(0)}), notes, positives)
+    return Task(params.FULL, pd.DataFrame({"training_notes": positives["train"].sum(0)}), notes, positives)
 
 
 def scores(task: Task) -> None:

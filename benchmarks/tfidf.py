@@ -4,13 +4,14 @@ import sys
 
 import pandas as pd
 
-from nclib.data import cohort, shards, tasks
+from nclib.data import cohort, shards
 from nclib.evaluation import baseline, metrics
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 workbook = Workbook.open(sys.argv[1])
 tokens = shards.Shards.open(workbook.tokens.require())
-task = tasks.read(workbook.data.require(), tokens.index, workbook.params, ["full"])["full"]
+task = read_tasks(workbook.data.require(), tokens.index, workbook.params, ["full"])["full"]
 rankings, method = baseline.open_set_scores(
     task,
     lambda split: cohort.texts(workbook.data.folder, task.notes[split]["note_id"]),

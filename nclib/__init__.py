@@ -11,6 +11,6 @@ def __getattr__(name: str) -> Any:
         return assertion
     if name != "NoteContrast":
         raise AttributeError(f"module 'nclib' has no attribute {name!r}")
-    from nclib.embedding import NoteContrast
+    from nclib.embed.embedding import NoteContrast
 
     return NoteContrast

@@ -7,11 +7,15 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from nclib.errors import UserError
+from nclib.system import logs
+
+
+def _say(line: str) -> None:
+    logs.to_stderr(f"notecontrast: {line}")
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -37,20 +41,19 @@ def _check(arguments: argparse.Namespace) -> None:
     from nclib.run import check
     from nclib.system import stops
 
-    def progress(line: str) -> None:
-        if not line.startswith("warning"):  # the findings list the warnings
-            print(line, file=sys.stderr, flush=True)
-
     params = profiles.load(arguments.profile, arguments.set, arguments.out)
-    with stops.on_stop():  # so that a scheduler's time limit clears the scratch copy of the notes
-        findings = check.run(params, progress if sys.stderr.isatty() else None)
+    progress = logs.to_stderr if sys.stderr.isatty() else logs.silent  # the findings list the warnings
+    # A stop, such as a scheduler's time limit, must clear the scratch copy of the notes.
+    with stops.on_stop(), logs.sent_to(progress, warn=logs.silent):
+        findings = check.run(params)
     print(json.dumps(findings) if arguments.json else check.in_words(findings))
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    from nclib.evaluation import scoring
+    from nclib.intake import scoring
 
-    scores = scoring.score_files(arguments.gold, arguments.ranked)
+    with logs.sent_to(logs.to_stderr):
+        scores = scoring.score_files(arguments.gold, arguments.ranked)
     print(json.dumps(scores) if arguments.json else "\n".join(f"{k:<16}{v:.4f}" for k, v in scores.items()))
 
 
@@ -60,7 +63,7 @@ def _code(arguments: argparse.Namespace) -> None:
 
     if arguments.out:
         outputs.require_outside(arguments.out, arguments.model.expanduser())
-    with outputs.locked(arguments.out) if arguments.out else nullcontext():
+    with outputs.locked(arguments.out) if arguments.out else nullcontext(), logs.sent_to(_say):
         note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json, arguments.out)
 
 
@@ -71,8 +74,8 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     params = profiles.load(arguments.profile, arguments.set)
     from nclib.run import evaluate  # torch takes seconds, so a mistake in the params is reported first
 
-    with stops.on_stop():
-        found = evaluate.run(arguments.coder, params, partial(print, file=sys.stderr, flush=True))
+    with stops.on_stop(), logs.sent_to(logs.to_stderr):
+        found = evaluate.run(arguments.coder, params)
     lines = (
         f"{key:<20}{round(value, 4) if isinstance(value, float) else value}" for key, value in found.items()
     )
@@ -85,7 +88,7 @@ def _embed(arguments: argparse.Namespace) -> None:
         raise UserError(f"--out {out}: give a name that ends in .parquet")
     if table and not table.exists():  # before torch has taken its seconds
         raise UserError(f"{table} is not a file")
-    from nclib import embedding
+    from nclib.embed import embedding
     from nclib.system import outputs
 
     outputs.require_outside(out, arguments.model.expanduser())
@@ -107,7 +110,7 @@ def _embed(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from nclib.models import export
+    from nclib.embed import export
 
     print(export.write(arguments.checkpoint, arguments.folder))
 
@@ -135,7 +138,7 @@ def _trust(arguments: argparse.Namespace) -> None:
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
-    from nclib.data.sources import rehearsal
+    from nclib.simulate import rehearsal
 
     folder = arguments.folder
     rehearsal.write(folder, arguments.layout, arguments.patients, arguments.seed)
@@ -246,9 +249,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (UserError, OSError) as error:
-        print(f"notecontrast: {error}", file=sys.stderr)
+        _say(str(error))
         return 1
     except KeyboardInterrupt:
-        print("notecontrast: interrupted; a run resumes with the same command", file=sys.stderr)
+        _say("interrupted; a run resumes with the same command")
         return 130
     return 0

@@ -1,6 +1,7 @@
 """The one exception that reaches users as a line rather than a traceback."""
 
 OUT_OF_MEMORY = "out of memory: lower compute.token_budget and run again; the batches stay as they are"
+COPY_AGAIN = "copy the folder again, or have `notecontrast run` make it again"
 DISK_FULL = "the disk is full: make room, and the same command resumes"
 
 
@@ -10,6 +11,10 @@ class UserError(Exception):
     def _render_traceback_(self) -> list[str]:
         """Give IPython the one line, to show in place of a traceback."""
         return [f"UserError: {self}"]
+
+
+def forbidden(path: object) -> UserError:
+    return UserError(f"no permission to read {path}; its owner can give it with chmod")
 
 
 def in_a_line(error: BaseException) -> str:

@@ -6,8 +6,8 @@ from scipy.sparse import csr_array
 
 from nclib import params
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.matching import SpanMatching, mine
-from nclib.models.heads.matcher import SpanMatcher
 
 FINDINGS = {"icd10cm:R50.9": "fever", "icd10cm:I10": "tense vessels", "icd10cm:R31.9": "red water"}
 

@@ -38,8 +38,8 @@ def quickly():
     """Run jobs without kernels, and leave out the embeddings, the report and the saved figures."""
     with (
         patch.object(runner, "_execute", _in_this_process),
-        patch("nclib.show.report.write"),
-        patch("nclib.show.figures.save"),
+        patch("nclib.report.report_page.write"),
+        patch("nclib.report.figures.save"),
     ):
         yield
 

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from nclib.cli import main
 from nclib.params import profiles
-from nclib.system import runs
+from nclib.store import runs
 
 GOLD = "n1\te11.9\nn1\ti10\nn2\tr05\n"
 

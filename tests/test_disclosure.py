@@ -18,11 +18,11 @@ from nclib import icd, params
 from nclib.coder import blending, naming
 from nclib.coder.calibration import NEGATED_CEILING
 from nclib.coder.note_coder import NoteCoder
-from nclib.data import cohort, disclosure
-from nclib.data.silver import SilverPairs
-from nclib.models import export
+from nclib.data import cohort
+from nclib.embed import export
 from nclib.params import profiles
-from nclib.show import paper_figures, report, shown_codes
+from nclib.report import disclosure, paper_figures, report_page, shown_codes
+from nclib.silver.pairs import SilverPairs
 from nclib.workbook import Workbook
 
 COMMON = {"I10": "hypertension", "J18.9": "pneumonia", "D64.9": "anemia", "R50.9": "fever"}
@@ -90,7 +90,7 @@ def run(out, *settings):
 def book(tmp_path_factory):
     folder = tmp_path_factory.mktemp("closed")
     book = run(folder / "out", *hospital(folder / "source"))
-    report.write(book)
+    report_page.write(book)
     export.write(book.notecontrast_8k.folder, folder / "out" / "export")
     return book
 
@@ -151,7 +151,7 @@ def test_the_report_has_no_row_for_a_chapter_that_few_patients_have(book, tmp_pa
     opened, chapter = copied(book, tmp_path / "out", "data.open=true"), icd.CHAPTERS["XIII"]  # of gout
     closed = (book.params.out / "report.html").read_text()
     assert "_by_chapter" in " ".join(paper_figures.saved_tables(book)) and f">{chapter}<" not in closed
-    assert f">{chapter}<" in report.write(opened).read_text()
+    assert f">{chapter}<" in report_page.write(opened).read_text()
 
 
 def test_a_blend_that_an_earlier_release_made_is_made_again_and_trains_nothing(book, tmp_path):
@@ -228,7 +228,7 @@ def test_a_run_with_no_common_code_ends_and_says_why(book, tmp_path, capsys):
         with patch("nclib.coder.catalogue.icd.titles", return_value=few_titles):
             run_cells("10_code_notes", params_path=tmp_path / "out" / "params.yaml")
     assert all(stage.done for stage in again.stages())
-    for text in (report.write(again).read_text(), capsys.readouterr().out):
+    for text in (report_page.write(again).read_text(), capsys.readouterr().out):
         assert shown_codes.TOO_FEW in text and "D64.9" not in text
     coder = NoteCoder.load(again.coder.folder)
     assert not coder.signals.catalogue.counts.any() and 0 < coder.code("Fever.", top=1)[0].score < 1

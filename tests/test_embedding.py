@@ -9,9 +9,9 @@ import torch
 from conftest import CODE_SIZE, tiny_notes
 
 import nclib
-from nclib import embedding
 from nclib.cli import main
 from nclib.data.sequences import Icd9Mapping, Vocabulary, framed
+from nclib.embed import embedding
 from nclib.errors import UserError
 from nclib.models import checkpoints
 from nclib.models.dual_encoder import DualEncoder

@@ -14,7 +14,7 @@ from nclib.data.sequences import Icd9Mapping
 from nclib.errors import UserError
 from nclib.models import checkpoints
 from nclib.models.dual_encoder import DualEncoder
-from nclib.system import migrate
+from nclib.store import migrate
 
 ICD9 = ["4019", "4280", "25000", "486", "5849"]
 

@@ -36,7 +36,9 @@ def imported(source):
 
 
 def test_every_spelling_of_an_import_is_seen():
-    source = "import nclib.run.jobs\nfrom nclib import icd\ndef f():\n    from nclib.show.tables import Table"
+    source = (
+        "import nclib.run.jobs\nfrom nclib import icd\ndef f():\n    from nclib.report.tables import Table"
+    )
     assert imported(source) == {"run", "icd", "show"}
 
 
@@ -67,7 +69,7 @@ def test_loading_an_encoder_imports_no_file_reader_and_nothing_that_trains():
     code = "import sys, nclib.models.checkpoints; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     unwanted = (
-        "nclib.data.sources",
+        "nclib.intake.sources",
         "nclib.train",
         "nclib.evaluation",
         "nclib.workbook",

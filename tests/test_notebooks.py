@@ -18,15 +18,16 @@ from test_protocol import CANARY, plant_canary, shown
 
 from nclib.cli import main
 from nclib.coder.note_coder import NoteCoder
-from nclib.data import cohort, shards, tasks
-from nclib.data.sources import simulated
-from nclib.evaluation import scoring
+from nclib.data import cohort, shards
 from nclib.evaluation.rankings import Ranking
+from nclib.intake import scoring
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
 from nclib.run import jobs
+from nclib.simulate import simulated
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 NOTEBOOKS = sorted((profiles.BUNDLE / "notebooks").glob("*.ipynb"))
 OPTIONAL = ["14_silver_pairs", "15_cloze", "16_aligned_space"]  # test_silver.py runs them for real
@@ -151,7 +152,7 @@ def test_the_saved_scores_are_those_of_the_saved_checkpoint(smoke, name):
 def test_the_saved_ranking_is_the_saved_rerankers_on_the_retrievers_candidates(smoke):
     book = Workbook.open(smoke[0] / "params.yaml")
     index = shards.Shards.open(book.tokens.folder).index
-    task = tasks.read(book.data.folder, index, book.params, ["full"])["full"]
+    task = read_tasks(book.data.folder, index, book.params, ["full"])["full"]
     ours, other = (finetuning.stage for finetuning in book.reported("full"))
     candidates, saved = (Ranking.read(stage.folder, task, "test") for stage in (book.candidates, ours))
     np.testing.assert_array_equal(np.sort(saved.places), np.sort(candidates.places))

@@ -11,13 +11,15 @@ import pytest
 import yaml
 from conftest import brief_calibrator, run_cells, run_in_process
 
-from nclib.data import audit, cohort, shards, tasks
-from nclib.data.sources import lists, rehearsal, simulated
+from nclib.data import audit, cohort, shards
 from nclib.errors import UserError
+from nclib.intake.sources import lists
 from nclib.params import profiles
+from nclib.report import paper_tables, published, tables
 from nclib.run import jobs
-from nclib.show import paper_tables, published, tables
+from nclib.simulate import rehearsal, simulated
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 CANARY = "zq7canary"
 ICD = "notecontrast_8k_icd"
@@ -62,7 +64,7 @@ def paper(tmp_path_factory, mimic3):
 
 def report(book):
     index = shards.Shards.open(book.tokens.folder).index
-    coding = tasks.read(book.data.folder, index, book.params, book.tasks)
+    coding = read_tasks(book.data.folder, index, book.params, book.tasks)
     return paper_tables.Results(book, coding, book.results.folder)
 
 

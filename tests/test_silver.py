@@ -10,14 +10,16 @@ from conftest import brief_calibrator, run_cells, run_in_process
 
 from nclib import NoteContrast
 from nclib.coder import reading
-from nclib.data import cohort, gem, shards
-from nclib.data.silver import SilverPairs
-from nclib.data.sources import simulated
+from nclib.data import cohort, shards
+from nclib.embed import export
 from nclib.errors import UserError
-from nclib.models import checkpoints, export
+from nclib.intake import gem
+from nclib.models import checkpoints
 from nclib.params import profiles
+from nclib.report import caveats, report_page
 from nclib.run import estimates, jobs, runner
-from nclib.show import caveats, report
+from nclib.silver.pairs import SilverPairs
+from nclib.simulate import simulated
 from nclib.workbook import Workbook
 
 SETTINGS = [
@@ -34,7 +36,7 @@ def run(source, out, until="99"):
     with (
         brief_calibrator(),
         patch("nclib.evaluation.alignment.maps", lambda a, b, *_: (a[:, :2], b[:, :2], 0)),
-        patch("nclib.show.figures.save"),
+        patch("nclib.report.figures.save"),
     ):
         return run_in_process(
             "smoke", out, "data.format=mimic3", f"data.path={source}", *SETTINGS, until=until
@@ -128,7 +130,10 @@ def test_models_that_trained_on_the_pairs_say_so_wherever_they_show(workbook, tm
     tables = (workbook.results.folder / "tables.md").read_text()
     assert listed in tables and listed in (workbook.results.folder / "table.md").read_text()
     assert "silver notes of held out patients" in tables and "calibrated on dev" in tables
-    assert "model-labelled" in report.write(workbook).read_text().partition("</h1>")[0].rpartition("<h1>")[2]
+    assert (
+        "model-labelled"
+        in report_page.write(workbook).read_text().partition("</h1>")[0].rpartition("<h1>")[2]
+    )
     rows = pd.read_csv(workbook.results.folder / "metrics.csv").set_index(
         ["task", "model", "split", "metric"]
     )

@@ -11,7 +11,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from nclib.coder.signals import COLUMNS, IS_NEGATED, NEGATED_BEHIND
-from nclib.system import files, migrate
+from nclib.store import migrate
+from nclib.system import files
 
 HIDDEN, STEPS, RATE, DECAY = 32, 200, 0.06, 40.0
 EASY_SHARE = 0.1  # of the wrong codes far down a shortlist, which are fitted in place of them all

@@ -1,5 +1,6 @@
 """The coder that is passed on from closed data. It has nothing of a rare code, and no rare phrase."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -13,14 +14,17 @@ from nclib.coder import blending, naming, phrases
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.note_coder import NoteCoder
 from nclib.coder.retriever import Retriever
-from nclib.data import cohort, disclosure
+from nclib.data import cohort
 from nclib.data.tasks import Task
 from nclib.errors import UserError
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import NOTHING, Ranking
 from nclib.evaluation.results import HELD_OUT
 from nclib.params import Params
-from nclib.system.reporting import Report, silent
+from nclib.report import disclosure
+from nclib.system import logs
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,8 @@ def catalogue(trained: Catalogue, task: Task, tables: Path, params: Params) -> C
     named = Catalogue.build(common, parsing, settings.further_names, systems)
     named = replace(named, language=trained.language)
     for path in settings.names_path:
-        with suppress(
-            UserError
-        ):  # the span matcher took this file, so here it names only codes that are gone
+        # The span matcher took this file, so an error here means that it names only codes that are gone.
+        with suppress(UserError), logs.sent_to(logs.silent):
             named = naming.with_terms(named, path, parsing)
     if trained.phrases is not None:
         of_common = trained.phrases[trained.phrases["label"].isin(common.index)]
@@ -76,11 +79,11 @@ def _common_phrases(rows: pd.DataFrame, trained: Catalogue, task: Task, tables: 
     return rows[is_common].assign(source=phrases.SHARED).sort_values(["label", "name"], ignore_index=True)
 
 
-def refit(coder: NoteCoder, task: Task, tables: Path, params: Params, report: Report = silent) -> Refitted:
+def refit(coder: NoteCoder, task: Task, tables: Path, params: Params) -> Refitted:
     """Give a coder the reduced catalogue, and fit its calibrator, blend and threshold to that on dev."""
     index = coder.signals.index.of(catalogue(coder.signals.catalogue, task, tables, params))
     task = without_rare_codes(task)
-    retriever = Retriever(index, task, params.retriever, params.pretraining_seed, report)
+    retriever = Retriever(index, task, params.retriever, params.pretraining_seed)
     texts = {s: cohort.texts(tables, task.notes[s]["note_id"], lines=True).tolist() for s in HELD_OUT}
     listed = {split: list(retriever.shortlists(texts[split])) for split in HELD_OUT}
     coder = replace(coder, signals=retriever.signals, calibrator=retriever.fit(listed["dev"]))
@@ -89,7 +92,7 @@ def refit(coder: NoteCoder, task: Task, tables: Path, params: Params, report: Re
         "test": retriever.rank(listed["test"], coder.calibrator),
     }
     if coder.reranker:
-        report("re-ranking dev and test")
+        log.info("re-ranking dev and test")
         logits = {split: _reranker_logits(coder, texts[split], rankings[split]) for split in HELD_OUT}
         demotions = {split: retriever.demotions(listed[split], rankings[split]) for split in HELD_OUT}
         blend, _ = blending.fit(rankings["dev"], logits["dev"], task.positives["dev"], demotions["dev"])

@@ -1,5 +1,6 @@
 """One pass over many notes: workers read them, the device embeds them in batches, and ranks share them."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
@@ -8,11 +9,11 @@ from nclib.coder import in_batches, span_vectors
 from nclib.coder.index import Index
 from nclib.coder.span_vectors import SpanVectors
 from nclib.models import devices
-from nclib.system import parallel
-from nclib.system.reporting import Report, throttled
+from nclib.system import logs, parallel
 from nclib.train.steps import prefetched
 
-SECONDS_BETWEEN_LINES = 60
+log = logging.getLogger(__name__)
+
 _Result = TypeVar("_Result")
 
 
@@ -20,7 +21,6 @@ def each(
     index: Index,
     texts: Sequence[str],
     work: Callable[[int, SpanVectors], _Result],
-    report: Report | None = None,
 ) -> Iterator[_Result | None]:
     """Yield `work` of each note's number and spans, in order, or None for a note without a word.
 
@@ -33,10 +33,12 @@ def each(
     readings = prefetched(
         lambda numbers: [index.reading(texts[number]) for number in numbers], share, workers
     )
-    progress, done = throttled(report, SECONDS_BETWEEN_LINES), 0
+    done = 0
     for numbers, notes in zip(share, readings, strict=True):
         spans = span_vectors.each(index.matcher, list(filter(len, notes)))
         pairs = zip(numbers, notes, strict=True)
         own = [work(number, next(spans)) if len(note) else None for number, note in pairs]
-        yield from (results := list(chain.from_iterable(parallel.from_all(own))))
-        progress(f"read {(done := done + len(results)):,} of {len(texts):,} notes")
+        results = list(chain.from_iterable(parallel.from_all(own)))
+        yield from results
+        done += len(results)
+        log.log(logs.COUNT, f"read {done:,} of {len(texts):,} notes")

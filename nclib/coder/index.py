@@ -1,5 +1,6 @@
 """The catalogue with its names' vectors: every code against every span of a note."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,18 +15,18 @@ from torch import Tensor
 
 from nclib.coder import MATCHER, reading
 from nclib.coder.catalogue import Catalogue
+from nclib.coder.matcher import SpanMatcher, priors
 from nclib.coder.name_groups import NameGroups
 from nclib.coder.reading import Reading
 from nclib.models import checkpoints, devices
-from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.params import Compute
-from nclib.system import files
-from nclib.system.reporting import Report, throttled
+from nclib.system import files, logs
+
+log = logging.getLogger(__name__)
 
 _COSINES_AT_ONCE = 2**21  # on a CPU; they stay in its cache
 _SPANS_AT_ONCE = 2048
 _NAMES_AT_ONCE = 2048
-_SECONDS_BETWEEN_LINES = 10
 EXACT_UP_TO = 16_384  # names. Among more, a CPU would spend most of a note's time on an exact search.
 _CHECKED_CODES = 800  # the best of an approximate search, whose names then meet every span
 _COMMON_CODES = 2000  # of training, whose names always do: with their priors, a poor match can be enough
@@ -45,14 +46,14 @@ class Index:
     stored_groups: Tensor | None = None  # `NameGroups.places`, which take seconds to find
 
     @classmethod
-    def build(cls, matcher: SpanMatcher, catalogue: Catalogue, report: Report | None = None) -> Self:
-        return cls(matcher, catalogue, torch.cat(_embedded(matcher, catalogue.names, report)))
+    def build(cls, matcher: SpanMatcher, catalogue: Catalogue) -> Self:
+        return cls(matcher, catalogue, torch.cat(_embedded(matcher, catalogue.names)))
 
     def of(self, catalogue: Catalogue) -> Self:
         """Index another catalogue with the same span matcher, and embed only the names that are new."""
         known = pd.Index(self.catalogue.names)
         new = pd.Index(catalogue.names).difference(known, sort=False)
-        vectors = torch.cat([self.vectors, *_embedded(self.matcher, new.tolist(), None)])
+        vectors = torch.cat([self.vectors, *_embedded(self.matcher, new.tolist())])
         places = self.matcher.upload(known.append(new).get_indexer(catalogue.names))
         return type(self)(self.matcher, catalogue, vectors[places])
 
@@ -150,9 +151,9 @@ class Index:
         return self.catalogue.name_places[np.array(best, int)]
 
 
-def _embedded(matcher: SpanMatcher, names: list[str], report: Report | None) -> list[Tensor]:
-    vectors, progress = [], throttled(report, _SECONDS_BETWEEN_LINES)
+def _embedded(matcher: SpanMatcher, names: list[str]) -> list[Tensor]:
+    vectors = []
     for start in range(0, len(names), _NAMES_AT_ONCE):
-        progress(f"embedded {start:,} of {len(names):,} names")
+        log.log(logs.COUNT, f"embedded {start:,} of {len(names):,} names")
         vectors.append(matcher.embed_names(names[start : start + _NAMES_AT_ONCE]))
     return vectors

@@ -1,5 +1,6 @@
 """The span matcher's objective: it learns from notes with their codes, and from mined hard negatives."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,17 +13,19 @@ from torch import Tensor
 from nclib.coder import corpus, naming, reading
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher, priors
 from nclib.coder.span_vectors import SpanVectors
 from nclib.evaluation.rankings import gold_by_note
-from nclib.models.heads.matcher import SpanMatcher, priors
 from nclib.models.packing import chunks, take
 from nclib.models.spans import Packed, Phrases
 from nclib.params import Matching
-from nclib.stages import Stage
 from nclib.system import parallel
-from nclib.system.reporting import Report
 from nclib.train import loop
 from nclib.train.steps import Batch, Loss
+from nclib.workbook.stage import Stage
+from nclib.workbook.tracking import Tracker
+
+log = logging.getLogger(__name__)
 
 RATE_FACTORS = {"odds": 50.0}  # these few parameters must move far, so they get a higher learning rate
 MINED = 64  # wrong codes kept for each note, from which its hard negatives are drawn
@@ -36,7 +39,7 @@ class Mined:
     wrong: list[np.ndarray]
 
 
-def mine(index: Index, texts: Sequence[str], positives: csr_array, report: Report | None = None) -> Mined:
+def mine(index: Index, texts: Sequence[str], positives: csr_array) -> Mined:
     """Find each note's gold names and hard negatives. Training labels have one index in every catalogue."""
     codes = gold_by_note(positives)
 
@@ -48,7 +51,7 @@ def mine(index: Index, texts: Sequence[str], positives: csr_array, report: Repor
         return names, np.c_[found.codes[new], found.names[new]]
 
     mined = Mined([], [])
-    for gold, found in zip(codes, corpus.each(index, texts, search, report), strict=True):
+    for gold, found in zip(codes, corpus.each(index, texts, search), strict=True):
         names, wrong = found or (index.catalogue.titles[gold], np.empty((0, 2), int))
         mined.gold.append(np.c_[gold, names])
         mined.wrong.append(wrong)
@@ -139,21 +142,20 @@ def train(
     settings, fits = stage.training.schedule, []
     for number, schedule in enumerate(settings.schedules(), 1):
         phase = f"round_{number}"
-        stage.report(f"{phase}, mining hard negatives")
+        log.info(f"{phase}, mining hard negatives")
         pool = catalogue.mining_pool(np.random.default_rng([stage.seed, number]))
-        mined = mine(Index.build(model, pool), texts, gold, stage.report)
+        mined = mine(Index.build(model, pool), texts, gold)
         examples = SpanMatching(model, pool, texts, mined, settings, stage.compute.token_budget)
+        tracker = Tracker(stage, phase)
         fits.append(
-            loop.fit(
-                examples, schedule, stage.seed + number, rate_factors=RATE_FACTORS, stage=stage, phase=phase
-            )
+            loop.fit(examples, schedule, stage.seed + number, rate_factors=RATE_FACTORS, callbacks=tracker)
         )
-    stage.report(f"embedding {len(catalogue.names):,} names of {len(catalogue):,} codes")
+    log.info(f"embedding {len(catalogue.names):,} names of {len(catalogue):,} codes")
     index = Index.build(model, catalogue)
     if settings.evidence == "found":
-        stage.report("finding the gold codes' spans")
+        log.info("finding the gold codes' spans")
         index = index.of(naming.with_evidence(catalogue, naming.found_spans(index, texts, gold), texts, gold))
-    return index, loop.in_a_row(fits)
+    return index, loop.join_phases(fits)
 
 
 def matching_loss(logits: Tensor, is_gold: Tensor, is_wrong: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Where a run's catalogue gets more names: from the user's terms, the coders' evidence, or found spans."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,46 +15,47 @@ from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
 from nclib.coder.span_vectors import SpanVectors
 from nclib.coder.text.language import Language
-from nclib.data import cohort, spellings, tasks, terms
+from nclib.data import cohort, tasks
 from nclib.data.tasks import Task
 from nclib.errors import UserError
 from nclib.evaluation.rankings import gold_by_note
+from nclib.intake import spellings, terms
 from nclib.params import Matching, Params
-from nclib.system.reporting import Report, silent
+
+log = logging.getLogger(__name__)
 
 _JUDGED = 200  # notes whose language is looked at
 FOUND_FROM = 0.7  # the cosine from which a gold code's best span counts as its evidence
 
 
-def catalogue(
-    task: Task, rows: np.ndarray, tables: Path, params: Params, settings: Matching, report: Report = silent
-) -> Catalogue:
+def catalogue(task: Task, rows: np.ndarray, tables: Path, params: Params, settings: Matching) -> Catalogue:
     """Return the catalogue of a span matcher that trains on these `rows` of the task's training notes."""
     notes = task.notes["train"].iloc[rows]
     language = Language.of(params.data.language, params.wording, params.data.translated)
     texts = cohort.texts(tables, notes["note_id"], lines=True).tolist()
     if np.mean(list(map(language.doubts, texts[:_JUDGED]))) > 0.5:
-        report(f"warning: most notes seem not to be in the language {language.code}; set data.language")
+        log.warning(f"most notes seem not to be in the language {language.code}; set data.language")
     named = replace(
         Catalogue.build(task.labels[task.seen], params.task.parsing, settings.further_names),
         language=language,
     )
     for path in settings.names_path:
-        named = with_terms(named, path, params.task.parsing, report)
+        named = with_terms(named, path, params.task.parsing)
     if settings.evidence == "given" and params.data.has_evidence:
         given = tasks.evidence(tables, notes.assign(note=range(len(notes))), params.task.parsing)
         named = with_evidence(named, given, texts, task.positives["train"][rows])
     return named if settings.catalogue == "whole" else named.only(named.near_training())
 
 
-def with_terms(named: Catalogue, path: Path, parsing: str, report: Report = silent) -> Catalogue:
+def with_terms(named: Catalogue, path: Path, parsing: str) -> Catalogue:
     """Add a file's terms. Those of a code that the catalogue lacks are counted in a warning."""
     systems, rows = sorted({label.partition(":")[0] for label in named.codes.index}), terms.read(path)
     readings = {code: spellings.readings(code, systems, parsing) for code, _ in rows}
     lacking = named.lacks(label for each in readings.values() for label in each)
     known = {code: [label for label in each if label not in lacking] for code, each in readings.items()}
-    for code in (code for code, each in known.items() if len(each) > 1):
-        raise UserError(f"{path}: {code} could be {' or '.join(known[code])}; write it as one of these")
+    for code, labels in known.items():
+        if len(labels) > 1:
+            raise UserError(f"{path}: {code} could be {' or '.join(labels)}; write it as one of these")
     unknown = [code for code, _ in rows if not known[code]]
     if len(unknown) == len(rows):
         raise UserError(
@@ -61,7 +63,7 @@ def with_terms(named: Catalogue, path: Path, parsing: str, report: Report = sile
         )
     if unknown:
         cause = f"the catalogue lacks their codes, such as {icd.shown(unknown[0].split(':')[-1])}"
-        report(f"warning: {path}: {len(unknown):,} of {len(rows):,} terms are left out, since {cause}")
+        log.warning(f"{path}: {len(unknown):,} of {len(rows):,} terms are left out, since {cause}")
     return named.with_names((label, as_name(term)) for code, term in rows for label in known[code])
 
 

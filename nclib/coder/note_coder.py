@@ -21,12 +21,12 @@ from nclib.coder.index import Index
 from nclib.coder.signals import IS_NEGATED, Shortlist, Signals
 from nclib.coder.text import markup
 from nclib.coder.text.assertions import AFFIRMED, ASSERTIONS
-from nclib.errors import UserError
+from nclib.errors import COPY_AGAIN, UserError
 from nclib.models import checkpoints, devices
 from nclib.models.heads.reranker import Reranker
 from nclib.params import Compute
-from nclib.system import integrity
-from nclib.system.digests import MANIFEST
+from nclib.store import integrity
+from nclib.store.contents import MANIFEST
 
 FORMAT = 3
 _FILES = ("coder.json", "names.safetensors", "mixer.safetensors", "catalogue.parquet", "phrases.parquet")
@@ -82,14 +82,14 @@ class NoteCoder:
         folder = icd10cm.resolve(folder)
         checkpoints.require_readable(*(folder / name for name in _FILES))
         settings = _read_settings(folder)
-        checkpoints.verify(folder)
+        integrity.verify(folder)
         if (compute := compute or Compute()).precision == "auto":
             compute = compute.model_copy(update={"precision": settings.precision})
         try:
             index, fitted = Index.read(folder, compute), calibration.Calibrator.read(folder)
         except _DAMAGE:
             damaged = next((name for name in _FILES[1:] if not _opens(folder / name)), "a file")
-            raise UserError(f"{folder}: {damaged} is missing or damaged; {integrity.CURE}") from None
+            raise UserError(f"{folder}: {damaged} is missing or damaged; {COPY_AGAIN}") from None
         reranker = (
             checkpoints.load(folder / "reranker", stage, is_bare=True)
             if (stage := settings.reranker)

@@ -1,6 +1,7 @@
 """`notecontrast code`: files, folders and tables of notes through a coder, to the screen or to a table."""
 
 import json
+import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,23 +9,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nclib.coder import MOST_CHARACTERS, answers, in_batches, require_top
-from nclib.data.sources import encoding, scans
 from nclib.errors import UserError
+from nclib.intake.files import encoding, scans
+from nclib.system import logs
 from nclib.system.collector import uncollected
-from nclib.system.reporting import throttled
+
+log = logging.getLogger(__name__)
 
 _NOTE_ENDINGS = (".txt", ".text", ".md", ".htm", ".html", ".rtf")  # in a folder
-_SECONDS_BETWEEN_LINES = 10
 
 
 class Note(NamedTuple):
     id: str
     where: str  # for a message
     text: str | UserError
-
-
-def _say(line: str) -> None:
-    print(f"notecontrast: {line}", file=sys.stderr, flush=True)
 
 
 def _read(path: Path) -> str | UserError:
@@ -63,10 +61,10 @@ def _notes(files: Sequence[tuple[str, Path]]) -> Iterator[Note]:
             text = _read(path)
             yield Note(name, str(path) if isinstance(text, str) else "", text)  # an error names its file
         else:
-            from nclib.data import to_embed
+            from nclib.intake import to_embed
 
             try:
-                for rows in to_embed.notes(path, as_written=True, report=_say):
+                for rows in to_embed.notes(path, as_written=True):
                     for id, text, row in zip(rows["id"], rows["text"], rows["row"], strict=True):
                         yield Note(id, f"{path}, row {row}", text)
             except UserError as error:
@@ -83,7 +81,9 @@ def _line(name: str, text: str, codes: Sequence[dict], as_json: bool) -> str:
             f"{start}-{end}" + (f" {' '.join(text[start:end].split())!r}" if quotes else "")
             for start, end in (span.values() for span in code["evidence"])
         ]
-        described = code["description"] + f" ({code['assertion']})" * (code["assertion"] != "affirmed")
+        described = code["description"]
+        if code["assertion"] != "affirmed":
+            described += f" ({code['assertion']})"
         lines.append(f"  {code['score']:.3f}  {code['code']:<9}{described}  [{', '.join(places)}]")
     return "\n".join(lines)
 
@@ -102,16 +102,17 @@ def code(
         answers.require_writable(out, files)
     missing = [path for path in files if not path.exists()]
     for path in missing:
-        _say(f"{path}: No such file or directory")
+        log.info(f"{path}: No such file or directory")
     if len(missing) == len(files):
         raise UserError("there is no note to code")
     notes = _notes(_named([path for path in files if path.exists()]))
     with uncollected():
         from nclib.coder import icd10cm, note_coder  # torch takes seconds, so mistakes are reported first
 
-        coder, failed, done = note_coder.NoteCoder.load(model := icd10cm.resolve(model)), len(missing), 0
+        model = icd10cm.resolve(model)
+        coder = note_coder.NoteCoder.load(model)
+    failed, done = len(missing), 0
     journal = answers.Journal(out, model, top) if out else None
-    progress = throttled(_say, _SECONDS_BETWEEN_LINES)
     for batch in in_batches(notes):
         texts = [note.text for note in batch if isinstance(note.text, str)]
         new = [text for text in texts if not (journal and text in journal)]
@@ -119,19 +120,19 @@ def code(
         for name, where, text in batch:
             codes = answered.get(text, []) if isinstance(text, str) else text
             if isinstance(text, UserError) or isinstance(codes, UserError):
-                _say(f"{where}: {codes}".removeprefix(": "))
+                log.info(f"{where}: {codes}".removeprefix(": "))
                 failed += 1
                 continue
             done += 1
             if doubt := coder._doubt(text):
-                _say(f"warning: {where}: {doubt}")
+                log.warning(f"{where}: {doubt}")
             if not journal:
                 print(_line(name, text, answers.as_rows(codes), as_json), flush=True)
                 continue
             if text in answered:
                 journal.keep(text, codes)
             journal.add(name, text)
-            progress(f"coded {done:,} notes")
+            log.log(logs.COUNT, f"coded {done:,} notes")
     if journal:
         print(journal.finish(is_complete=not failed))
     if failed:

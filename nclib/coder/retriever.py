@@ -16,7 +16,6 @@ from nclib.coder.span_vectors import SpanVectors
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import NOTHING, Ranking, gold_by_note
-from nclib.system.reporting import Report, silent
 
 FOLDS = 4  # of dev, so that no dev note is scored by a calibrator that was fitted on its patient
 MEASURES = ["map", "map_seen", "map_unseen", "r_at_300"]
@@ -30,11 +29,9 @@ class Listed(NamedTuple):
 
 
 class Retriever:
-    def __init__(
-        self, index: Index, task: Task, settings: params.Retriever, seed: int, report: Report = silent
-    ) -> None:
+    def __init__(self, index: Index, task: Task, settings: params.Retriever, seed: int) -> None:
         self.signals, self.task, self.settings = Signals(index), task, settings
-        self.seed, self.report = seed, report
+        self.seed = seed
         codes = index.catalogue.codes.index
         self.labels = task.labels.index.append(codes.difference(task.labels.index))
         self._places = self.labels.get_indexer(codes)
@@ -54,7 +51,7 @@ class Retriever:
             return Listed(self._places[found.codes], found.signals)
 
         empty = Listed(np.empty(0, int), np.empty((0, len(COLUMNS)), np.float32))
-        return (note or empty for note in corpus.each(self.signals.index, texts, listed, self.report))
+        return (note or empty for note in corpus.each(self.signals.index, texts, listed))
 
     def fit(self, dev: Sequence[Listed]) -> calibration.Calibrator:
         return calibration.fit([note.signals for note in dev], self._hits(dev), self.seed)

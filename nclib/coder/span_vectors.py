@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from nclib.coder import reading
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.reading import Reading
-from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.packing import chunks
 from nclib.models.spans import Phrases
 

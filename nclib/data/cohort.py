@@ -1,10 +1,9 @@
-"""Any source as Parquet tables: notes, codes, splits and others. docs/data.md has the columns."""
+"""The prepared tables: notes, codes, splits and others. docs/data.md has the columns."""
 
 import glob
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NoReturn, get_args
+from typing import Any, Literal
 
 import duckdb
 import pandas as pd
@@ -12,27 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from nclib import params
-from nclib.data import preparation, sources
-from nclib.data.preparation import notes
-from nclib.data.sources import lists
-from nclib.data.sources.intake import CLEAN, GAP, Intake
+from nclib.data.cleaning import CLEAN, GAP
 from nclib.errors import UserError
-from nclib.system.reporting import Report
 
 Table = Literal["notes", "codes", "splits", "histories", "lists", "evidence", "titles"]
 
-_VERSION_KEY, _VERSION = "notecontrast_format", "1"
-_NOTES_VERSION = "2"  # the text keeps its lines; version 1 is the same table with every text on one line
-_ORDER = {
-    "codes": "patient_id, encounter_id, system, code",
-    "splits": "patient_id",
-    "histories": "patient_id, day, encounter_id, code",
-    "lists": "task, split, encounter_id",
-    "evidence": "ALL",
-    "titles": "ALL",
-}
-_NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be small beside the memory
+VERSION_KEY, VERSION = "notecontrast_format", "1"
+NOTES_VERSION = "2"  # the text keeps its lines; version 1 is the same table with every text on one line
 
 
 def clean(text: str) -> str:
@@ -46,62 +31,19 @@ def on_one_line(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, GAP, " ")
 
 
-def _stop(line: str) -> NoReturn:
-    raise UserError(line)
+def prepare(data: Any, folder: str | Path) -> dict[str, int]:
+    """Write the tables from the source that `params.Data` names, and return counts of what it held."""
+    from nclib.intake import prepare  # the one call out of this ring; only `intake` knows a source's format
 
-
-def prepare(data: params.Data, folder: str | Path, report: Report | None = None) -> dict[str, int]:
-    """Write the tables in `folder`, and return counts of what was read, kept and dropped.
-
-    `report` is given lines of progress, and warnings.
-    """
-    folder = Path(folder).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    _require_only_our_tables(data, folder)
-    for left in folder.glob(".scratch-*"):  # by a run that was killed
-        shutil.rmtree(left)
-    published = lists.read(data) if data.lists else None
-    with preparation.workspace(folder, report) as intake:
-        preparation.build(intake, data, published, _stop)
-        _write_notes(intake, folder / "notes.parquet")
-        is_made = {"lists": bool(published), "evidence": data.has_evidence, "titles": intake.count("titles")}
-        for table in is_made:
-            (folder / f"{table}.parquet").unlink(missing_ok=True)
-        for table in [table for table in _ORDER if is_made.get(table, True)]:
-            intake.report(f"writing {table}.parquet")
-            options = f"FORMAT parquet, COMPRESSION zstd, KV_METADATA {{{_VERSION_KEY}: '{_VERSION}'}}"
-            path = (folder / f"{table}.parquet").absolute()
-            intake.db.execute(f"COPY (FROM {table} ORDER BY {_ORDER[table]}) TO ? ({options})", [str(path)])
-    return dict(intake.counts)
-
-
-def _require_only_our_tables(data: params.Data, folder: Path) -> None:
-    """Refuse to write over a table that is an input, or that `prepare` did not write."""
-    inputs = {file.resolve() for source in (data, data.histories) if source for file in sources.files(source)}
-    for path in (folder / f"{table}.parquet" for table in get_args(Table)):
-        try:
-            is_ours = _VERSION_KEY.encode() in (pq.read_metadata(path).metadata or {})
-        except (OSError, pa.ArrowInvalid):  # it is missing, or a run that was killed left a part of it
-            continue
-        if not is_ours or path.resolve() in inputs:
-            raise UserError(f"{path} is your own file, and would be replaced; give another folder")
-
-
-def _write_notes(intake: Intake, path: Path) -> None:
-    intake.report(f"writing {path.name}")
-    empty = intake.db.sql("FROM notes LIMIT 0").to_arrow_table()
-    schema = empty.schema.with_metadata({_VERSION_KEY: _NOTES_VERSION})
-    with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
-        done = 0
-        for number, part in enumerate(notes.in_order(intake), 1):
-            writer.write_table(part, row_group_size=_NOTES_A_GROUP)
-            done += len(part)
-            if number % 5 == 0:
-                intake.report(f"writing {path.name}, {done:,} of {intake.counts['notes']:,} notes")
+    return prepare.write(data, folder)
 
 
 def _path(folder: str | Path, table: Table) -> Path:
     return Path(folder, f"{table}.parquet").expanduser()
+
+
+def has(folder: str | Path, table: Table) -> bool:
+    return _path(folder, table).exists()
 
 
 def open_table(folder: str | Path, table: Table) -> pq.ParquetFile:
@@ -109,11 +51,11 @@ def open_table(folder: str | Path, table: Table) -> pq.ParquetFile:
     try:
         file = pq.ParquetFile(path, pre_buffer=False)
     except (OSError, pa.ArrowInvalid):
-        raise UserError(f"{path} is missing or damaged; run stage 01_data") from None
-    known = [_VERSION, _NOTES_VERSION] if table == "notes" else [_VERSION]
-    if (file.metadata.metadata or {}).get(_VERSION_KEY.encode(), b"").decode() not in known:
+        raise UserError(f"{path} is missing or damaged; run 01_data") from None
+    known = [VERSION, NOTES_VERSION] if table == "notes" else [VERSION]
+    if (file.metadata.metadata or {}).get(VERSION_KEY.encode(), b"").decode() not in known:
         file.close()
-        raise UserError(f"{path} is not in table format {' or '.join(known)}; run stage 01_data again")
+        raise UserError(f"{path} is not in table format {' or '.join(known)}; run 01_data again")
     return file
 
 
@@ -139,7 +81,7 @@ def read(folder: str | Path, table: Table, columns: list[str] | None = None) -> 
 
 def titles(folder: str | Path) -> dict[str, str]:
     """Map `system:code` to its title in the data's own dictionary, which most data lacks."""
-    rows = read(folder, "titles").to_numpy() if _path(folder, "titles").exists() else []
+    rows = read(folder, "titles").to_numpy() if has(folder, "titles") else []
     return {f"{system}:{code}": title for system, code, title in rows}
 
 

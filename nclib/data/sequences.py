@@ -11,7 +11,7 @@ import pandas as pd
 from nclib import icd
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
-from nclib.params import CodeEncoder, Data
+from nclib.settings import CodeEncoder
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")  # RoBERTa's five
 CLS, PAD, SEP, UNK, MASK = range(len(SPECIALS))
@@ -25,10 +25,6 @@ class Icd9Mapping:
     seed: int = 0
     gem_path: Path | None = None  # None stands for the bundled table
     is_guess: bool = False  # nothing says what training used
-
-    @classmethod
-    def of_histories(cls, data: Data) -> Self:
-        return cls((data.histories or data).seed, data.gem_path)
 
 
 class Vocabulary:
@@ -100,19 +96,19 @@ class Histories(Sequence[Tokens]):
     """Each patient's codes, several times over, each time with another encounter as the current one."""
 
     def __init__(
-        self, histories: pd.DataFrame, vocabulary: Vocabulary, params: CodeEncoder, seed: int
+        self, histories: pd.DataFrame, vocabulary: Vocabulary, settings: CodeEncoder, seed: int
     ) -> None:
         known = histories[histories["code"].isin(vocabulary.codes)]
         known = known.sort_values(["patient_id", "day", "encounter_id", "code"])
         self.ids = known["code"].map(vocabulary.ids).to_numpy(int)
         self.days = known["day"].to_numpy(int)
         self.encounters = known.groupby(["patient_id", "encounter_id"], sort=False).ngroup().to_numpy()
-        self.room = params.max_length - 2
+        self.room = settings.max_length - 2
         self.views: list[tuple[int, int, int]] = []  # first row, end row, current encounter
         self.patients = known.groupby("patient_id", sort=False).indices  # each one's rows
         rng = np.random.default_rng(seed)
         for rows in self.patients.values():
-            chosen = rng.permutation(np.unique(self.encounters[rows]))[: params.sequences_per_patient]
+            chosen = rng.permutation(np.unique(self.encounters[rows]))[: settings.sequences_per_patient]
             self.views += [(rows[0], rows[-1] + 1, encounter) for encounter in chosen]
 
     def __len__(self) -> int:

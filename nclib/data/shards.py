@@ -1,5 +1,6 @@
 """The notes table as memory-mapped token shards: an Arrow file that `datasets` opens."""
 
+import logging
 import shutil
 from bisect import bisect_right
 from collections import deque
@@ -19,7 +20,9 @@ from nclib.data import cohort
 from nclib.data.tokenizing import BatchTokenizer
 from nclib.data.tokens import Tokens
 from nclib.system import parallel
-from nclib.system.reporting import Report, throttled
+from nclib.system.logs import COUNT
+
+log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 16_000_000  # of text. A larger batch repeats more of its words, and takes more memory.
 _BATCHES_AT_ONCE = 6  # and within each, the tokenizer uses every core
@@ -32,21 +35,20 @@ FEATURES = datasets.Features(
 )
 
 
-def write(tables: str | Path, tokenizer: Any, folder: str | Path, report: Report | None = None) -> None:
+def write(tables: str | Path, tokenizer: Any, folder: str | Path) -> None:
     """Write every note's token ids, uncut, since each stage cuts notes to its own length."""
     tables, shards = Path(tables), Path(folder, "shards")
     shutil.rmtree(shards, ignore_errors=True)
     shards.mkdir(parents=True)
     with cohort.open_table(tables, "notes") as file:
-        total, done, progress = file.metadata.num_rows, 0, throttled(report, 15)
+        total, done = file.metadata.num_rows, 0
     with pa.ipc.new_stream(str(shards / _FILE), FEATURES.arrow_schema) as stream:
         if not total:
             stream.write_batch(pa.RecordBatch.from_pylist([], FEATURES.arrow_schema))
         for batch in _tokenized(tables, BatchTokenizer(tokenizer)):
             stream.write_batch(batch)
             done += len(batch)
-            say = report if report and done == total else progress
-            say(f"tokenized {done:,} of {total:,} notes")
+            log.log(logging.INFO if done == total else COUNT, f"tokenized {done:,} of {total:,} notes")
 
 
 def _batches(tables: Path) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,6 @@
 """Which notes go with which codes: the contrastive pairs, and the tasks top50, rare50 and full."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from nclib import params
 from nclib.data import cohort, labels
 from nclib.data.sequences import Vocabulary
-from nclib.data.sources.lists import SPLITS
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
+from nclib.settings import FULL, SPLITS
+from nclib.settings import Task as Settings
 
 _NO_NOTE = {  # what to change if a split has no note of the task
     "top50": "task.labels: no {} note has one of the commonest codes",
@@ -56,14 +56,14 @@ class Task:
         return self.labels["training_notes"].to_numpy() > 0
 
     @property
-    def is_open(self) -> bool:
+    def is_full(self) -> bool:
         """Say whether any code at all can be an answer, so that a model's scores are a ranking."""
-        return self.name == params.OPEN
+        return self.name == FULL
 
     @property
     def learnable(self) -> pd.DataFrame:
-        """Return the labels that a model is trained to give. Of an open task's, those are the seen ones."""
-        return self.labels[self.seen] if self.is_open else self.labels
+        """Return the labels that a model is trained to give. Of the task full, those are the seen ones."""
+        return self.labels[self.seen] if self.is_full else self.labels
 
     def rows(self, split: str) -> np.ndarray:
         return self.notes[split].index.to_numpy()
@@ -77,21 +77,11 @@ class Task:
         return self.positives[split].toarray()
 
 
-def read(tables: Path, index: pd.DataFrame, run: params.Params, names: Iterable[str]) -> dict[str, Task]:
-    """Build a run's tasks from its prepared tables and the index of its shards."""
-    codes = cohort.read(tables, "codes", ["patient_id", "encounter_id", "system", "code"])
-    lists = cohort.read(tables, "lists") if run.data.lists else None
-    if run.data.lists and run.data.lists.startswith("edin_"):  # a few admissions are coded in both versions
-        codes = codes[codes["system"].str.startswith(run.data.lists.removeprefix("edin_"))]
-    titles = cohort.titles(tables)
-    return {name: build(name, index, codes, run.task, lists, titles) for name in names}
-
-
 def build(
     name: str,
     index: pd.DataFrame,
     codes: pd.DataFrame,
-    settings: params.Task,
+    settings: Settings,
     lists: pd.DataFrame | None = None,
     titles: Mapping[str, str] | None = None,
 ) -> Task:
@@ -141,7 +131,7 @@ def _training_notes(coded: pd.DataFrame) -> pd.Series:
     return counts.sort_values(ascending=False, kind="stable")
 
 
-def _derived_labels(name: str, coded: pd.DataFrame, counts: pd.Series, settings: params.Task) -> pd.Index:
+def _derived_labels(name: str, coded: pd.DataFrame, counts: pd.Series, settings: Settings) -> pd.Index:
     seen = counts[counts > 0]
     if name == "top50":
         if len(seen) < settings.labels:
@@ -161,7 +151,7 @@ def _derived_labels(name: str, coded: pd.DataFrame, counts: pd.Series, settings:
 
 
 def _kept_labels(
-    listed: pd.DataFrame, index: pd.DataFrame, coded: pd.DataFrame, settings: params.Task
+    listed: pd.DataFrame, index: pd.DataFrame, coded: pd.DataFrame, settings: Settings
 ) -> pd.DataFrame:
     """Match rare50's published labels, some of which are misread, to their admissions' billed codes.
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics, ridge
 from nclib.evaluation.rankings import Ranking
-from nclib.params import Retriever
+from nclib.settings import Ridge
 from nclib.system import parallel
 
 INVERSE_PENALTIES = (1.0, 10.0, 100.0)
@@ -65,7 +65,7 @@ def best_on_dev(fits: Iterable[dict], gold: np.ndarray) -> dict[str, np.ndarray]
 
 
 def open_set_scores(
-    task: Task, texts: Callable[[str], Sequence[str]], token_ids: Mapping[str, Any], settings: Retriever
+    task: Task, texts: Callable[[str], Sequence[str]], token_ids: Mapping[str, Any], settings: Ridge
 ) -> tuple[dict[str, Ranking], str]:
     """Return dev's and test's best training codes, and the name of the method that had dev's best MAP.
 

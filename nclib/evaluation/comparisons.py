@@ -13,7 +13,6 @@ from nclib.data import labels
 from nclib.data.tasks import Task
 from nclib.evaluation import BASELINES, metrics, results
 from nclib.evaluation.rankings import Ranking
-from nclib.stages import Stage
 
 RESAMPLES = 1000
 COMPARED = ("micro_f1", "macro_f1", "map")
@@ -39,14 +38,14 @@ def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, 
     return Outcome(model, seed, csr_array(called), csr_array(called & gold), precisions)
 
 
-def outcomes(task: Task, scorers: Iterable[Stage]) -> list[Outcome]:
+def outcomes(task: Task, scored: Iterable[results.Scores]) -> list[Outcome]:
     found = []
-    for stage in scorers:
-        gold, scores = results.gold_and_scores(stage.require(), task, "test")
-        found.append(outcome(stage.model, stage.seed, gold, scores, stage.facts["threshold"]))
-        if task.is_open:
-            ranking = Ranking.read(stage.folder, task, "test")
-            called = ranking.places[ranking.scores >= stage.facts["threshold"]]
+    for one in scored:
+        gold, scores = results.gold_and_scores(one.folder, task, "test")
+        found.append(outcome(one.model, one.seed, gold, scores, one.threshold))
+        if task.is_full:
+            ranking = Ranking.read(one.folder, task, "test")
+            called = ranking.places[ranking.scores >= one.threshold]
             found[-1] = replace(found[-1], outside=list(ranking.labels[called[called >= len(task.labels)]]))
     return found
 
@@ -109,21 +108,10 @@ def share_a_test_set(one: Task, other: Task) -> bool:
     def questions(task: Task) -> tuple:
         notes, places = task.positives["test"].nonzero()
         gold = set(zip(notes.tolist(), task.labels.index[places], strict=True))
-        asked = None if task.is_open else set(task.labels.index)
+        asked = None if task.is_full else set(task.labels.index)
         return task.notes["test"][["note_id", "patient_id"]].to_numpy().tolist(), gold, asked
 
     return questions(one) == questions(other)
-
-
-def telling(rows: pd.DataFrame) -> pd.DataFrame:
-    """Keep the rows that compare a model with a baseline, or with the model that it adds a step to."""
-    keep = rows["against"].isin(BASELINES)
-    for (task, model), of_model in rows[~keep].groupby(["task", "model"]):
-        earlier = list(of_model["against"].unique())
-        plain = [name for name in earlier if model.startswith(name + "_") and model != name + "_icd"]
-        before = max(plain, key=len) if plain else earlier[-1]
-        keep |= (rows["task"] == task) & (rows["model"] == model) & (rows["against"] == before)
-    return rows[keep]
 
 
 def band_numbers(training_notes: np.ndarray) -> np.ndarray:

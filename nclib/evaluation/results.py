@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,19 @@ import pandas as pd
 from nclib.data.tasks import Task
 from nclib.evaluation import metrics, rankings
 from nclib.evaluation.rankings import Ranking
-from nclib.stages import Stage
 from nclib.system import spreadsheets
 
 HELD_OUT = ("dev", "test")
 COLUMNS = ["task", "model", "seed", "split", "metric", "value"]
+
+
+class Scores(NamedTuple):
+    """Where `save_scores` left one model's scores under one seed."""
+
+    model: str
+    seed: int | None
+    folder: Path
+    threshold: float
 
 
 def save_scores(
@@ -31,31 +40,31 @@ def save_scores(
 
 def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:
     """Read what `save_scores` wrote, as `metrics.evaluate` takes it."""
-    if task.is_open:
+    if task.is_full:
         return Ranking.read(folder, task, split).matrices(task.positives[split])
     table = pd.read_parquet(folder / f"scores_{split}.parquet")
     return task.gold(split), table.loc[task.notes[split]["note_id"], task.labels.index].to_numpy()
 
 
-def collect(task: Task, scorers: Iterable[Stage]) -> pd.DataFrame:
-    rows, seen = [], task.seen if task.is_open else None
-    for stage in scorers:
+def collect(task: Task, scored: Iterable[Scores]) -> pd.DataFrame:
+    rows, seen = [], task.seen if task.is_full else None
+    for one in scored:
         for split in HELD_OUT:
-            gold, scores = gold_and_scores(stage.require(), task, split)
-            values = metrics.evaluate(gold, scores, stage.facts["threshold"], seen)
-            rows += [(task.name, stage.model, stage.seed, split, *item) for item in values.items()]
+            gold, scores = gold_and_scores(one.folder, task, split)
+            values = metrics.evaluate(gold, scores, one.threshold, seen)
+            rows += [(task.name, one.model, one.seed, split, *item) for item in values.items()]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def export(folder: Path, task: Task, scorers: Iterable[Stage]) -> None:
+def export(folder: Path, task: Task, scored: Iterable[Scores]) -> None:
     """Write the test notes' codes: `gold.tsv`, and `<model>.tsv`, best first, for each model's first seed."""
     for earlier in folder.glob("*.tsv"):
         earlier.unlink()
     notes, places = task.positives["test"].nonzero()
     gold = {"note_id": task.notes["test"]["note_id"].to_numpy()[notes], "label": task.labels.index[places]}
     _write_pairs(pd.DataFrame(gold), folder / "gold.tsv")
-    for model, stage in {stage.model: stage for stage in reversed(list(scorers))}.items():
-        _write_pairs(pd.read_parquet(rankings.path(stage.folder, "test")), folder / f"{model}.tsv")
+    for model, one in {one.model: one for one in reversed(list(scored))}.items():
+        _write_pairs(pd.read_parquet(rankings.path(one.folder, "test")), folder / f"{model}.tsv")
 
 
 def _write_pairs(rows: pd.DataFrame, path: Path) -> None:

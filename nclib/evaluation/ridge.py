@@ -3,6 +3,7 @@
 One matrix factorisation serves every label, and a fold is left out by subtracting its sums.
 """
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -15,8 +16,9 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from nclib.data.tasks import Task
 from nclib.evaluation.rankings import Ranking
-from nclib.params import Retriever
-from nclib.system.reporting import Report, silent
+from nclib.settings import Ridge
+
+log = logging.getLogger(__name__)
 
 PENALTIES = (0.3, 1.0, 3.0)
 _NOTES_AT_ONCE = 4096
@@ -93,9 +95,7 @@ def _targets(task: Task) -> csr_array:
     return task.positives["train"][:, : task.seen.sum()].astype(np.float32)  # seen labels come first
 
 
-def held_out(
-    x: Mapping[str, csr_array], task: Task, depth: int, report: Report = silent
-) -> tuple[dict[str, Ranking], float, Sums]:
+def held_out(x: Mapping[str, csr_array], task: Task, depth: int) -> tuple[dict[str, Ranking], float, Sums]:
     """Return dev's and test's rankings, the penalty with the best recall on dev, and the training sums."""
     sums, names = Sums.of(x["train"], _targets(task)), task.labels.index
     rankings, best_recall, chosen = {}, -1.0, PENALTIES[0]
@@ -103,7 +103,7 @@ def held_out(
         weights = sums.weights(penalty)
         dev = best(x["dev"], weights, names, depth)
         recall = dev.recalls(task.positives["dev"])[-1]
-        report(f"penalty {penalty:g}, dev: recall {recall:.4f}")
+        log.info(f"penalty {penalty:g}, dev: recall {recall:.4f}")
         if recall > best_recall:
             best_recall, chosen = recall, penalty
             rankings = {"dev": dev, "test": best(x["test"], weights, names, depth)}
@@ -111,7 +111,7 @@ def held_out(
 
 
 def candidates(
-    x: Mapping[str, csr_array], task: Task, settings: Retriever, seed: int, report: Report = silent
+    x: Mapping[str, csr_array], task: Task, settings: Ridge, seed: int
 ) -> tuple[dict[str, Ranking], float]:
     """Return each split's candidates, and the penalty.
 
@@ -119,7 +119,7 @@ def candidates(
     note's: the re-ranker would otherwise learn from lists that always hold the answer.
     """
     y, names, depth = _targets(task), task.labels.index, settings.candidates
-    rankings, chosen, sums = held_out(x, task, depth, report)
+    rankings, chosen, sums = held_out(x, task, depth)
     folds = task.folds("train", settings.folds, seed)
     shape = len(folds), rankings["dev"].places.shape[1]
     train = Ranking(names, np.empty(shape, np.int32), np.empty(shape, np.float32))
@@ -128,5 +128,5 @@ def candidates(
         left_out = x["train"][rows]
         ranked = best(left_out, (sums - Sums.of(left_out, y[rows])).weights(chosen), names, depth)
         train.places[rows], train.scores[rows] = ranked.places, ranked.scores
-        report(f"fold {fold + 1}/{settings.folds}")
+        log.info(f"fold {fold + 1}/{settings.folds}")
     return {"train": train, **rankings}, chosen

@@ -1,8 +1,8 @@
 """Pretrained masked language models, and a tiny untrained one that needs no download."""
 
+import logging
 import pickle
 import string
-import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ import torch
 from tokenizers import normalizers
 
 from nclib.errors import UserError
-from nclib.models import families
+from nclib.models import fast
 from nclib.models.encoders import NoteEncoder
-from nclib.params import TINY, Backbone
+from nclib.settings import TINY, Backbone
+
+log = logging.getLogger(__name__)
 
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 _WEIGHTS = (*_SAFE_WEIGHTS, "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -111,8 +113,9 @@ def _published_tokenizer(name: str) -> Any:
         raise _refusal(name, "has no tokenizer files")
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise _refusal(name, "has no fast tokenizer, which evidence needs for its offsets")
-    for role in (role for role in ("cls", "sep", "mask") if getattr(tokenizer, f"{role}_token") is None):
-        raise _refusal(name, f"has a tokenizer with no {role}_token")
+    for role in ("cls", "sep", "mask"):
+        if getattr(tokenizer, f"{role}_token") is None:
+            raise _refusal(name, f"has a tokenizer with no {role}_token")
     return tokenizer
 
 
@@ -127,8 +130,9 @@ def load_config(backbone: Backbone) -> Any:
         raise UserError(f"backbone.layers: {backbone.name} has only {config.num_hidden_layers} layers")
     if backbone.layers:
         config.num_hidden_layers = backbone.layers
-        for key in (key for key in _LISTS_BY_LAYER if isinstance(getattr(config, key, None), list)):
-            setattr(config, key, getattr(config, key)[: backbone.layers])
+        for key in _LISTS_BY_LAYER:
+            if isinstance(getattr(config, key, None), list):
+                setattr(config, key, getattr(config, key)[: backbone.layers])
     for keys, rate in ((_DROPOUTS, backbone.dropout), (_ATTENTION_DROPOUTS, backbone.attention_dropout)):
         config.update({key: rate for key in keys if hasattr(config, key)})
     if getattr(config, "max_relative_positions", 1) < 1:  # or DeBERTa's distances would change in a stretch
@@ -148,8 +152,8 @@ def _published_config(name: str) -> Any:
     if type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder:
         raise _refusal(name, f"is a {config.model_type} model, not an encoder with a masked-token head")
     _weights_file(name)
-    if families.of(config.model_type) is families.stock:
-        _say_once(
+    if not fast.reads_packs(config):
+        _warn_once(
             f"backbone.name: a {config.model_type} model runs through stock transformers, which is slower "
             "than the packed path of BERT, RoBERTa, ModernBERT, Longformer and BigBird"
         )
@@ -157,8 +161,8 @@ def _published_config(name: str) -> Any:
 
 
 @cache
-def _say_once(line: str) -> None:
-    print(f"notecontrast: {line}", file=sys.stderr, flush=True)
+def _warn_once(line: str) -> None:
+    log.warning(line)
 
 
 def _weights_file(name: str) -> str:
@@ -174,7 +178,7 @@ def _weights_file(name: str) -> str:
 
 def pattern(backbone: Backbone, config: Any) -> str:
     """Return how the backbone attends: as the params say, or in its family's own way."""
-    return backbone.attention if config.model_type in families.BERTS else config.model_type
+    return backbone.attention if config.model_type in fast.BERTS else config.model_type
 
 
 def load(backbone: Backbone) -> tuple[NoteEncoder, bool]:
@@ -189,7 +193,7 @@ def load(backbone: Backbone) -> tuple[NoteEncoder, bool]:
     if gaps := [key for key in missing if key.startswith(stock.base_model_prefix)]:
         raise _refusal(name, f"has no weights for {gaps[0]}")
     encoder.lm.load_state_dict(stock.state_dict())
-    if families.of(config.model_type) is families.stock:
+    if not fast.reads_packs(config):
         _try_out(encoder, name)
     return encoder, not missing
 

@@ -13,13 +13,13 @@ from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
 
 from nclib.data.sequences import Icd9Mapping, Vocabulary
-from nclib.errors import UserError
-from nclib.models import bare, heads, own_code
+from nclib.errors import COPY_AGAIN, UserError, forbidden
+from nclib.models import heads
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
-from nclib.models.stored_tokenizer import StoredTokenizer
-from nclib.system import digests, files, integrity, migrate
-from nclib.system.integrity import CURE
+from nclib.models.fast import bare
+from nclib.models.fast.stored_tokenizer import StoredTokenizer
+from nclib.system import digests, files, named_code
 
 FORMAT = 1
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
@@ -92,25 +92,13 @@ def require_readable(*paths: Path) -> None:
         try:
             path.open("rb").close()
         except PermissionError:
-            raise _forbidden(path) from None
+            raise forbidden(path) from None
         except OSError:
             continue  # its reader says what is lacking
 
 
-def verify(folder: Path) -> None:
-    """Refuse a folder that a user names if its files differ from its manifest, or may not be read."""
-    try:
-        integrity.verify(folder)
-    except PermissionError as error:
-        raise _forbidden(error.filename) from None
-
-
-def _forbidden(path: Path) -> UserError:
-    return UserError(f"no permission to read {path}; its owner can give it with chmod")
-
-
-def load(folder: str | Path, stage: str, is_bare: bool = False) -> Any:
-    """Return the model, on the CPU, in eval mode.
+def load(folder: str | Path, stage: str | None = None, is_bare: bool = False) -> Any:
+    """Return the model, on the CPU, in eval mode. With `stage`, a checkpoint of another name is refused.
 
     It is built by its constructor and then filled: `from_pretrained` leaves some buffers uninitialised.
     With `is_bare`, a BERT or RoBERTa opens seconds sooner, but its `lm` is no transformers model.
@@ -136,12 +124,12 @@ def load(folder: str | Path, stage: str, is_bare: bool = False) -> Any:
     if isinstance(model, DualEncoder) and model.lacks_its_loss:
         unexpected = [name for name in unexpected if not name.startswith("loss.")]
     if missing or unexpected:
-        raise UserError(f"{path} is missing, damaged or not the weights of {stage}; {CURE}")
+        raise UserError(f"{path} is missing, damaged or not the weights of {record['stage']}; {COPY_AGAIN}")
     return model.eval()
 
 
 def _damaged(path: Path) -> UserError:
-    return UserError(f"{path} is {'damaged' if path.exists() else 'missing'}; {CURE}")
+    return UserError(f"{path} is {'damaged' if path.exists() else 'missing'}; {COPY_AGAIN}")
 
 
 def require_storable(model: nn.Module) -> None:
@@ -156,8 +144,8 @@ def require_storable(model: nn.Module) -> None:
     lost = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     for encoder in (each for each in model.modules() if isinstance(each, Encoder)):
         lost += [name for name in weights(encoder) if not name.startswith("lm.")]
-    for name in lost:
-        raise UserError(f"a checkpoint could not rebuild this model's {name}; {_ADVICE}")
+    if lost:
+        raise UserError(f"a checkpoint could not rebuild this model's {lost[0]}; {_ADVICE}")
 
 
 def note_encoder(model: Any) -> NoteEncoder:
@@ -175,16 +163,15 @@ def _describe(model: Any) -> dict[str, Any]:
         return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
     if kind is DualEncoder:
         if model.lacks_its_loss:
-            raise own_code.refusal(model.choices["loss"])
+            raise named_code.refusal(model.choices["loss"])
         choices = {"choices": model.choices} if model.choices else {}
         return {"kind": "dual", "notes": _describe(model.notes), "codes": _describe(model.codes), **choices}
     if isinstance(model, heads.Head) and model.own_code:
         about = {"own_code": model.own_code, "descriptions": model.descriptions}
         return {"kind": "own_head", "notes": _describe(model.encoder), **about}
-    package, _, file = kind.__module__.rpartition(".")
-    if package == heads.__name__ and kind is heads.find(file):
+    if name := heads.name_of(kind):
         options = {"options": arguments} if (arguments := model.arguments()) else {}
-        return {"kind": file, "notes": _describe(model.encoder), **options}
+        return {"kind": name, "notes": _describe(model.encoder), **options}
     raise UserError(f"a checkpoint could not rebuild a {kind.__name__}; {_ADVICE}")
 
 
@@ -236,10 +223,7 @@ def _build_code_encoder(folder: Path, config: Any, description: dict[str, Any]) 
         if gem_path and not gem_path.exists():
             raise _damaged(gem_path)
         encoder.icd9_mapping = Icd9Mapping(mapping["seed"], gem_path)
-    else:
-        encoder.max_length, fields = migrate.history_settings(folder)
-        encoder.icd9_mapping = Icd9Mapping(**fields)
-    encoder.max_length = description.get("max_length", encoder.max_length)
+    encoder.max_length = description.get("max_length")
     return encoder
 
 
@@ -250,5 +234,5 @@ def _read_tokenizer(folder: Path, is_bare: bool) -> Any:
     try:
         tokenizer = StoredTokenizer(folder)
     except Exception:  # the tokenizers library raises no narrower kind
-        raise UserError(f"{folder} has a damaged {' or '.join(_TOKENIZER_FILES)}; {CURE}") from None
+        raise UserError(f"{folder} has a damaged {' or '.join(_TOKENIZER_FILES)}; {COPY_AGAIN}") from None
     return tokenizer if is_bare else tokenizer.stock

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from nclib.errors import OUT_OF_MEMORY, UserError
-from nclib.models import cards
-from nclib.params import Compute
-from nclib.system import parallel
+from nclib.settings import Compute, DefaultCompute
+from nclib.system import cards, parallel
 
 Model = TypeVar("Model", bound=nn.Module)
 MOST_WORKERS = 8
@@ -34,29 +33,20 @@ def pick_device(compute: Compute, processes: int = 1) -> torch.device:
     return torch.device("cuda", parallel.local_rank()) if count else torch.device("cpu")
 
 
-def in_words(compute: Compute, must_exist: bool = True) -> str:
-    """Say what a run computes on and, if the machine has a card that torch cannot use, what to install."""
-    try:
-        device = pick_device(compute, compute.processes)
-    except UserError as error:
-        if must_exist:
-            raise
-        return f"Device: none that would do. {error}"
-    precision = "bf16" if uses_bf16(compute, device) else "fp32"
-    if device.type == "cuda":
-        line, advice = f"Device: {gpus(compute)} × {name(device)}, {precision}.", cards.advice()
-    else:
-        threads = torch.get_num_threads()
-        line = f"Device: the CPU, {threads} thread{'s' * (threads > 1)}, {precision}."
-        advice = "" if compute.device == "cpu" else cards.advice()
-    return f"{line}\nwarning: {advice}" if advice else line
+def _encoders(model: nn.Module) -> list[Any]:
+    return [module for module in model.modules() if hasattr(module, "compute")]
+
+
+def compute_of(model: nn.Module) -> Compute:
+    """Return what a model was placed under."""
+    encoders = _encoders(model)
+    return encoders[0].compute if encoders else DefaultCompute()
 
 
 def place(model: Model, compute: Compute) -> Model:
     """Move a model to the device, and tell its encoders how to compute there."""
-    for module in model.modules():
-        if hasattr(module, "compute"):
-            module.compute = compute  # type: ignore[assignment]
+    for encoder in _encoders(model):
+        encoder.compute, encoder.is_compiled = compute, bool(compute.compile)
     if (device := pick_device(compute)).type == "cuda":
         torch.cuda.set_device(device)
     return model.to(device)
@@ -94,10 +84,9 @@ def compiles(compute: Compute, device: torch.device) -> bool:
 def start_compiling(model: nn.Module) -> bool:
     """Have a model compile its layers if `compute.compile` leaves that open. Return whether that is new."""
     device = next(model.parameters()).device
-    encoders: list[Any] = [module for module in model.modules() if hasattr(module, "compute")]
-    undecided = [each for each in encoders if not each.compute.compile and compiles(each.compute, device)]
+    undecided = [each for each in _encoders(model) if not each.is_compiled and compiles(each.compute, device)]
     for encoder in undecided:
-        encoder.compute = encoder.compute.model_copy(update={"compile": True})
+        encoder.is_compiled = True
     return bool(undecided)
 
 

@@ -13,6 +13,7 @@ from nclib.data.tokens import Tokens
 from nclib.models import own_code
 from nclib.models.encoders import CodeEncoder, Encoder, NoteEncoder
 from nclib.models.packing import Pack, chunks, in_given_order, pack, take
+from nclib.system import named_code
 
 MAX_LOG_SCALE = math.log(100)
 
@@ -65,13 +66,11 @@ class DualEncoder(nn.Module):
         new = {key: value for key, value in choices.items() if value != self.choices.get(key)}
         self.choices = self.choices | new
         if loss := new.get("loss"):  # vectors need no loss, so a model opens without the code of its own
-            self.loss = (
-                own_code.build(loss).to(device) if loss != "info_nce" and own_code.can_build(loss) else None
-            )
+            is_own = loss != "info_nce" and named_code.can_load(loss)
+            self.loss = own_code.build(loss).to(device) if is_own else None
         if pooling := new.get("pooling"):
-            self.note_pooling, self.code_pooling = (
-                _pooling(pooling, each) for each in (self.notes, self.codes)
-            )
+            self.note_pooling = _pooling(pooling, self.notes)
+            self.code_pooling = _pooling(pooling, self.codes)
         self.log_scale.requires_grad_(self.choices.get("learn_temperature", True))
 
     @property

@@ -2,23 +2,20 @@
 
 import copy
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nclib import params
+from nclib import settings
 from nclib.data import sequences
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
-from nclib.models import bare, devices, families
-from nclib.models.families import stock
-from nclib.models.kernels import vocabulary_loss
+from nclib.models import devices, fast
+from nclib.models.fast import bare
+from nclib.models.fast.stored_tokenizer import AS_PLAIN_TEXT as AS_PLAIN_TEXT
 from nclib.models.packing import Pack, pack
-from nclib.models.stored_tokenizer import AS_PLAIN_TEXT as AS_PLAIN_TEXT
 
 _POSITIONS = ".position_embeddings"
 
@@ -32,7 +29,7 @@ def _language_model(config: Any) -> Any:
 
 
 class Encoder(nn.Module):
-    """A masked language model. `families` says how each kind reads a pack."""
+    """A masked language model. It gives what the stock model gives, by the faster paths of `fast`."""
 
     mask_id: int
     ordinary_ids: np.ndarray  # what a masked token may be swapped for
@@ -42,7 +39,8 @@ class Encoder(nn.Module):
         self.lm = _language_model(copy.deepcopy(config))
         self.pattern = pattern
         self.width: int = config.hidden_size
-        self.compute = params.Compute()  # `devices.place` sets it
+        self.compute: settings.Compute = settings.DefaultCompute()  # `devices.place` sets these two
+        self.is_compiled = False
 
     @property
     def device(self) -> torch.device:
@@ -54,31 +52,17 @@ class Encoder(nn.Module):
     def forward(self, batch: Pack, rows: np.ndarray | None = None) -> Tensor:
         """Return the last states, [tokens, width], or only those at `rows`, [*rows.shape, width] (faster)."""
         with devices.mixed_precision(self.compute, self.device):
-            return self._family.states(self, batch, rows, self._compiles).float()
+            return fast.states(self, batch, rows).float()
 
     def vocabulary_logits(self, hidden: Tensor) -> Tensor:
         """Turn [..., width] states into [..., vocabulary] logits."""
         with devices.mixed_precision(self.compute, self.device):
-            if self._family is stock:
-                return stock.logits(self.lm, hidden).float()
-            return self.lm.get_output_embeddings()(self._family.before_vocabulary(self.lm, hidden)).float()
+            return fast.logits(self, hidden).float()
 
     def masked_token_loss(self, hidden: Tensor, labels: np.ndarray) -> Tensor:
         """Return the summed cross-entropy of [positions, width] states against [positions] labels."""
-        ids = self._upload(labels).long()
-        if self._family is stock:
-            return F.cross_entropy(self.vocabulary_logits(hidden), ids, reduction="sum")
         with devices.mixed_precision(self.compute, self.device):
-            states = self._family.before_vocabulary(self.lm, hidden)
-            return vocabulary_loss.cross_entropy(states, self.lm.get_output_embeddings(), ids, self._compiles)
-
-    @property
-    def _family(self) -> ModuleType:
-        return families.of(self.lm.config.model_type)
-
-    @property
-    def _compiles(self) -> bool:
-        return bool(self.compute.compile)
+            return fast.cross_entropy(self, hidden, self._upload(labels).long())
 
     def _upload(self, array: np.ndarray) -> Tensor:
         return devices.upload(array, self.device)
@@ -113,7 +97,7 @@ class CodeEncoder(Encoder):
             nn.init.normal_(self.lm.prefix_embeddings.weight[1:], std=config.initializer_range / 2)
 
     @classmethod
-    def fresh(cls, vocabulary: sequences.Vocabulary, size: params.CodeEncoder) -> Self:
+    def fresh(cls, vocabulary: sequences.Vocabulary, size: settings.CodeEncoder) -> Self:
         from transformers import RobertaConfig
 
         config = RobertaConfig(
@@ -137,13 +121,14 @@ class CodeEncoder(Encoder):
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
         ids = self._upload(batch.ids)
-        # At amplitude 1 the sinusoids would be 35 times the size of a fresh code embedding and drown it.
-        time = day_sinusoids(self._upload(batch.days), self.width) * self.lm.config.initializer_range
-        time = time * getattr(self.lm.config, "time_embedding", True)
         codes, types = self.lm.get_input_embeddings()(ids), self._upload(batch.current)
         if hasattr(self, "prefixes"):
             codes = codes + self.lm.prefix_embeddings(self.get_buffer("prefixes")[ids]).sum(1)
-        return {"inputs_embeds": codes + time, "token_type_ids": types, "position_ids": torch.zeros_like(ids)}
+        if getattr(self.lm.config, "time_embedding", True):
+            # At amplitude 1 the sinusoids would be 35 times the size of a fresh code embedding and drown it.
+            time = day_sinusoids(self._upload(batch.days), self.width)
+            codes = codes + time * self.lm.config.initializer_range
+        return {"inputs_embeds": codes, "token_type_ids": types, "position_ids": torch.zeros_like(ids)}
 
 
 class NoteEncoder(Encoder):
@@ -202,5 +187,5 @@ class NoteEncoder(Encoder):
             else:  # a table that is computed, such as sinusoids
                 weights[name] = fresh
         longer.lm.load_state_dict(weights)
-        longer.compute = self.compute
+        longer.compute, longer.is_compiled = self.compute, self.is_compiled
         return longer.to(self.device).train(self.training)

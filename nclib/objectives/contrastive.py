@@ -12,12 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nclib.data.tokens import Tokens
-from nclib.models import own_code
 from nclib.models.devices import upload
 from nclib.models.dual_encoder import DualEncoder, cls_states, pooled
 from nclib.models.packing import chunks, in_given_order, pack
 from nclib.objectives.masked_lm import MaskedPack, mask, pack_masked
-from nclib.system import parallel
+from nclib.system import named_code, parallel
 from nclib.train.steps import Batch, Loss, batches
 
 CENTRING_PAIRS = 128
@@ -106,27 +105,29 @@ class Contrastive:
     batch_size: int
     token_budget: int
     mask_rate: float | None = None  # None: no masked-word loss
-    sentences: int = 0  # the last so many pairs are silver sentences, which join the batches of notes
-    sentences_per_batch: int = 0
+    extra: int = 0  # the last so many pairs are a second pool, some of which join each batch
+    extra_per_batch: int = 0
 
     def __len__(self) -> int:
-        return len(self.texts) - self.sentences
+        return len(self.texts) - self.extra
 
     @property
     def _word_weight(self) -> float | None:
         """Return the masked-word loss's weight: 0 without that loss, and None if it is learned."""
+        if self.mask_rate is None:
+            return 0
         weight = self.model.choices.get("masked_word_weight", "learned")
-        return 0 if self.mask_rate is None else None if weight == "learned" else weight
+        return None if weight == "learned" else weight
 
     def _loss(self, text_vectors: Tensor, code_vectors: Tensor, ignored: Tensor) -> Tensor:
         model = self.model
         if model.lacks_its_loss:
-            raise own_code.refusal(model.choices["loss"])
+            raise named_code.refusal(model.choices["loss"])
         loss = info_nce if model.loss is None else model.loss
         return loss(text_vectors, code_vectors, model.scale, ignored.to(text_vectors.device))
 
     def prepare(self, batch: Batch) -> Pairs:
-        batch = batch.with_more(range(len(self), len(self.texts)), self.sentences_per_batch)
+        batch = batch.with_more(range(len(self), len(self.texts)), self.extra_per_batch)
         texts, code_sets = ([side[i] for i in batch.share] for side in (self.texts, self.code_sets))
 
         def packed(sequences: list[Tokens], group: list[int]) -> MaskedPack:

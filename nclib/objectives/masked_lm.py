@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nclib import params
 from nclib.data.tokens import Tokens
 from nclib.models.encoders import Encoder
 from nclib.models.packing import Pack, chunks, pack
-from nclib.stages import Stage
+from nclib.settings import Schedule
 from nclib.system import parallel
 from nclib.train.loop import fit
+from nclib.train.state import Callbacks
 from nclib.train.steps import Batch, Loss, batches
 
 UNMASKED = -100
@@ -97,7 +97,7 @@ class MaskedLM:
         return self.model.masked_token_loss(self.model(chunk.pack, chunk.rows), chunk.labels)
 
 
-def warm_head(objective: MaskedLM, schedule: params.NoteLM, seed: int, stage: Stage | None = None) -> None:
+def warm_head(objective: MaskedLM, schedule: Schedule, seed: int, callbacks: Callbacks | None = None) -> None:
     """Fit a fresh head on the frozen encoder, whose weights its first gradients would otherwise damage."""
     encoder = objective.model
     bias = getattr(encoder.lm.get_output_embeddings(), "bias", None)
@@ -107,10 +107,9 @@ def warm_head(objective: MaskedLM, schedule: params.NoteLM, seed: int, stage: St
         counts = np.bincount(token_ids, minlength=len(bias))
         with torch.no_grad():  # start from word frequencies, which a few steps could not learn
             bias.copy_(torch.as_tensor(np.log((counts + 0.1) / counts.sum())))
-    if schedule.head_steps:
+    if schedule.steps:
         body = [weight for weight in encoder.lm.base_model.parameters() if weight.requires_grad]
         encoder.lm.base_model.requires_grad_(False)
-        head_only = {"steps": schedule.head_steps, "learning_rate": 2e-3, "warmup_steps": 0, "accumulate": 1}
-        fit(objective, schedule.model_copy(update=head_only), seed, stage=stage, phase="head")
+        fit(objective, schedule, seed, callbacks=callbacks)
         for weight in body:
             weight.requires_grad_(True)

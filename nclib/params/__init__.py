@@ -5,7 +5,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from nclib.params.coding import OPEN as OPEN
 from nclib.params.coding import (
     Finetune,
     LabelAttention,
@@ -15,7 +14,6 @@ from nclib.params.coding import (
     Retriever,
     SpanFinetune,
     Task,
-    TaskName,
 )
 from nclib.params.coding import MatchingRound as MatchingRound
 from nclib.params.compute import Compute, Speed
@@ -23,8 +21,7 @@ from nclib.params.data import TRANSLATION as TRANSLATION
 from nclib.params.data import Data
 from nclib.params.data import Source as Source
 from nclib.params.kinds import CLOZE as CLOZE
-from nclib.params.kinds import TINY as TINY
-from nclib.params.kinds import Section, Seed, Several
+from nclib.params.kinds import SECTION_NAMES, Section, Seed, Several
 from nclib.params.pretraining import Aligning as Aligning
 from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contrastive8k, Descriptions, NoteLM
 from nclib.params.pretraining import Schedule as Schedule
@@ -32,6 +29,9 @@ from nclib.params.silver import AlignedSpace, Silver, Teacher
 from nclib.params.silver import Cloze as Cloze
 from nclib.params.style import Style as Style
 from nclib.params.wording import Wording as Wording
+from nclib.settings import FULL as FULL
+from nclib.settings import TINY as TINY
+from nclib.settings import TaskName as TaskName
 
 _READ_4K = ("backbone", "notelm_4k", "notecontrast_4k")
 AblationName = Annotated[str, Field(pattern="^[a-z0-9_]+$")]  # it names a folder
@@ -138,14 +138,11 @@ class Params(Section):
         """Return how many tokens a pretrained model reads."""
         if model == "code_encoder":
             return self.code_encoder.max_length
-        return (self.note_lm if model.removesuffix(CLOZE) in _READ_4K else self.contrastive_8k).max_length
+        return (self.note_lm if model in _READ_4K else self.contrastive_8k).max_length
 
     def ablation(self, name: str) -> Matching:
         return Matching.model_validate(self.matching.model_dump() | self.ablations[name])
 
 
-def key_of(section: Section, name: str) -> str:
-    """Return a key's name as `--set` takes it, for messages."""
-    kind = {each.round_kind: each for each in (Matching, Teacher)}.get(type(section), type(section))  # type: ignore[arg-type]
-    owners = [key for key, field in Params.model_fields.items() if field.annotation is kind]
-    return ".".join([*owners[:1], name])
+SECTION_NAMES.update({type(field.default): key for key, field in Params.model_fields.items()})
+SECTION_NAMES.update({Matching.round_kind: "matching", Teacher.round_kind: "teacher"})

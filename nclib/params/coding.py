@@ -1,28 +1,25 @@
 """The coding tasks, and fine-tuning on them."""
 
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nclib.params.kinds import (
     ADDED,
     Decay,
-    ExistingPath,
+    InputPath,
     Length,
     ModelName,
     Rate,
     Section,
     Several,
     Start,
-    System,
     Tunable,
 )
 from nclib.params.own_code import OwnParams, built_in_or_own
 from nclib.params.pretraining import Schedule
+from nclib.settings import Parsing, PromptHeadName, System, TaskName
 
-TaskName = Literal["top50", "rare50", "full"]
-OPEN: TaskName = "full"  # the task whose labels are any codes at all, and whose scores are rankings
-PromptHeadName = Literal["linear", "verbaliser"]
 HeadName = Literal[PromptHeadName]  # and any file of nclib/models/heads that is named here
 LabelCount = Annotated[int, Field(ge=2, le=50)]
 
@@ -34,7 +31,7 @@ class Task(Section):
     """The task `top50` has this many of the most frequent codes as its labels."""
     systems: Annotated[Several[System], Field(min_length=1)] = list(get_args(System))
     """Only codes of these systems can be labels."""
-    parsing: Annotated[Literal["correct", "literature"], ADDED] = "correct"
+    parsing: Annotated[Parsing, ADDED] = "correct"
     """`literature` reads ICD-9 procedures as numbers, as earlier papers did, so 03.31 becomes 33.1."""
     rare_labels: Annotated[LabelCount, ADDED] = 50
     """The task `rare50` has at most this many labels."""
@@ -67,6 +64,18 @@ class Finetune(Schedule):
     models: Annotated[Several[Tunable], Field(min_length=1)] = list(get_args(ModelName))
     """Each of these models is fine-tuned. A name that ends in `_cloze` is first trained as `cloze` says."""
     grid: Annotated[Grid, ADDED] = Grid()
+    SEARCHED: ClassVar = ("learning_rate", "weight_decay")
+
+    def grid_points(self) -> list[Self]:
+        """Return the schedule at each point of its grid, or nothing if it has no grid."""
+        if not (self.grid.learning_rate or self.grid.weight_decay):
+            return []
+        rates, decays = (
+            self.grid.learning_rate or [self.learning_rate],
+            self.grid.weight_decay or [self.weight_decay],
+        )
+        points = ({"learning_rate": rate, "weight_decay": decay} for rate in rates for decay in decays)
+        return [self.model_copy(update=point) for point in points]
 
 
 class SpanFinetune(Finetune):
@@ -115,7 +124,7 @@ class Retriever(Section):
     """`spans` matches spans with the names of codes; `ridge` is a linear model, and leaves no coder."""
     candidates: PositiveInt = 300
     """The retriever proposes this many codes for each note."""
-    candidates_path: ExistingPath | None = None
+    candidates_path: InputPath | None = None
     """Another system's candidates are read from this path, in place of either method's."""
     denied: Literal["demote", "learn"] = "demote"
     """`demote` ranks a negated, family or hypothetical finding low; `learn` follows the training data."""
@@ -139,7 +148,7 @@ class Matching(Section):
     """`whole` offers every code; `near_training` offers only the training codes and their siblings."""
     further_names: bool = True
     """If true, a code's inclusion terms count as its names, beside its title."""
-    names_path: Annotated[Several[ExistingPath], ADDED] = []
+    names_path: Annotated[Several[InputPath], ADDED] = []
     """These files give codes more names: tables of code and term, or official indexes as XML."""
     evidence: Annotated[Literal["given", "found", "none"], ADDED] = "given"
     """Codes learn phrases from any evidence `given` by the data, or from spans `found` in training."""
@@ -186,3 +195,6 @@ class LabelAttention(Schedule):
     """The head's learning rate is the encoder's times this factor."""
     segment: Length = 128
     """The encoder reads a note in segments of this many tokens."""
+
+    def rate_factors(self) -> dict[str, float]:
+        return {"head": self.head_rate_factor}

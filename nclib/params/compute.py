@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from nclib.params.kinds import Dropout, Rate, Section, Several
+from nclib.settings import TOKEN_BUDGET, Device, Precision
 
 
 class Slurm(Section):
@@ -36,11 +37,11 @@ class Slurm(Section):
 class Compute(Section):
     """Where and how fast a run goes. Changing these keys never reruns a finished stage."""
 
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     """Models run on this device. `auto` takes a GPU if there is one."""
-    token_budget: PositiveInt = 16_384
+    token_budget: PositiveInt = TOKEN_BUDGET
     """One forward pass takes this many tokens, or one longer note. Lower it if memory runs out."""
-    precision: Literal["auto", "native", "bf16", "fp32"] = "auto"
+    precision: Precision = "auto"
     """`auto` is bf16 on Ampere and later GPUs; `native` is also bf16 on a CPU with AVX-512 BF16."""
     compile: bool | None = None
     """If true, the layers are compiled. By default only a long training on a GPU with bf16 compiles them."""

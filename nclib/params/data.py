@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from nclib.params.kinds import ADDED, ExistingPath, Section, Seed, Several, Share, System
+from nclib.params.kinds import ADDED, Fraction, InputPath, Section, Seed, Several
+from nclib.settings import System
 
 Format = Literal["simulated", "codiesp", "mimic3", "mimic4", "tables", "meds", "omop"]
 Lists = Literal["caml", "edin_icd9", "edin_icd10"]
@@ -74,7 +75,7 @@ class Source(Section):
 
     format: Format = "simulated"
     """The source has this format."""
-    path: ExistingPath | None = None
+    path: InputPath | None = None
     """The source's files are in this folder or zip."""
     patients: Annotated[int, Field(ge=20)] = 1000
     """The format `simulated` makes this many patients."""
@@ -117,18 +118,18 @@ class Data(Source):
     """The coder reads the notes as this language. For CodiEsp, `es` takes the originals and evidence."""
     translated: Annotated[bool, ADDED] = False
     """If true, each note is followed by a line `[translation]` and its English translation."""
-    dev_share: Share = 0.1
+    dev_share: Fraction = 0.1
     """This share of the patients goes to dev, if the source has no published split."""
-    test_share: Share = 0.1
+    test_share: Fraction = 0.1
     """This share of the patients goes to test, if the source has no published split."""
-    gem_path: ExistingPath | None = None
+    gem_path: InputPath | None = None
     """CMS's ICD-9 to ICD-10 mapping is read from this file, in place of the bundled table."""
     histories: Source | None = None
     lists: Annotated[Lists | None, ADDED] = None
     """These published lists choose the admissions of each task and split."""
-    lists_path: Annotated[ExistingPath | None, ADDED] = None
+    lists_path: Annotated[InputPath | None, ADDED] = None
     """The published lists are read from this folder, in place of a download."""
-    notes_path: Annotated[ExistingPath | None, ADDED] = None
+    notes_path: Annotated[InputPath | None, ADDED] = None
     """MIMIC-IV-Note is read from this path, if it is not under `data.path`."""
     summaries: Annotated[Names, ADDED] = []
     """The codes describe the notes of these categories. An empty list means every note."""

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from nclib.params import own_code
+from nclib.settings import TINY
+from nclib.system import named_code
 
-TINY = "tiny"  # the backbone that is made on the spot
 T = TypeVar("T")
 ModelName = Literal["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 Start = Literal["backbone", ModelName]  # `backbone` is the plain one, with no pretraining of ours
@@ -20,12 +21,9 @@ ClozeName = Literal[
 ]
 CLOZE = "_cloze"  # ends the name of a model whose prompt head has been trained on silver pairs
 Tunable = Literal[Start, ClozeName]
-System = Literal["icd10cm", "icd10pcs", "icd9cm", "icd9pcs"]
 
 
-def _existing(path: Path) -> Path:
-    if not path.expanduser().exists():
-        raise ValueError(f"{path} does not exist")
+def _in_full(path: Path) -> Path:
     return path.expanduser().resolve()
 
 
@@ -51,22 +49,30 @@ def _not_blank(value: object) -> object:
     return value
 
 
-ExistingPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(_existing)]
+InputPath = Annotated[
+    Path, BeforeValidator(_not_blank), AfterValidator(_in_full)
+]  # `profiles.load` looks for it
 Several = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
 Rate = Annotated[float, Field(gt=0)]
 Decay = Annotated[float, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Share = Annotated[float, Field(gt=0, lt=1)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Length = Annotated[int, Field(ge=8)]
 BackboneName = Annotated[str, Field(min_length=1), AfterValidator(_anchored)]
 
 # Annotates a key that the first release lacked. Its default must do what that release did.
 ADDED = "added"
+SECTION_NAMES: dict[type, str] = {}  # the key that each section has in `Params`
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @classmethod
+    def key(cls, name: str) -> str:
+        """Return one of its keys as `--set` takes it, for messages."""
+        return f"{SECTION_NAMES[cls]}.{name}" if cls in SECTION_NAMES else name
 
     def settings(self, *left_out: str) -> dict[str, Any]:
         """Return what a manifest records. It omits ADDED keys at their default, so old stages stay done."""
@@ -78,13 +84,13 @@ class Section(BaseModel):
         settings |= {
             name: part.settings() for name, part in self if isinstance(part, Section) and name in settings
         }
-        for key in (key for key in own_code.KEYS if own_code.is_own(settings.get(key))):
-            settings[key], settings[f"{key}_source"] = own_code.identify(settings[key])
+        for key in (key for key in own_code.KEYS if named_code.is_reference(settings.get(key))):
+            settings[key], settings[f"{key}_source"] = named_code.identify(settings[key])
         return settings
 
     @model_validator(mode="after")
     def _own_params_have_their_code(self) -> Self:
         for key in own_code.KEYS:
-            if getattr(self, f"{key}_params", None) and not own_code.is_own(getattr(self, key)):
+            if getattr(self, f"{key}_params", None) and not named_code.is_reference(getattr(self, key)):
                 raise ValueError(f"{key}_params is for your own {key}, so set {key} to FILE:NAME beside it")
         return self

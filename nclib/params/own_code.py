@@ -1,11 +1,12 @@
 """The user's own loss, pooling or head, which a param names as FILE:NAME. Nothing here runs it."""
 
-import hashlib
 import re
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, JsonValue, ValidationInfo
+
+from nclib.system import named_code
 
 _REFERENCE = re.compile(r"(.+?)(?:\.py)?:([A-Za-z_]\w*)")
 KEYS = ("loss", "pooling", "head")  # each has a companion, KEY_params
@@ -15,33 +16,20 @@ class Unquoted(str):
     """A value that a profile or `--set` wrote without quotes, so that it may be a number or true."""
 
 
-class Source(NamedTuple):
-    path: Path
-    text: bytes
-
-
-# By name and hash, all the code that a profile of this process has named. Nothing else is ever imported.
-NAMED: dict[tuple[str, str], Source] = {}
-
-
-def is_own(value: object) -> bool:
-    return isinstance(value, str) and ":" in value
-
-
 def references(values: Any, key: str = "") -> set[str]:
     """Return each FILE:NAME in a tree of params, whatever section, variant or sweep it is in."""
     if isinstance(values, dict):
         return {found for name, value in values.items() for found in references(value, str(name))}
     if isinstance(values, list):
         return {found for value in values for found in references(value, key)}
-    return {values} if key.rpartition(".")[2] in KEYS and is_own(values) else set()
+    return {values} if key.rpartition(".")[2] in KEYS and named_code.is_reference(values) else set()
 
 
 def built_in_or_own(*names: str) -> AfterValidator:
     """Accept one of `names`, or FILE:NAME, whose file is found beside the profile and given its full path."""
 
     def check(value: str, info: ValidationInfo) -> str:
-        if value in names:
+        if value in names or (info.context or {}).get("is_stored"):  # a stored run's code may be gone
             return value
         if not (match := _REFERENCE.fullmatch(value)):
             raise ValueError(f"expected {', '.join(names)} or FILE:NAME for code of your own, got {value!r}")
@@ -51,21 +39,6 @@ def built_in_or_own(*names: str) -> AfterValidator:
         return f"{str(found[0].resolve()).removesuffix('.py')}:{match[2]}"
 
     return AfterValidator(check)
-
-
-def identify(reference: str) -> tuple[str, str]:
-    """Allow some code, and return the name and hash by which manifests and checkpoints know it."""
-    file, _, name = reference.rpartition(":")
-    source = Source(path := Path(f"{file}.py"), path.read_bytes())
-    identity = f"{path.stem}:{name}", hashlib.sha256(source.text).hexdigest()[:16]
-    NAMED[identity] = source
-    return identity
-
-
-def spec(reference: str, params: dict[str, Any]) -> dict[str, Any]:
-    """Return what a checkpoint records of some code, from which `models.own_code.build` makes it again."""
-    name, source = identify(reference)
-    return {"code": name, "source": source, "params": params}
 
 
 def typed(value: Any) -> Any:

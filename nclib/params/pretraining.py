@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from nclib.params import own_code
-from nclib.params.kinds import ADDED, BackboneName, Decay, Dropout, Length, Rate, Section, Share
+from nclib.params.kinds import ADDED, BackboneName, Decay, Dropout, Fraction, Length, Rate, Section
 from nclib.params.own_code import OwnParams, built_in_or_own
+from nclib.settings import Attention
+from nclib.system import named_code
 
 _PAPERS_CHOICES = {
     "loss": "info_nce",
@@ -24,7 +25,7 @@ class Backbone(Section):
     """This names a masked language model, on the hub or in a folder, or is `tiny`."""
     layers: PositiveInt | None = None
     """If it is set, only this many of the backbone's first layers are kept."""
-    attention: Literal["bigbird", "dense"] = "bigbird"
+    attention: Attention = "bigbird"
     """A BERT or RoBERTa attends in sparse blocks (`bigbird`) or densely. Other families keep their own."""
     dropout: Dropout = 0.1
     """Hidden states are dropped with this probability."""
@@ -78,7 +79,7 @@ class CodeEncoder(Schedule):
     """Attention weights are dropped with this probability."""
     max_length: Length = 512
     """A history is cut to this many tokens."""
-    mask_rate: Share = 0.2
+    mask_rate: Fraction = 0.2
     """This share of the codes is chosen for prediction."""
     min_encounters: PositiveInt = 5
     """A patient needs this many encounters to be trained on."""
@@ -107,12 +108,17 @@ class NoteLM(Schedule):
     warmup_steps: NonNegativeInt = 1000
     max_length: Length = 4096
     """The 4k models read this many tokens of a note."""
-    mask_rate: Share = 0.2
+    mask_rate: Fraction = 0.2
     """This share of the tokens is chosen for prediction."""
     head_steps: NonNegativeInt = 200
     """If the backbone has no masked-LM head, a new one first trains alone for this many steps."""
     dev_notes: PositiveInt = 20_000
     """The dev loss is measured on a seeded sample of at most this many notes."""
+
+    def head_schedule(self) -> Self:
+        """Return the schedule under which a new masked-LM head trains alone."""
+        changes = {"steps": self.head_steps, "learning_rate": 2e-3, "warmup_steps": 0, "accumulate": 1}
+        return self.model_copy(update=changes)
 
 
 class Aligning(Schedule):
@@ -134,8 +140,8 @@ class Aligning(Schedule):
     def choices(self) -> dict[str, Any]:
         """Return those that are set, as `DualEncoder.choose` takes them."""
         choices = self.model_dump(include=set(_PAPERS_CHOICES), exclude_none=True)
-        for key in (key for key in choices if own_code.is_own(choices[key])):
-            choices[key] = own_code.spec(choices[key], getattr(self, f"{key}_params"))
+        for key in (key for key in choices if named_code.is_reference(choices[key])):
+            choices[key] = named_code.spec(choices[key], getattr(self, f"{key}_params"))
         return choices
 
 
@@ -148,7 +154,7 @@ class Contrastive4k(Aligning):
     learning_rate: Rate = 1e-4
     warmup_steps: NonNegativeInt = 1000
     weight_decay: Decay = 0.1
-    mask_rate: Share = 0.2
+    mask_rate: Fraction = 0.2
     """This share of a note's tokens is chosen for prediction."""
     masked_word_weight: Annotated[Annotated[float, Field(ge=0)] | Literal["learned"] | None, ADDED] = None
     """The masked-word loss has this weight (at first `learned`). If null, as in the previous stage."""

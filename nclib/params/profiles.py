@@ -11,10 +11,11 @@ from typing import Any, ClassVar
 import yaml
 
 from nclib.errors import UserError
-from nclib.params import Params, own_code, trees, trust, variants
+from nclib.params import Params, own_code, trees, variants
 from nclib.params.own_code import Unquoted
-from nclib.system import files, migrate, runs
-from nclib.system.runs import SAVED, VARIANTS
+from nclib.store import migrate, runs
+from nclib.store.runs import SAVED, VARIANTS
+from nclib.system import files, trust
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries notebooks/ and params/ inside the package; a checkout has them beside it.
@@ -66,7 +67,10 @@ def _parse(text: bytes | str, origin: str) -> Any:
 
 def home() -> Path:
     """Return the project's folder, which for a kernel in notebooks/ is the one above."""
-    return Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
+    here = Path.cwd()
+    if here.parts[-2:] == ("notebooks", "how_to"):
+        here = here.parent
+    return here.parent if here.name == "notebooks" else here
 
 
 def outputs() -> Path:
@@ -171,8 +175,23 @@ def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = N
         for name, changes in params.ablations.items()
     }
     params = params.model_copy(update={"variants": variants.typed(params, folders), "ablations": ablations})
+    _require_new_paths(params)
     chain.sort_out_code(params)
     return params
+
+
+def _require_new_paths(params: Params) -> None:
+    """Refuse a path that does not exist, unless the folder was run with it: results may outlive it."""
+    named = trees.paths(params)
+    for name in params.ablations:
+        named += trees.paths(params.ablation(name), f"ablations.{name}.")
+    for variant in variants.expand(params):
+        named += trees.paths(variant.params, f"variants.{variant.entry}.")
+    saved, earlier = params.out / SAVED, []
+    if runs.is_saved_params(saved) and not all(path.exists() for _, path in named):
+        for value in trees.flattened(_parse(saved.read_bytes(), str(saved))).values():
+            earlier += value if isinstance(value, list) else [value]
+    trees.require_existing((key, path) for key, path in named if str(path) not in earlier)
 
 
 def of_folder(profile: str | Path, settings: Sequence[str] = ()) -> Params:

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from nclib.params.coding import LabelCount, Matching, MatchingRound, PromptHeadName
-from nclib.params.kinds import ADDED, Rate, Section, Several, Share
+from nclib.params.kinds import ADDED, Fraction, Rate, Section, Several
 from nclib.params.pretraining import Schedule
 
 
@@ -14,7 +14,7 @@ class Silver(Section):
 
     enabled: bool = False
     """If true, the code encoder and both contrastive stages also train on model-labelled pairs."""
-    threshold: Share = 0.35
+    threshold: Fraction = 0.35
     """An uncoded note gets each code to which the teacher gives at least this probability."""
     notes: PositiveInt = 20_000
     """The teacher reads a seeded sample of at most this many coded notes, and as many uncoded ones."""

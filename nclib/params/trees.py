@@ -1,7 +1,7 @@
 """Params as nested keys and values: merging them, checking them, and saying how two sets differ."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -51,6 +51,22 @@ def flattened(tree: dict, prefix: str = "") -> dict[str, Any]:
     for key, value in tree.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def paths(section: Section, prefix: str = "") -> list[tuple[str, Path]]:
+    """Return each file or folder that a section names as an input, with its key."""
+    found = []
+    for key, value in flattened(section.model_dump(exclude={"out", "speed", "variants"}), prefix).items():
+        found += [
+            (key, each) for each in (value if isinstance(value, list) else [value]) if isinstance(each, Path)
+        ]
+    return found
+
+
+def require_existing(named: Iterable[tuple[str, Path]]) -> None:
+    for key, path in named:
+        if not path.exists():
+            raise UserError(f"{key}: {path} does not exist")
 
 
 def without_folders(value: Any) -> Any:

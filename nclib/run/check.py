@@ -1,5 +1,6 @@
 """`notecontrast check`: prepare the data as a run would, say what is in it, and keep nothing."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -13,13 +14,16 @@ import pyarrow as pa
 from filelock import FileLock
 
 from nclib import icd
-from nclib.data import audit, preparation, sources
-from nclib.data.preparation import codes
-from nclib.data.sources import lists
-from nclib.data.sources.intake import FLAT_TEXT, Intake
+from nclib.data.cleaning import FLAT_TEXT
 from nclib.errors import UserError
+from nclib.intake import preparation, sources
+from nclib.intake.database import Intake
+from nclib.intake.preparation import codes
+from nclib.intake.preparation.listed import Stop
+from nclib.intake.sources import lists
 from nclib.params import Params
-from nclib.system.reporting import Report
+
+log = logging.getLogger(__name__)
 
 _SAMPLE = 2000  # of the long summaries, and of the other long notes, are tokenized
 _EXAMPLES = 8
@@ -46,21 +50,18 @@ _DROPPED = {
 }
 
 
-def run(params: Params, report: Report | None = None) -> dict[str, Any]:
+def run(params: Params) -> dict[str, Any]:
     """Return the findings that `--json` prints. An unreadable file is a UserError; the rest are warnings."""
     data = params.data
-    warnings: list[str] = []
-
-    def stop(line: str) -> None:
-        if not any(each.startswith("a run would stop") for each in warnings):
-            warnings.append(f"a run would stop: {line}")
+    problems: list[str] = []
+    stop = problems.append
 
     try:
         published = lists.read(data) if data.lists else None
     except UserError as error:
         published = None
         stop(f"{error}; the split here is drawn instead")
-    with scratch(params.out) as folder, preparation.workspace(folder, report) as intake:
+    with scratch(params.out) as folder, preparation.workspace(folder) as intake:
         preparation.build(intake, data, published, stop)
         counts = dict(intake.counts)
         findings = {
@@ -76,7 +77,8 @@ def run(params: Params, report: Report | None = None) -> dict[str, Any]:
             "counts": counts,
         }
         _look_ahead(intake, params, stop)
-    return findings | {"warnings": warnings + intake.warnings + audit.unlinkable(data)}
+    first = [f"a run would stop: {problem}" for problem in problems[:1]]
+    return findings | {"warnings": first + intake.warnings + sources.unlinkable(data)}
 
 
 def beside(out: Path) -> Path | None:
@@ -117,7 +119,7 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
     """Estimate, for each model length, the share of notes and of summaries that are longer."""
     if not intake.counts["notes"]:
         return None
-    intake.report("measuring the notes in tokens")
+    log.info("measuring the notes in tokens")
     from nclib.data.tokenizing import BatchTokenizer
     from nclib.models import backbones  # torch takes seconds to import
 
@@ -147,30 +149,30 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
     return shares
 
 
-def _look_ahead(intake: Intake, params: Params, stop: Report) -> None:
+def _look_ahead(intake: Intake, params: Params, stop: Stop) -> None:
     """Warn of what the data does not allow, and of what a later stage would trip over."""
     data, counts, least = params.data, intake.counts, params.code_encoder.min_encounters
-    hint = "; if their file has another name, set data.files.{}" * (data.format == "tables")
+    hint = "; if their file has another name, set data.files.{}" if data.format == "tables" else ""
     if not counts["notes"]:
         intake.warn("the data has no notes, so only the code encoder can be trained" + hint.format("notes"))
     if not counts["code_rows"]:
         intake.warn("the data has no codes, so there is no coding task to learn" + hint.format("codes"))
     if counts["notes"] and counts["code_rows"]:
         coded = "notes SEMI JOIN codes USING (patient_id, encounter_id) JOIN splits USING (patient_id)"
-        for split in [s for s in lists.SPLITS if not intake.count(coded, f"summary AND split = '{s}'")][:1]:
-            stop(f"no {split} encounter has both a summary and a code; do the files' ids agree?")
+        if empty := [s for s in lists.SPLITS if not intake.count(coded, f"summary AND split = '{s}'")]:
+            stop(f"no {empty[0]} encounter has both a summary and a code; do the files' ids agree?")
     joins_all_notes = data.format in ("tables", "meds", "omop") and not data.summaries
     if joins_all_notes and counts["note_rows_joined_to_summary"]:
         advice = "data.summaries chooses among them"
         intake.warn(f"all the notes of an encounter are joined into its summary; {advice}")
     if counts["code_rows"] and data.format != "codiesp" and not intake.count("codes", "date IS NOT NULL"):
-        column = "; data.columns.date names their column" * (data.format == "tables")
+        column = "; data.columns.date names their column" if data.format == "tables" else ""
         intake.warn(f"the codes have no dates, so each patient's encounters are put on one day{column}")
     if counts["code_rows"] or data.histories:
         frequent = f"""(SELECT split FROM histories GROUP BY patient_id, split
                         HAVING count(DISTINCT encounter_id) >= {least})"""
-        for split in [s for s in ("train", "dev") if not intake.count(frequent, f"split = '{s}'")][:1]:
-            lack = f"no {split} patient has {least} coded encounters"
+        if empty := [s for s in ("train", "dev") if not intake.count(frequent, f"split = '{s}'")]:
+            lack = f"no {empty[0]} patient has {least} coded encounters"
             intake.warn(f"code_encoder.min_encounters: {lack}, so a run that trains the code encoder stops")
 
 

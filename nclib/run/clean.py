@@ -7,11 +7,11 @@ from pathlib import Path
 
 from nclib.errors import UserError
 from nclib.run import locks
-from nclib.stages import LOCK, REDO
-from nclib.system import integrity, migrate, runs, saves
-from nclib.system.digests import MANIFEST
-from nclib.system.runs import REPLACED
+from nclib.store import integrity, migrate, runs, saves
+from nclib.store.contents import MANIFEST
+from nclib.store.runs import REPLACED
 from nclib.system.written import RECORD, Written
+from nclib.workbook.stage import LOCK, REDO
 
 _PAGES = {"coder": "README.md", "explorer": "explorer.html"}  # which no manifest lists
 

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from nclib.errors import UserError
 from nclib.evaluation.comparisons import COMPARED
-from nclib.show import caveats, figures, result_figures, tables, variants
-from nclib.system import migrate, spreadsheets
-from nclib.system.runs import SAVED
+from nclib.report import caveats, figures, result_figures, tables, variants
+from nclib.store import migrate
+from nclib.store.runs import SAVED, VARIANTS
+from nclib.system import spreadsheets
 from nclib.system.written import Written
-from nclib.workbook import Workbook
+from nclib.workbook import Workbook, run_json
+from nclib.workbook.description import Run
 
 _SUMMARY = "comparison.md"
 
@@ -27,8 +29,9 @@ def write(runs: Sequence[Path], out: Path) -> str:
     if len(entries) < 2 or len(set(folders)) < len(folders):
         raise UserError("give two or more different runs, or one that has variants")
     for entry in entries:
-        for stage in (stage for stage in entry.stages if not stage.done):
-            raise UserError(f"{entry.workbook.params.out}: {stage.title} is not done; finish that run first")
+        for stage in entry.stages:
+            if not stage.done:
+                raise UserError(f"{entry.run.params.out}: {stage.title} is not done; finish that run first")
     with tempfile.TemporaryDirectory() as scratch:
         summary = _draw(variants.Comparison(entries), Path(scratch))
         made = {out / path.relative_to(scratch): path for path in Path(scratch).rglob("*") if path.is_file()}
@@ -47,7 +50,7 @@ def _draw(comparison: variants.Comparison, folder: Path) -> str:
     metrics, differences, style = comparison.metrics(), comparison.differences(), comparison.style
     shown = [comparison.params(), comparison.scores(metrics, differences)]
     shown += [*comparison.over_pretraining(metrics), comparison.retrieval(metrics)]
-    older = caveats.older_code(*dict.fromkeys(entry.workbook.base for entry in comparison.entries))
+    older = caveats.older_code(*dict.fromkeys(entry.run.base for entry in comparison.entries))
     shown = [caveats.with_older_code(table, older) for table in shown]
     summary = "\n".join(map(tables.markdown, shown))
 
@@ -56,23 +59,26 @@ def _draw(comparison: variants.Comparison, folder: Path) -> str:
     spreadsheets.write(comparison.marked(differences), folder / "differences.csv", index=False)
     tables.write(folder, shown, style)
     where, on_test = f"test split ({comparison.data_name})", metrics[metrics["split"] == "test"]
-    models = result_figures.comparison(on_test, list(COMPARED), f"Models, {where}", style)
+    models = result_figures.comparison(on_test, comparison.models, list(COMPARED), f"Models, {where}", style)
     figures.save(models, folder / "models", style)
     if len(differences):
         title = f"Differences with 95% intervals, {where}"
-        figures.save(result_figures.differences(differences, title, style), folder / "differences", style)
+        gaps = result_figures.differences(differences, comparison.models, title, style)
+        figures.save(gaps, folder / "differences", style)
     return summary
 
 
-def _open(folder: Path) -> Workbook:
-    if not (folder / SAVED).is_file():
-        raise UserError(f"{folder} is no run's folder: it has no params.yaml")
-    workbook = Workbook.open(folder / SAVED)
-    if workbook.variant:
-        raise UserError(f"{folder} is a variant; give its run, {workbook.params.out}, to compare them all")
-    if not workbook.tasks:
-        raise UserError(f"{folder} has no scores to compare. {workbook.left_out}")
-    return workbook
+def _open(folder: Path) -> Run:
+    if folder.parent.name == VARIANTS and (folder.parent.parent / SAVED).is_file():
+        raise UserError(f"{folder} is a variant; give its run, {folder.parent.parent}, to compare them all")
+    run = run_json.read(folder)
+    if run is None:  # 0.3 and 0.4 stored no description, so theirs is planned from their params
+        if not (folder / SAVED).is_file():
+            raise UserError(f"{folder} is no run's folder: it has no params.yaml")
+        run = Workbook.open(folder / SAVED).base
+    if not run.tasks:
+        raise UserError(f"{folder} has no scores to compare. {run.left_out}")
+    return run
 
 
 def _name(folder: Path, folders: Sequence[Path]) -> str:

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from nclib.data import cohort, shards
+from nclib.models import backbones, devices
 from nclib.params import Matching
-from nclib.stages import Stage, Training
-from nclib.workbook import Workbook
+from nclib.speed import summary, workloads
+from nclib.workbook.description import Run
+from nclib.workbook.stage import Stage, Training
 
 _WORKLOADS = {  # the benchmark's workload that is most like training on each kind of example
     "histories": "code_encoder",
@@ -19,33 +22,28 @@ _HOST_TOKENS_A_SECOND = 80_000  # at which one core computes the signals, howeve
 _CODED_NOTES = {"train": 47_723, "dev": 1631, "test": 3372}  # in the literature's split of MIMIC-III
 
 
-def _lengths(workbook: Workbook) -> dict[str, np.ndarray]:
+def _lengths(run: Run) -> dict[str, np.ndarray]:
     """Return the token counts of training histories, notes and summaries: the data's, or the benchmark's."""
-    from nclib.data import cohort, shards
-    from nclib.speed import workloads
-
     lengths = {
         "histories": workloads.WORKLOADS["code_encoder"].lengths(8),
         "notes": np.array([workloads.ALL_NOTES_TOKENS]),
         "summaries": workloads.WORKLOADS["contrastive_8k"].lengths(8),
     }
-    if workbook.data.done:
-        histories = cohort.read(workbook.data.folder, "histories", ["patient_id", "encounter_id"])
-        patients, settings = histories.groupby("patient_id")["encounter_id"], workbook.params.code_encoder
+    if run.data.done:
+        histories = cohort.read(run.data.folder, "histories", ["patient_id", "encounter_id"])
+        patients, settings = histories.groupby("patient_id")["encounter_id"], run.params.code_encoder
         encounters = patients.nunique()
         has_enough = encounters >= settings.min_encounters
         views = encounters.clip(upper=settings.sequences_per_patient) * has_enough
         lengths["histories"] = patients.size().to_numpy().repeat(views) + 2
-    if workbook.tokens.done:
-        notes = shards.Shards.open(workbook.tokens.folder).index.query("split == 'train'")
+    if run.is_done("tokens"):
+        notes = shards.Shards.open(run.tokens.folder).index.query("split == 'train'")
         lengths["notes"] = notes["length"].to_numpy() + 2
         lengths["summaries"] = lengths["notes"][notes["summary"].to_numpy()]
     return lengths
 
 
-def _tokens_each(workbook: Workbook, training: Training, lengths: dict[str, np.ndarray]) -> float:
-    from nclib.speed import workloads
-
+def _tokens_each(run: Run, training: Training, lengths: dict[str, np.ndarray]) -> float:
     summaries, limit = lengths["summaries"], training.max_length or np.inf
     match training.examples:
         case "histories" | "notes":
@@ -60,71 +58,68 @@ def _tokens_each(workbook: Workbook, training: Training, lengths: dict[str, np.n
         case "segments":
             each = summaries
         case "prompts":
-            slots = getattr(training.schedule, "slots", workbook.params.task.labels)
+            slots = getattr(training.schedule, "slots", run.params.task.labels)
             each = (summaries + slots * workloads.LABEL_TOKENS).clip(max=limit)
         case "clozes":
             each = (summaries + training.schedule.slots * workloads.LABEL_TOKENS).clip(max=limit)
     return float(each.mean()) if len(each) else 0.0
 
 
-def _sentence_tokens(workbook: Workbook, training: Training) -> int:
+def _sentence_tokens(run: Run, training: Training) -> int:
     """Return the tokens of the silver sentences that join an average batch."""
-    from nclib.speed import workloads
-
-    count = getattr(training.schedule, "sentences", 0) * workbook.params.silver.enabled
+    if not run.params.silver.enabled:
+        return 0
+    count = getattr(training.schedule, "sentences", 0)
     if training.examples != "clozes":
         return count * _SENTENCE_TOKENS
     slots = training.schedule.sentence_negatives + 2
     return count * (_SENTENCE_TOKENS + slots * workloads.LABEL_TOKENS) // 2  # their number falls to 0
 
 
-def _coded_notes(workbook: Workbook) -> dict[str, int]:
+def _coded_notes(run: Run) -> dict[str, int]:
     """Return how many coded notes each split has: the data's summaries, or MIMIC-III's."""
-    from nclib.data import shards
-
-    if not workbook.tokens.done:
+    if not run.is_done("tokens"):
         return _CODED_NOTES
-    counts = shards.Shards.open(workbook.tokens.folder).index.query("summary")["split"].value_counts()
+    counts = shards.Shards.open(run.tokens.folder).index.query("summary")["split"].value_counts()
     return {split: int(counts.get(split, 0)) for split in _CODED_NOTES}
 
 
-def _notes_read(workbook: Workbook, stage: Stage, coded: dict[str, int]) -> int:
+def _notes_read(run: Run, stage: Stage, coded: dict[str, int]) -> int:
     """Return how many notes a stage reads without training on them: to mine, to rank or to label."""
-    owner = workbook.variants.get(stage.variant, workbook)
+    owner = run.variants.get(stage.variant, run)
 
     def sample(settings: Matching) -> int:
         return min(settings.notes or coded["train"], coded["train"])
 
     if stage.training and stage.training.examples == "spans":
         settings = stage.training.schedule
-        passes = len(settings.schedules()) + (settings.evidence == "found")
-        return passes * sample(settings) + coded["dev"] * (stage is not owner.retriever.matcher)
-    if stage is owner.candidates and owner.retriever.matches_spans:
+        passes = len(settings.schedules())
+        if settings.evidence == "found":
+            passes += 1
+        return passes * sample(settings) + (0 if stage.kind == "matcher" else coded["dev"])
+    if stage.kind == "candidates_by_spans":
         return sample(owner.params.matching) + coded["dev"] + coded["test"]
-    if stage is owner.silver.pairs:  # as many uncoded notes, if there are so many
+    if stage.kind == "silver_pairs":  # as many uncoded notes, if there are so many
         return min(owner.params.silver.notes, coded["train"]) + owner.params.silver.notes
     return 0
 
 
-def _rates(workbook: Workbook) -> dict[str, float]:
+def _rates(run: Run) -> dict[str, float]:
     """Return tokens a second for each workload, from the best source that there is.
 
     First is that workload in this run, then `make speed` on this shape, then any stage on the same encoder.
     """
-    from nclib.models import backbones, devices
-    from nclib.speed import summary
-
-    params = workbook.params
+    params = run.params
     ran = {
         _WORKLOADS[stage.training.examples]: stage.facts["tokens_per_second"]
-        for stage in list(workbook.stages())[::-1]  # so that 04's rate counts, and not that of descriptions
+        for stage in list(run.stages())[::-1]  # so that 04's rate counts, and not that of descriptions
         if stage.training and stage.manifest and stage.facts.get("tokens_per_second")
     }
     on_notes = [rate for workload, rate in ran.items() if workload != "code_encoder"]
     rates = {name: on_notes[0] for name in _WORKLOADS.values() if on_notes and name != "code_encoder"}
     if (path := summary.folder(params) / "speed.csv").exists():
         codes, notes = (f"{params.code_encoder.layers}x{params.code_encoder.width}", "dense"), None
-        if workbook.has_notes:
+        if run.source.has_notes:
             config = backbones.load_config(params.backbone)
             pattern = backbones.pattern(params.backbone, config)
             notes = f"{config.num_hidden_layers}x{config.hidden_size}", pattern
@@ -140,34 +135,34 @@ def _rates(workbook: Workbook) -> dict[str, float]:
     return rates | ran
 
 
-def table(workbook: Workbook, stages: list[Stage]) -> pd.DataFrame:
+def table(run: Run, stages: list[Stage]) -> pd.DataFrame:
     """Return a row for each stage's training, and one for its reading of notes. Evaluations are left out."""
-    lengths, rates, coded, rows = _lengths(workbook), _rates(workbook), _coded_notes(workbook), []
+    lengths, rates, coded, rows = _lengths(run), _rates(run), _coded_notes(run), []
     reading_rate = np.minimum(
         _READING_SPEED_UP * rates.get(_WORKLOADS["spans"], np.nan),
-        _HOST_TOKENS_A_SECOND * workbook.params.compute.processes,
+        _HOST_TOKENS_A_SECOND * run.params.compute.processes,
     )
     for stage in stages:
-        if count := _notes_read(workbook, stage, coded):
+        if count := _notes_read(run, stage, coded):
             tokens = count * lengths["summaries"].mean()
             rows.append((f"{stage.title}, reading {count:,} notes", 0, tokens, tokens / reading_rate / 3600))
         if training := stage.training:
             schedule, rate = training.schedule, rates.get(_WORKLOADS[training.examples], np.nan)
-            notes = schedule.batch_size * _tokens_each(workbook, training, lengths)
+            notes = schedule.batch_size * _tokens_each(run, training, lengths)
             batches = schedule.steps * getattr(schedule, "accumulate", 1)
-            tokens = batches * (notes + _sentence_tokens(workbook, training))
+            tokens = batches * (notes + _sentence_tokens(run, training))
             rows.append((stage.title, schedule.steps, tokens, tokens / rate / 3600))
     return pd.DataFrame(rows, columns=["stage", "steps", "tokens", "hours"]).set_index("stage")
 
 
-def in_words(workbook: Workbook, stages: list[Stage]) -> str:
-    if not stages or (rows := table(workbook, stages)).empty:
+def in_words(run: Run, stages: list[Stage]) -> str:
+    if not stages or (rows := table(run, stages)).empty:
         return ""
     rows.loc["in all"] = rows.sum(skipna=False)
     formats = {"steps": "{:,.0f}".format, "tokens": "{:,.0f}".format, "hours": "{:,.2f}".format}
     lines = ["", rows.to_string(formatters=formats, na_rep="?", index_names=False)]
     assumed = "the lengths and numbers assumed for MIMIC, until 01_data has run"
-    basis = "this data's lengths" if workbook.data.done else assumed
+    basis = "this data's lengths" if run.data.done else assumed
     lines.append(f"Tokens are estimated from {basis}. Hours leave out evaluations.")
     if rows["hours"].isna().any():
         sources = "from a finished stage, or from `make speed` on a model of this size"

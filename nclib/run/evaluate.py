@@ -1,5 +1,6 @@
 """`notecontrast evaluate`: a finished coder on another labelled set. Nothing is trained, and nothing kept."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -9,29 +10,32 @@ from scipy.special import expit
 
 from nclib.coder import calibration
 from nclib.coder.note_coder import NoteCoder
-from nclib.data import cohort, sources, tasks
+from nclib.data import cohort
 from nclib.data.tasks import Task
 from nclib.errors import UserError
 from nclib.evaluation import metrics
 from nclib.evaluation.rankings import Ranking
-from nclib.params import OPEN, Params
+from nclib.intake import sources
+from nclib.params import FULL, Params
 from nclib.run import check
-from nclib.system.reporting import Report, only_warnings, throttled
+from nclib.system import logs
+from nclib.workbook.prepared import read_tasks
 
-_SECONDS_BETWEEN_LINES = 10
+log = logging.getLogger(__name__)
 
 
-def run(folder: Path, params: Params, report: Report) -> dict[str, Any]:
+def run(folder: Path, params: Params) -> dict[str, Any]:
     """Return the threshold that the data's dev split chooses, and every metric on its test split."""
     coder = NoteCoder.load(folder, params.compute)
     catalogue = coder.signals.catalogue.codes
     with check.scratch(params.out) as tables:
-        cohort.prepare(params.data, tables, only_warnings(report))
+        with logs.only_warnings():
+            cohort.prepare(params.data, tables)
         notes = cohort.read(tables, "notes", ["note_id", "patient_id", "encounter_id", "summary"])
         index = notes.merge(cohort.read(tables, "splits")).assign(length=1)  # no prepared note is empty
-        task = tasks.read(tables, index, params, [OPEN])[OPEN]
+        task = read_tasks(tables, index, params, [FULL])[FULL]
         _require_systems(_systems(catalogue.index), _systems(task.labels.index))
-        dev, test = (_ranking(coder, task, tables, split, report) for split in ("dev", "test"))
+        dev, test = (_ranking(coder, task, tables, split) for split in ("dev", "test"))
     least = expit(calibration.NEGATED_CEILING) if coder.settings.demotes_denied else 0
     threshold = metrics.floored_threshold(*dev.matrices(task.positives["dev"]), least)
     seen = catalogue["training_notes"].reindex(task.labels.index, fill_value=0).to_numpy() > 0
@@ -45,29 +49,29 @@ def _systems(labels: pd.Index) -> set[str]:
 
 
 def _require_systems(ours: set[str], theirs: set[str]) -> None:
-    if lacking := theirs - ours:
-        shared = ",".join(sorted(ours & theirs))
-        raise UserError(
-            f"the coder answers in {', '.join(sorted(ours))}, but this data has codes in "
-            + ", ".join(sorted(lacking))
-            + f"; to leave those out, add --set task.systems={shared}" * bool(shared)
-        )
+    if not (lacking := theirs - ours):
+        return
+    problem = f"the coder answers in {', '.join(sorted(ours))}, "
+    problem += f"but this data has codes in {', '.join(sorted(lacking))}"
+    if shared := ",".join(sorted(ours & theirs)):
+        problem += f"; to leave those out, add --set task.systems={shared}"
+    raise UserError(problem)
 
 
-def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str, report: Report) -> Ranking:
+def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str) -> Ranking:
     """Rank a split's notes by probability. Codes of a system that the data does not use are left out."""
     texts = cohort.texts(tables, task.notes[split]["note_id"], lines=True)
     systems = _systems(task.labels.index)
-    progress, rows, doubts = throttled(report, _SECONDS_BETWEEN_LINES), [], Counter[str]()
+    rows, doubts = [], Counter[str]()
     for number, codes in enumerate(coder._answers(texts, coder.settings.candidates)):
-        progress(f"coding {split} note {number + 1:,} of {len(texts):,}")
+        log.log(logs.COUNT, f"coding {split} note {number + 1:,} of {len(texts):,}")
         if isinstance(codes, UserError):
-            report(f"warning: a {split} note gets no code, and counts as missed: {codes}")
+            log.warning(f"a {split} note gets no code, and counts as missed: {codes}")
             continue
         rows += [(number, f"{c.system}:{c.code}", c.score) for c in codes if c.system in systems]
         doubts[coder._doubt(texts.iloc[number])] += 1
     for doubt in filter(None, doubts):
-        report(f"warning: {doubt} ({doubts[doubt]:,} of {len(texts):,} {split} notes)")
+        log.warning(f"{doubt} ({doubts[doubt]:,} of {len(texts):,} {split} notes)")
     if not rows:
         raise UserError(f"the coder found no code in any {split} note")
     return Ranking.of_labels(task, len(texts), rows)

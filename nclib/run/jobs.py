@@ -15,13 +15,15 @@ import psutil
 
 from nclib.errors import DISK_FULL, OUT_OF_MEMORY, UserError
 from nclib.params import profiles
-from nclib.stages import Stage
-from nclib.system import parallel, runs, stops
-from nclib.system.runs import VARIANTS
+from nclib.store import migrate, runs
+from nclib.store.runs import VARIANTS
+from nclib.system import parallel, stops
 from nclib.workbook import Workbook
+from nclib.workbook.description import Run
+from nclib.workbook.stage import Stage
 
 OVERVIEW, DATA = "00_overview", "01_data"
-PER_SEED = "07_finetune"
+PER_SEED = ("07_finetune", "07a_other_heads")
 WATCH_STDIN = "NOTECONTRAST_WATCH_STDIN"
 
 
@@ -33,11 +35,10 @@ class Job:
     stages: tuple[Stage, ...]
     out: Path
     variant: str = ""
-    after: tuple[Stage, ...] = ()  # what its notebook reads or would make, besides the inputs of its stages
+    after: tuple[Stage, ...] = ()  # what must be done first, besides the inputs of its stages
 
     @property
     def executed(self) -> Path:
-        """Return the executed notebook's path: the only file that snakemake knows of, and so may delete."""
         return self.out / "notebooks" / f"{self.name}.ipynb"
 
     @property
@@ -54,30 +55,31 @@ class Job:
 
     @property
     def done(self) -> bool:
-        return self.executed.exists() and all(stage.done for stage in self.stages)
+        names = self.name, migrate.executed_as(self.name)
+        has_run = any(self.executed.with_stem(name).exists() for name in names)
+        return has_run and all(stage.done for stage in self.stages)
 
 
 def _job_name(stage: Stage) -> str:
-    name = f"{stage.notebook}_seed_{stage.seed}" if stage.notebook == PER_SEED else stage.notebook
+    name = f"{stage.notebook}_seed_{stage.seed}" if stage.notebook in PER_SEED else stage.notebook
     return f"{name}@{stage.variant}" if stage.variant else name
 
 
-def plan(workbook: Workbook) -> dict[str, Job]:
+def plan(run: Run) -> dict[str, Job]:
     grouped: dict[str, list[Stage]] = {}
-    for stage in workbook.stages():
+    for stage in run.stages():
         grouped.setdefault(_job_name(stage), []).append(stage)
-    jobs = {OVERVIEW: Job(OVERVIEW, OVERVIEW, None, (), workbook.params.out)}
+    jobs = {OVERVIEW: Job(OVERVIEW, OVERVIEW, None, (), run.params.out)}
     for name, stages in grouped.items():
         notebook, variant = stages[0].notebook, stages[0].variant
-        owner = workbook.variants.get(variant, workbook)
-        seen = [stage for stage in owner.stages() if variant or not stage.variant]
-        # The data's job has the audit, and a notebook would make any shared stage that is not done yet.
-        waits = (DATA,) if notebook == PER_SEED else (DATA, notebook)
-        after = [stage for stage in seen if stage.notebook in waits] + [owner.notelm_4k] * (
-            notebook == PER_SEED
-        )
-        seed = stages[0].seed if notebook == PER_SEED else None
-        jobs[name] = Job(name, notebook, seed, tuple(stages), workbook.params.out, variant, tuple(after))
+        own = run.variants.get(variant, run).own
+        after = [stage for stage in own if stage.notebook == DATA]  # the audit is among them
+        if notebook in PER_SEED:
+            seed = stages[0].seed
+        else:  # a variant's notebook would make any stage of the base's that is not done yet
+            seed = None
+            after += [stage for stage in own if stage.notebook == notebook]
+        jobs[name] = Job(name, notebook, seed, tuple(stages), run.params.out, variant, tuple(after))
     return jobs
 
 
@@ -146,9 +148,8 @@ def execute(
     running = job.out / "logs" / f"{job.name}{f'.rank_{rank}' if rank else ''}.ipynb"
     for folder in (running.parent, job.executed.parent):
         folder.mkdir(parents=True, exist_ok=True)
-    params_path = (
-        params_path.parent / VARIANTS / job.variant / params_path.name if job.variant else params_path
-    )
+    if job.variant:
+        params_path = params_path.parent / VARIANTS / job.variant / params_path.name
     parameters = {"params_path": str(params_path)} | ({} if job.seed is None else {"seed": job.seed})
     try:
         papermill.execute_notebook(
@@ -172,7 +173,10 @@ def execute(
     for stage in job.stages:
         stage.locate()  # as the kernel has left it
         stage.require()
-    running.unlink() if rank else running.replace(job.executed)
+    if rank:
+        running.unlink()
+    else:
+        running.replace(job.executed)
 
 
 def _stop_with_the_runner() -> None:

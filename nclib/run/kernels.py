@@ -29,7 +29,7 @@ PRELOADED = (
     "nclib.evaluation",
     "nclib.workbook",
     "nclib.coder.note_coder",
-    "nclib.show.figures",
+    "nclib.report.figures",
     "torch._dynamo",  # the optimiser imports it
     "torch.utils.tensorboard",
     "transformers.models.auto.modeling_auto",

@@ -11,54 +11,94 @@ import numpy as np
 import torch
 
 from nclib import params
+from nclib.coder.text.language import Language
 from nclib.data.sequences import Vocabulary
 from nclib.errors import UserError
-from nclib.models import backbones, checkpoints, heads
+from nclib.intake import terms
+from nclib.models import backbones, checkpoints, devices, heads
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder, NoteEncoder
 from nclib.models.heads.prompt import PromptHead
 from nclib.models.heads.reranker import Reranker
 from nclib.objectives import multilabel
 from nclib.objectives.contrastive import Contrastive
-from nclib.params import OPEN
-from nclib.params.own_code import KEYS, is_own
+from nclib.params import FULL
+from nclib.params.own_code import KEYS
+from nclib.system import cards, named_code
 from nclib.train.steps import batch_loss
-from nclib.workbook import Workbook
+from nclib.workbook.description import Run
 
 
 class Preflight:
-    def __init__(self, workbook: Workbook) -> None:
-        self.workbook = workbook
+    def __init__(self, run: Run) -> None:
+        self.run = run
 
     @cached_property
     def _backbone(self) -> NoteEncoder:
-        return backbones.load(self.workbook.params.backbone)[0]
+        return backbones.load(self.run.params.backbone)[0]
 
     def heads(self) -> None:
         """Check that the backbone loads, and its tokenizer suits each head. This needs no data."""
-        for stage in self.workbook.labels.values():
-            for head in [] if stage.done else set(stage.settings["heads"]):
-                if not is_own(head):
-                    heads.build(head, self._backbone, ["a label"])
+        left = [stage for stage in self.run.of_kind("labels") if not stage.done]
+        for head in {head for stage in left for head in stage.settings["heads"]}:
+            if not named_code.is_reference(head):
+                heads.build(head, self._backbone, ["a label"])
 
     def prompts(self, task: str, descriptions: Sequence[str]) -> None:
         """Check that the task's longest prompt leaves room for a note."""
-        settings = self.workbook.labels[task].settings
+        settings = self.run.labels(task).settings
         encoder = self._backbone.stretched(settings["max_length"])
-        if task == OPEN:
+        if task == FULL:
             Reranker(encoder, "linear", settings["slots"], settings["name_words"]).names(descriptions)
         else:
             PromptHead(encoder, descriptions, "linear")
 
 
-def own_code(workbook: Workbook) -> None:
+def device(compute: params.Compute, must_exist: bool = True) -> str:
+    """Say what a run computes on and, if the machine has a card that torch cannot use, what to install."""
+    try:
+        found = devices.pick_device(compute, compute.processes)
+    except UserError as error:
+        if must_exist:
+            raise
+        return f"Device: none that would do. {error}"
+    precision = "bf16" if devices.uses_bf16(compute, found) else "fp32"
+    if found.type == "cuda":
+        line = f"Device: {devices.gpus(compute)} × {devices.name(found)}, {precision}."
+    else:
+        threads = torch.get_num_threads()
+        line = f"Device: the CPU, {threads} {'thread' if threads == 1 else 'threads'}, {precision}."
+    advice = "" if compute.device == "cpu" else cards.advice()
+    return f"{line}\nwarning: {advice}" if advice else line
+
+
+def models(run: Run) -> None:
+    """Check the backbone's name, and all that the user has added to the models."""
+    backbones.load_config(run.params.backbone)
+    _names(run)
+    own_code(run)
+
+
+def _names(run: Run) -> None:
+    """Check the words and the files of terms that each span matcher is going to read."""
+    for stage in run.own:
+        if stage.training and stage.training.examples == "spans" and not stage.done:
+            Language.of(run.params.data.language, run.params.wording)
+            for path in stage.training.schedule.names_path:
+                terms.check(path)
+
+
+def own_code(run: Run) -> None:
     """Try each loss, pooling and head of the user's on a tiny model: it must train, and reload as it was."""
-    for name, section in workbook.params:
-        for key in (key for key in KEYS if is_own(getattr(section, key, None))):
+    for name, section in run.params:
+        for key in (key for key in KEYS if named_code.is_reference(getattr(section, key, None))):
             file, _, title = getattr(section, key).rpartition(":")
-            where = f"variants.{workbook.variant}." * bool(workbook.variant) + f"{name}.{key}"
+            where = f"variants.{run.variant}.{name}.{key}" if run.variant else f"{name}.{key}"
             try:
-                _try_head(section) if key == "head" else _try_alignment(key, section.choices()[key])
+                if key == "head":
+                    _try_head(section)
+                else:
+                    _try_alignment(key, section.choices()[key])
             except UserError as error:
                 raise UserError(f"{where}: {error}") from None
             except Exception as error:

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from nclib.run.local import LOG
-from nclib.system import migrate
-from nclib.workbook import Workbook
+from nclib.store import migrate
+from nclib.workbook.description import Run
 
 _RECORD = "notebooks/quoting.json"  # the variants whose executed notebooks may quote; the base is ""
 
@@ -16,14 +16,14 @@ def _quoting(out: Path) -> set[str]:
     return migrate.quoting(out / "notebooks")
 
 
-def _is_open(workbook: Workbook, variant: str) -> bool:
+def _is_open(run: Run, variant: str) -> bool:
     """Say whether a variant's data is open. One that the profile no longer has goes with the base."""
-    return workbook.variants.get(variant, workbook).params.data.open
+    return run.variants.get(variant, run).params.data.open
 
 
-def closed(workbook: Workbook) -> set[str]:
+def closed(run: Run) -> set[str]:
     """Return the variants that have quoted notes and whose data is closed now."""
-    return {variant for variant in _quoting(workbook.params.out) if not _is_open(workbook, variant)}
+    return {variant for variant in _quoting(run.params.out) if not _is_open(run, variant)}
 
 
 def _was_executed(path: Path) -> bool:
@@ -34,22 +34,22 @@ def _was_executed(path: Path) -> bool:
         return True
 
 
-def update(workbook: Workbook) -> None:
+def update(run: Run) -> None:
     """Before any notebook runs, remove the quotes of what is closed now, and record what is open."""
-    out = workbook.params.out
-    quoting = {name for name in {"", *workbook.variants, *_quoting(out)} if _is_open(workbook, name)}
-    if variants := closed(workbook):
-        _remove(workbook, variants)
+    out = run.params.out
+    quoting = {name for name in {"", *run.variants, *_quoting(out)} if _is_open(run, name)}
+    if variants := closed(run):
+        _remove(run, variants)
     (out / _RECORD).parent.mkdir(exist_ok=True)
     (out / _RECORD).write_text(json.dumps(sorted(quoting)), encoding="utf-8")
 
 
-def _remove(workbook: Workbook, variants: set[str]) -> None:
+def _remove(run: Run, variants: set[str]) -> None:
     """Delete these variants' executed notebooks and pages. The run then makes them again."""
-    out = workbook.params.out
+    out = run.params.out
     for path in [*out.glob("notebooks/*.ipynb"), *out.glob("logs/*.ipynb")]:
         variant = path.stem.partition("@")[2].partition(".rank_")[0]
-        is_closed = variant in variants or ("" in variants and not _is_open(workbook, variant))
+        is_closed = variant in variants or ("" in variants and not _is_open(run, variant))
         if is_closed and _was_executed(path):
             path.unlink()
     (out / "logs" / LOG).unlink(missing_ok=True)

@@ -8,15 +8,18 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from itertools import count
+from pathlib import Path
 
 from nclib.errors import UserError
-from nclib.params import Params, own_code, profiles, trust
-from nclib.run import clean, estimates, jobs, kernels, local, locks, quotes, slurm
+from nclib.params import FULL, Params, own_code, profiles
+from nclib.run import clean, jobs, kernels, local, locks, quotes, slurm
 from nclib.run.jobs import Job
-from nclib.stages import Stage, restore
-from nclib.system import runs, stops
-from nclib.system.runs import REPLACED, SAVED
+from nclib.store import migrate, runs
+from nclib.store.runs import PROGRESS_LOG, REPLACED, SAVED
+from nclib.system import stops, trust
 from nclib.workbook import Workbook, notebooks, notices
+from nclib.workbook.description import Run
+from nclib.workbook.stage import Stage, restore
 
 
 def _names_of(notebook: str) -> tuple[str, ...]:
@@ -39,36 +42,37 @@ def _check_jobs(workbook: Workbook, pending: list[Job]) -> None:
     for reference in sorted(own_code.references(workbook.params.model_dump(mode="json"))):
         trust.require(reference)
     copies = notebooks.of_another_release(profiles.notebooks())
-    if any(job.notebook == path.stem for job in pending for path in copies):
+    needed = {name for job in pending for name in (job.notebook, migrate.RENAMED.get(job.notebook))}
+    if any(path.stem in needed for path in copies):
         raise UserError(notebooks.advice(copies))
     for stage in (stage for job in pending for stage in job.stages):
-        if stage.slot and not (stage.done and stage.folder == stage.home):
-            stage.slot.require_own()
+        if not stage.done:
+            stage.require_makeable()
+        elif stage.folder != stage.home:
+            stage.place.require_own()
 
 
 def _check_machine(workbook: Workbook, pending: list[Job], dry_run: bool) -> None:
-    from nclib.models import backbones, devices  # torch takes seconds to import
-    from nclib.run import preflight
+    from nclib.run import preflight  # torch takes seconds to import
 
-    params = workbook.params
-    if params.compute.executor == "local":  # a login node need not have the GPU
+    compute = workbook.params.compute
+    if compute.executor == "local":  # a login node need not have the GPU
         must_exist = not dry_run and any(job.wants_gpu for job in pending)
-        print(devices.in_words(params.compute, must_exist), flush=True)
+        print(preflight.device(compute, must_exist), flush=True)
     elif not dry_run and not shutil.which("sbatch"):
         raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
-    for each in (each for each in (workbook, *workbook.variants.values()) if each.has_notes):
-        backbones.load_config(each.params.backbone)
-        preflight.own_code(each)
+    for run in (workbook, *workbook.variants.values()):
+        if run.source.has_notes:
+            preflight.models(run)
 
 
 def _execute(workbook: Workbook, pending: list[Job], server: kernels.Server | None) -> None:
     """Run the jobs, here or on Slurm, and print their lines of progress as they come."""
-    from nclib.models import devices
-
     params = workbook.params
-    workbook.progress_log.touch()
+    (params.out / PROGRESS_LOG).parent.mkdir(exist_ok=True)
+    (params.out / PROGRESS_LOG).touch()
     stopping = stops.on_stop(signal.default_int_handler)  # a second Ctrl-C ends the wait for a save
-    with workbook.progress_log.open(encoding="utf-8") as progress, stopping:
+    with (params.out / PROGRESS_LOG).open(encoding="utf-8") as progress, stopping:
         progress.seek(0, os.SEEK_END)
 
         def show() -> None:
@@ -78,9 +82,7 @@ def _execute(workbook: Workbook, pending: list[Job], server: kernels.Server | No
             if params.compute.executor == "slurm":
                 slurm.run(params, pending, show)
             else:
-                local.run(
-                    params, pending, local.lanes(params.compute, devices.gpus(params.compute)), server, show
-                )
+                local.run(params, pending, server, show)
         finally:
             show()
 
@@ -139,12 +141,12 @@ def _save_params(params: Params) -> None:
 
 def _has_other_marks(workbook: Workbook) -> bool:
     """Say whether the results' CSV files mark other rows as older code than those that are so now."""
-    if not workbook.results.manifest:
+    if not (workbook.has("results") and workbook.results.manifest):
         return False
     marked = [tuple(row) for row in workbook.results.facts.get("older_code", [])]
     if not (marked or workbook.of_older_code()):
         return False
-    from nclib.show import variants  # it takes seconds to import
+    from nclib.report import variants  # it takes seconds to import
 
     return marked != variants.Comparison(variants.entries(workbook)).older_rows
 
@@ -168,7 +170,7 @@ def _run(
     for stage in redone:
         stage.is_to_redo, stage.folder = True, stage.home
     plan = _up_to(list(jobs.plan(workbook).values()), until)
-    if any(workbook.results in job.stages for job in plan) and _has_other_marks(workbook):
+    if any(stage.kind == "results" for job in plan for stage in job.stages) and _has_other_marks(workbook):
         workbook.results.is_to_redo, workbook.results.folder = True, workbook.results.home
         redone.append(workbook.results)
     # A job with a restored stage trains nothing, but its executed notebook must show that result.
@@ -183,18 +185,18 @@ def _run(
         print(workbook.left_out)
     _print_plan(workbook, plan, restored, closed)
     if unfinished := [stage for job in plan for stage in job.stages if not stage.done]:
-        from nclib.run import disk  # it needs torch
+        from nclib.run import disk, estimates  # they need torch
 
         print(disk.in_words(workbook, unfinished), flush=True)
+        if dry_run:
+            print(estimates.in_words(workbook, unfinished), end="")
     if dry_run:
-        print(estimates.in_words(workbook, unfinished), end="")
         return
-    from nclib.show import report  # a dry run need not wait for the plotting libraries
-
     runs.claim(params.out)
     with locks.holding(params.out):
         quotes.update(workbook)
         _save_params(params)
+        workbook.store_description()
         for stage in redone:
             stage.redo()
         for job in restored:
@@ -206,16 +208,31 @@ def _run(
             restore(
                 stage for job in _up_to(list(jobs.plan(workbook).values()), until) for stage in job.stages
             )
-        report_path = report.write(workbook)
-    if workbook.results.done:
-        print("\n" + (workbook.results.folder / "table.md").read_text(encoding="utf-8"))
-        print(f"Results: {workbook.results.folder / 'metrics.csv'}")
-        if workbook.variants:
-            plot = workbook.results.folder / "figures" / f"variants.{params.style.formats[0]}"
-            print(f"The variants' plot: {plot}")
-    if workbook.coder.done:
-        print(f"Coder: {workbook.coder.folder}")
-    elif workbook.retriever.is_planned and not workbook.retriever.matches_spans:
+        report_path = _write_report(workbook)
+    _print_outcome(workbook, report_path)
+
+
+def _write_report(run: Run) -> Path:
+    from nclib.explorer import page  # a dry run need not wait for the plotting libraries
+    from nclib.report import report_page
+
+    explorer = ""
+    if run.is_done("explorer"):
+        explorer = page.of_run(run)
+        page.save(run, explorer)
+    return report_page.write(run, explorer)
+
+
+def _print_outcome(run: Run, report_path: Path) -> None:
+    if run.is_done("results"):
+        folder = run.results.folder
+        print("\n" + (folder / "table.md").read_text(encoding="utf-8"))
+        print(f"Results: {folder / 'metrics.csv'}")
+        if run.variants:
+            print(f"The variants' plot: {folder / 'figures' / f'variants.{run.params.style.formats[0]}'}")
+    if run.is_done("coder"):
+        print(f"Coder: {run.coder.folder}")
+    elif FULL in run.tasks and not run.has("coder"):
         print("No coder: that needs retriever.method=spans, and no retriever.candidates_path.")
-    print(f"Executed notebooks: {params.out / 'notebooks'}")
+    print(f"Executed notebooks: {run.params.out / 'notebooks'}")
     print(f"Report: {report_path}")

@@ -1,1 +1,1 @@
-"""The benchmark behind 11_speed."""
+"""The benchmark behind how_to/speed.ipynb."""

@@ -1,7 +1,8 @@
 """Every system at its best on every workload, as the rows of `speed.csv` and `lengths.csv`."""
 
+import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -15,6 +16,8 @@ from nclib.speed import coding, trials
 from nclib.speed.ours import Shape
 from nclib.speed.trials import Trial
 from nclib.speed.workloads import SIZES, STRATA, WORKLOADS, Workload
+
+log = logging.getLogger(__name__)
 
 PATTERNS = ("bigbird", "dense")
 WORTH_DOUBLING = 1.05  # a baseline doubles its batch again if the last doubling gave this speed-up
@@ -44,8 +47,8 @@ def _fastest(timings: Iterable[Timing]) -> Timing:
 
 
 class Benchmark:
-    def __init__(self, params: Params, report: Callable[[str], None] = print) -> None:
-        self.speed, self.pattern, self.report = params.speed, params.backbone.attention, report
+    def __init__(self, params: Params) -> None:
+        self.speed, self.pattern = params.speed, params.backbone.attention
         self.compute, self.device = params.compute, devices.pick_device(params.compute)
         self.device_name, on_gpu = devices.name(self.device), self.device.type == "cuda"
         self.notes = self.speed.notes or (128 if on_gpu else 4)
@@ -94,7 +97,7 @@ class Benchmark:
 
     def coder_row(self) -> pd.DataFrame:
         """Time the coder, which has no baseline, in the precision that `notecontrast code` would use."""
-        self.report("the coder, against the whole catalogue")
+        log.info("the coder, against the whole catalogue")
         compute = self.compute.model_copy(update={"precision": "auto"})
         timed = trials.in_subprocess(coding.run, self.shape, compute, self.speed.seconds) or {}
         return pd.DataFrame([{"device": self.device_name, "workload": "coder", "system": "ours", **timed}])
@@ -102,7 +105,7 @@ class Benchmark:
     def reading_times(self) -> pd.DataFrame:
         rows, lengths = [], sorted(self.speed.lengths)
         for system, pattern in product(("ours", "stock"), PATTERNS):
-            self.report(f"one note of each length, {system}, {pattern}")
+            log.info(f"one note of each length, {system}, {pattern}")
             arguments = system, pattern, lengths, self.shape, self.compute, self.speed.seconds / 10
             seconds = trials.in_subprocess(trials.reading_times, *arguments) or []
             rows += [(self.device_name, system, pattern, *one) for one in zip(lengths, seconds, strict=False)]
@@ -116,7 +119,7 @@ class Benchmark:
         timed = trials.in_subprocess(trials.run, trial)
         outcome = f"{timed['tokens_per_s']:,.0f} tokens/s" if timed else "does not fit"
         setting = f"{trial.pattern}, {trial.compute.precision}, batch {trial.batch}"
-        self.report(f"{trial.workload.name}, {trial.system} ({setting}): {outcome}")
+        log.info(f"{trial.workload.name}, {trial.system} ({setting}): {outcome}")
         return timed and timed | {"trial": trial}
 
     def _ours(self, workload: Workload, pattern: str) -> Timing:

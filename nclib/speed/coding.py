@@ -12,11 +12,11 @@ from transformers import BertConfig, BertTokenizer
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.note_coder import NoteCoder, Settings
 from nclib.coder.signals import Signals
 from nclib.models import devices
 from nclib.models.encoders import NoteEncoder
-from nclib.models.heads.matcher import SpanMatcher
 from nclib.params import Compute
 from nclib.speed.ours import Shape
 

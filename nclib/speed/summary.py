@@ -5,15 +5,29 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from nclib.errors import UserError
 from nclib.params import Params, profiles
 from nclib.speed.workloads import ALL_NOTES_TOKENS, DESCRIPTION_TOKENS, WORKLOADS
 from nclib.system import files, spreadsheets
 
 BASELINES = ("paper", "stock")
+_FILES = ("speed.csv", "lengths.csv", "lengths.png", "projection.csv")
 
 
 def folder(params: Params) -> Path:
     return params.speed.out or profiles.outputs() / "speed"
+
+
+def claim(params: Params) -> Path:
+    """Return the benchmark's folder, unless a file of the user's there has the name of one of its own."""
+    path = folder(params)
+    present = [path / name for name in _FILES if (path / name).exists()]
+    if present and not (
+        (path / "speed.csv").is_file() and b"items_per_s" in (path / "speed.csv").read_bytes()
+    ):
+        raise UserError(f"speed.out: {present[0]} is not the benchmark's; move it, or give another folder")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def store(rows: pd.DataFrame, path: Path) -> None:

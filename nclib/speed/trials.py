@@ -22,7 +22,7 @@ from nclib.objectives import multilabel
 from nclib.params import Compute, Schedule
 from nclib.speed import baselines, ours
 from nclib.speed.workloads import CODES, LABEL_TOKENS, LABELS, Workload, useful_flops
-from nclib.train.steps import Batch, Steps, optimizer_for, prepared_batches
+from nclib.train.steps import Batch, Steps, optimizer_for, prefetched
 
 _SCHEDULE = Schedule(steps=10**9, batch_size=1, accumulate=1, learning_rate=1e-5, warmup_steps=0)
 
@@ -105,7 +105,7 @@ def _stepper(trial: Trial, objective: Any, optimizer: Any, device: torch.device)
         if trial.system == "ours":
             return partial(multilabel.predict, objective.model, objective.notes, trial.batch)
         batches = (Batch(list(range(len(objective))), 0) for _ in count())
-        everything = prepared_batches(objective, batches, workers)
+        everything = prefetched(objective.prepare, batches, workers)
         return torch.no_grad()(lambda: torch.cat([objective.logits(one) for one in next(everything)]).cpu())
     size = min(len(objective), getattr(objective, "batch_size", len(objective)))
     schedule = _SCHEDULE.model_copy(update={"batch_size": size, "accumulate": len(objective) // size})

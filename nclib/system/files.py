@@ -16,7 +16,7 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def share(path: Path) -> None:
+def follow_umask(path: Path) -> None:
     """Give a file the mode that a new file gets beside it. Libraries that write through a draft give 0600."""
     (probe := path.with_name(f".{path.name}.mode.draft")).touch()
     shutil.copymode(probe, path)
@@ -29,7 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.draft")
     try:
         yield draft
-        share(draft)
+        follow_umask(draft)
         flush(draft)
         draft.replace(path)
     except (OSError, SafetensorError) as error:

@@ -13,13 +13,11 @@ from torch import Tensor
 
 from nclib.errors import UserError
 from nclib.models import checkpoints, devices
-from nclib.params import Compute, Schedule, key_of
-from nclib.stages import Stage
+from nclib.settings import Schedule
 from nclib.system import parallel, stops
-from nclib.train import resume
 from nclib.train.progress import Progress
+from nclib.train.state import Callbacks, State
 from nclib.train.steps import Objective, Steps, learning_rate, optimizer_for
-from nclib.train.tracking import Tracker
 
 SECONDS_BETWEEN_SYNCS = 10  # a sync reads the losses, which makes the host wait for the device
 # Compiling has cost up to 36 s on a GPU. If it saves a fifth of each step, this much training repays it.
@@ -29,7 +27,7 @@ MOST_LINES = 500  # of progress in one run, besides a line for each evaluation
 
 class Fit(NamedTuple):
     history: pd.DataFrame  # step, split, metric, value
-    facts: dict[str, Any]  # for the manifest
+    facts: dict[str, Any]  # such as the step that was kept, and dev's scores there
 
 
 @devices.plain_errors()
@@ -42,31 +40,28 @@ def fit(
     lowest: str | None = None,
     highest: str | None = None,
     rate_factors: Mapping[str, float] | None = None,
-    stage: Stage | None = None,
-    phase: str = "",
+    callbacks: Callbacks | None = None,
 ) -> Fit:
     """Train in place. The model ends as it was at the evaluation with the `lowest` or `highest` value of
     the named dev metric; if none is named, as it is after the last step. `rate_factors` multiply the
     learning rate of the model's parts, by attribute name; by default they are the schedule's.
 
-    With a `stage`, progress is reported to it and saved in it, and a run that was cut short is taken up
-    where it was saved. `phase` tells the fits of one stage apart.
+    The `callbacks` are given the progress and the state to save, and may put a saved state in its place.
     """
-    model = objective.model
-    if stage and stage.trains:
-        checkpoints.require_storable(model)
+    model, callbacks = objective.model, callbacks or Callbacks()
     device = next(model.parameters()).device
     optimizer = optimizer_for(model, schedule, rate_factors or schedule.rate_factors())
-    state = resume.State(model, optimizer, Progress(schedule.steps))
-    run = _Run(state, schedule, stage, phase)
+    state = State(model, optimizer, Progress(schedule.steps))
+    callbacks.start(state)
+    run = _Run(state, schedule, callbacks)
     parallel.broadcast(checkpoints.weights(model).values())
     progress = state.progress
     evaluations = schedule.evaluations
     evaluated = {math.ceil(schedule.steps * (k + 1) / evaluations) for k in range(evaluations)}
-    workers = devices.workers(run.compute, device)
+    workers = devices.workers(devices.compute_of(model), device)
 
     steps = Steps(objective, state.optimizer, schedule, seed, progress.step, workers)
-    with closing(steps), closing(run.tracker), stops.on_stop():
+    with closing(steps), closing(callbacks), stops.on_stop():
         try:
             for step in range(progress.step, schedule.steps + 1):
                 if step > progress.step:  # a resumed run may owe only its last step's evaluation
@@ -74,8 +69,7 @@ def fit(
                 if step in evaluated and step > progress.last_evaluated:
                     model.eval()
                     metrics = evaluate()
-                    cost = metrics[lowest] if lowest else -metrics[highest] if highest else math.inf
-                    run.add_evaluation(metrics, cost)
+                    run.add_evaluation(metrics, _cost(metrics, lowest, highest))
                 if step in evaluated and run.is_out_of_patience():
                     break
         except BaseException as error:  # a stop, no memory, a lost rank: the steps so far are good
@@ -100,8 +94,16 @@ def fit(
     return Fit(progress.history(), facts)
 
 
-def in_a_row(fits: Sequence[Fit]) -> Fit:
-    """Join a stage's phases into one fit. Facts that cannot be summed are taken from the last phase."""
+def _cost(metrics: dict[str, float], lowest: str | None, highest: str | None) -> float:
+    if lowest:
+        return metrics[lowest]
+    if highest:
+        return -metrics[highest]
+    return math.inf
+
+
+def join_phases(fits: Sequence[Fit]) -> Fit:
+    """Join one model's fits into one. Facts that cannot be summed are taken from the last phase."""
     if not fits:
         return Fit(Progress(steps=1).history(), {})
     before = accumulate((fit.facts["last_step"] for fit in fits), initial=0)
@@ -115,17 +117,12 @@ def in_a_row(fits: Sequence[Fit]) -> Fit:
 class _Run:
     """One call of `fit`. It keeps the state fit to save at any stop, and decides when to sync and report."""
 
-    def __init__(self, state: resume.State, schedule: Schedule, stage: Stage | None, phase: str) -> None:
-        self.state, self.schedule, self.stage, self.phase = state, schedule, stage, phase
-        self.compute = stage.compute if stage else Compute()
-        if stage:
-            state.load(stage.save_path(phase), stage.recipe)
-        self.progress = state.progress
+    def __init__(self, state: State, schedule: Schedule, callbacks: Callbacks) -> None:
+        self.state, self.progress, self.schedule, self.callbacks = state, state.progress, schedule, callbacks
         if self.progress.step:
-            self._report(f"resumed at step {self.progress.step}/{schedule.steps}")
-        self.tracker = Tracker(stage, phase, self.progress.step)
+            self.callbacks.report(f"resumed at step {self.progress.step}/{schedule.steps}")
         self._unsynced: list[dict[str, Tensor]] = []  # of the steps since the last sync
-        self._is_whole = True
+        self._is_intact = True
         self._reported_step, self._synced = -schedule.steps, -math.inf
         self._saved = self._timed = monotonic()
         self._is_warm, self._warm_up_seconds = False, 0.0
@@ -133,10 +130,10 @@ class _Run:
     def take(self, steps: Steps, step: int, sync: bool) -> None:
         values = steps.backpropagate(step)
         with stops.uninterrupted():
-            self._is_whole = False
+            self._is_intact = False
             steps.update(step)
             self._unsynced.append(values)
-            self._is_whole = True
+            self._is_intact = True
         now = monotonic()
         is_line_due = now - self._synced >= SECONDS_BETWEEN_SYNCS
         if sync or is_line_due or not self._is_warm:
@@ -144,16 +141,16 @@ class _Run:
             with stops.uninterrupted():
                 self._sync()
             if is_line_due and step - self._reported_step >= self.schedule.steps / MOST_LINES:
-                self._report(self.progress.line(has_pace))
+                self.callbacks.report(self.progress.line(has_pace))
                 self._reported_step = step
             if has_pace and self.progress.seconds_left >= SECONDS_WORTH_COMPILING:
                 self._compile()
-        if now - self._saved >= 60 * self.compute.save_minutes:
+        if now - self._saved >= self.callbacks.seconds_between_saves:
             self.save()
 
     def _compile(self) -> None:
         if devices.start_compiling(self.state.model):
-            self._report("compiling the layers, which a schedule of this length repays")
+            self.callbacks.report("compiling the layers, which a schedule of this length repays")
             self._is_warm = False
 
     def add_evaluation(self, metrics: dict[str, float], cost: float) -> None:
@@ -164,11 +161,11 @@ class _Run:
                 progress.best_cost, progress.best_step = cost, progress.step
                 weights = checkpoints.weights(self.state.model).items()
                 self.state.best_weights = {name: one.detach().to("cpu", copy=True) for name, one in weights}
-        self.tracker.add("dev", progress.step, metrics)
-        self.tracker.flush(progress)
+        self.callbacks.record("dev", progress.step, metrics)
+        self.callbacks.flush(progress)
         if metrics:
             values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
-            self._report(f"step {progress.step}/{progress.steps}, dev: {values}")
+            self.callbacks.report(f"step {progress.step}/{progress.steps}, dev: {values}")
         self._timed = monotonic()
 
     def is_out_of_patience(self) -> bool:
@@ -178,7 +175,7 @@ class _Run:
             return False
         is_out = sum(step > best for step, _ in self.progress.dev) >= patience
         if has_ended := bool(parallel.total(int(is_out and parallel.rank() == 0))):
-            self._report(f"stopping early: dev was best at step {best}")
+            self.callbacks.report(f"stopping early: dev was best at step {best}")
         return has_ended
 
     def end(self) -> None:
@@ -192,10 +189,10 @@ class _Run:
 
     def save(self) -> None:
         with stops.uninterrupted():
-            if self.stage and self._is_whole and parallel.rank() == 0:
+            if self._is_intact and parallel.rank() == 0:
                 self._sync()  # so that weights that are not finite never replace a good save
                 if self.progress.step:
-                    self.state.save(self.stage.save_path(self.phase), self.stage.attempt)
+                    self.callbacks.save(self.state)
             self._saved = self._timed = monotonic()
 
     def _sync(self) -> None:
@@ -206,30 +203,26 @@ class _Run:
         tokens_before = self.progress.tokens
         for row in rows.view(-1, len(names)).tolist():
             if not all(map(math.isfinite, row)):
-                rate = key_of(self.schedule, "learning_rate")
+                rate = self.schedule.key("learning_rate")
                 raise UserError(f"the loss is not finite at step {self.progress.step + 1}: lower {rate}")
             values = dict(zip(names, row, strict=True))
             tokens, norm = values.pop("tokens"), values.pop("gradient_norm")
             self.progress.add_step(values, int(tokens))
             step = self.progress.step
             optimising = {"learning_rate": learning_rate(step, self.schedule), "gradient_norm": norm}
-            self.tracker.add("train", step, values | optimising)
+            self.callbacks.record("train", step, values | optimising)
         self._synced = monotonic()
         seconds, self._timed = self._synced - self._timed, self._synced
         self._count(seconds, len(self._unsynced))
         self._unsynced.clear()
-        self.tracker.add(
-            "train", step, {"tokens_per_second": (self.progress.tokens - tokens_before) / (seconds or 1)}
-        )
-        self.tracker.flush(self.progress)
+        pace = (self.progress.tokens - tokens_before) / (seconds or 1)
+        self.callbacks.record("train", step, {"tokens_per_second": pace})
+        self.callbacks.flush(self.progress)
 
     def _count(self, seconds: float, steps: int) -> None:
         """Add the time of some steps. A first one, which loads or compiles, counts as a later one does."""
         self.progress.seconds += seconds
         if self._warm_up_seconds:
             self.progress.seconds += seconds / steps - self._warm_up_seconds
-        self._is_warm, self._warm_up_seconds = True, 0.0 if self._is_warm else seconds
-
-    def _report(self, line: str) -> None:
-        if self.stage:
-            self.stage.report(f"{self.phase}, {line}" if self.phase else line)
+        self._warm_up_seconds = 0.0 if self._is_warm else seconds
+        self._is_warm = True

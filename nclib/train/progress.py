@@ -43,8 +43,10 @@ class Progress:
         return self.seconds / self.step * (self.steps - self.step)
 
     def line(self, has_pace: bool = True) -> str:
-        pace = f", {self.tokens / self.seconds:,.0f} tokens/s, {self.seconds_left / 60:.1f} min left"
-        return f"step {self.step}/{self.steps}, loss {self.loss:.3f}{pace * has_pace}"
+        line = f"step {self.step}/{self.steps}, loss {self.loss:.3f}"
+        if has_pace:
+            line += f", {self.tokens / self.seconds:,.0f} tokens/s, {self.seconds_left / 60:.1f} min left"
+        return line
 
     def history(self) -> pd.DataFrame:
         rows = []

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from nclib.errors import UserError
-from nclib.params import Schedule, key_of
+from nclib.settings import Schedule
 from nclib.system import parallel, stops
 
 
@@ -134,10 +134,6 @@ def prefetched(function: Callable, arguments: Iterable, workers: int) -> Iterato
         return iter(loader)
 
 
-def prepared_batches(objective: Objective, stream: Iterator[Batch], workers: int) -> Iterator[Any]:
-    return prefetched(objective.prepare, stream, workers)
-
-
 class Steps:
     """The optimiser's steps. Step n depends only on the weights, the optimiser and n, so a run can resume."""
 
@@ -151,11 +147,11 @@ class Steps:
         workers: int = 0,
     ) -> None:
         if min(schedule.batch_size, len(objective)) < parallel.world_size():
-            key = key_of(schedule, "batch_size")
+            key = schedule.key("batch_size")
             raise UserError(f"{key}: a batch has fewer examples than there are processes")
         self.objective, self.optimizer, self.schedule, self.seed = objective, optimizer, schedule, seed
         stream = batches(len(objective), schedule.batch_size, seed, skipped=done * schedule.accumulate)
-        self._prepared = prepared_batches(objective, stream, workers)
+        self._prepared = prefetched(objective.prepare, stream, workers)
 
     def backpropagate(self, step: int) -> dict[str, Tensor]:
         """Leave the step's gradients on the model. Return its loss, parts, tokens and gradient norm."""

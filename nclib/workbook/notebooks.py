@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nclib.errors import UserError
 from nclib.params import profiles
-from nclib.system import provenance
+from nclib.store import migrate, provenance
 
 _INSTALLED = profiles.BUNDLE / "notebooks"
 
@@ -19,6 +19,10 @@ def path_of(name: str) -> Path:
     return path
 
 
+def _installed() -> list[Path]:
+    return sorted([*_INSTALLED.glob("*.ipynb"), *_INSTALLED.glob("how_to/*.ipynb")])
+
+
 def is_a_copy(path: Path) -> bool:
     return not path.is_relative_to(_INSTALLED)
 
@@ -26,15 +30,16 @@ def is_a_copy(path: Path) -> bool:
 def of_another_release(folder: Path) -> list[Path]:
     """Return the copies in a folder that began as other code than the installed notebooks have."""
     found = []
-    for path in sorted(_INSTALLED.glob("*.ipynb")):
-        installed, copy = provenance.notebook(path), provenance.notebook(folder / path.name)
+    for path in _installed():
+        place = folder / path.relative_to(_INSTALLED)
+        installed, copy = provenance.notebook(path), provenance.notebook(place)
         if installed and copy and installed.stamp not in (copy.stamp, copy.code):
-            found.append(folder / path.name)
-    return found
+            found.append(place)
+    return found + [path for name in migrate.GONE if (path := folder / f"{name}.ipynb").is_file()]
 
 
 def advice(copies: list[Path]) -> str:
-    folder = copies[0].parent
+    folder = copies[0].parent.parent if copies[0].parent.name == "how_to" else copies[0].parent
     return (
         f"{len(copies)} of the notebooks in {folder}, such as {copies[0].name}, were copied from another "
         f"release. To bring them up, run `notecontrast init {folder.parent} --update`, which keeps yours in "
@@ -48,11 +53,14 @@ def install(project: Path, update: bool = False) -> list[Path]:
     With `update`, every other file that is there stays as it is. Without it, one that differs is refused.
     """
     bundle = profiles.BUNDLE
-    sources = [*bundle.glob("notebooks/*.ipynb"), *bundle.glob("params/*.yaml"), *bundle.glob("params/*.py")]
+    sources = [*_installed(), *bundle.glob("params/*.yaml"), *bundle.glob("params/*.py")]
     copies = {source: project / source.relative_to(bundle) for source in sorted(sources)}
     kept = []
     if update:
-        kept = [_put_by(path) for path in of_another_release(project / "notebooks")]
+        kept = [
+            _put_by(path, project / "notebooks" / "earlier")
+            for path in of_another_release(project / "notebooks")
+        ]
     else:
         for source, copy in copies.items():
             if copy.exists() and copy.read_bytes() != source.read_bytes():
@@ -65,18 +73,15 @@ def install(project: Path, update: bool = False) -> list[Path]:
     return kept
 
 
-def _put_by(path: Path) -> Path:
+def _put_by(path: Path, folder: Path) -> Path:
     names = (path.name if number == 1 else f"{path.stem}_{number}.ipynb" for number in count(1))
-    place = next(
-        path.parent / "earlier" / name for name in names if not (path.parent / "earlier" / name).exists()
-    )
-    place.parent.mkdir(exist_ok=True)
-    return path.rename(place)
+    folder.mkdir(exist_ok=True)
+    return path.rename(next(folder / name for name in names if not (folder / name).exists()))
 
 
 def stamp() -> None:
     """Write the hash of each installed notebook's code into it, which makes that code the shipped one."""
-    for path in _INSTALLED.glob("*.ipynb"):
+    for path in _installed():
         saved, found = json.loads(path.read_bytes()), provenance.notebook(path)
         assert found
         saved["metadata"][provenance.STAMP] = found.code

@@ -3,41 +3,33 @@
 import difflib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nclib.errors import UserError
-from nclib.params import Params, key_of, own_code, profiles, trees
-from nclib.stages import Stage
-from nclib.system.runs import SAVED
+from nclib.params import Params, own_code, profiles, trees
+from nclib.store.runs import SAVED
 from nclib.workbook import notebooks
-
-if TYPE_CHECKING:
-    from nclib.workbook import Workbook
+from nclib.workbook.description import Run
+from nclib.workbook.stage import Stage
 
 _OWN = tuple(f"{key}_" for key in own_code.KEYS)  # the params and the hash of the user's own code
 
 
-def of_run(workbook: "Workbook") -> list[str]:
-    lines = [*older_code(workbook), *unlisted_seeds(workbook), *unknown_rows(workbook)]
-    if workbook.was_open_for_other_files:
-        lines.append(
-            "data.open was said of other files than the present ones, so the data counts as closed. "
-            "If these are open too, run once with --set data.open=true."
-        )
+def of_run(run: Run) -> list[str]:
+    lines = [*older_code(run), *unlisted_seeds(run), *unknown_rows(run)]
     if copies := notebooks.of_another_release(notebooks.path_of("00_overview").parent):
         lines.append(notebooks.advice(copies))
     return lines
 
 
-def other_params(workbook: "Workbook", profile: str | Path) -> Iterator[str]:
+def other_params(run: Run, profile: str | Path) -> Iterator[str]:
     """Yield a line if a notebook was given a profile, and has the other params of its folder."""
     try:
         asked = _by_key(profiles.load(profile))
     except UserError:  # it lacks what --set gave the run
         return
-    if changes := trees.differences(asked, _by_key(workbook.params)):
+    if changes := trees.differences(asked, _by_key(run.params)):
         yield (
-            f"{workbook.params.out} was run with other params than {profile}, and this notebook uses those "
+            f"{run.params.out} was run with other params than {profile}, and this notebook uses those "
             f"({few(changes)}). To apply the profile: notecontrast run {profile}"
         )
 
@@ -46,41 +38,39 @@ def _by_key(params: Params) -> dict:
     return trees.flattened(params.model_dump(mode="json", exclude={"data": {"open_digest"}}))
 
 
-def older_code(workbook: "Workbook") -> Iterator[str]:
+def older_code(run: Run) -> Iterator[str]:
     """Yield a line for each notebook that finished a stage under code that has changed since."""
     stale: dict[tuple[str, str], list[str]] = {}
-    for stage in workbook.stages():
+    for stage in run.stages():
         if (changed := stage.changed_code) and stage.done:
             stale.setdefault((stage.notebook, few(changed)), []).append(stage.label)
     for (notebook, files), labels in stale.items():
         again = notebook if len(set(labels)) > 1 else labels[0]
         yield (
             f"{files} changed after {few(labels)} had been made. The result stays, and tables mark it as "
-            f"older code. To make it again: notecontrast run {workbook.params.out / SAVED} --again {again}, "
+            f"older code. To make it again: notecontrast run {run.params.out / SAVED} --again {again}, "
             "or call .redo() on the stage and run its notebook."
         )
 
 
-def unlisted_seeds(workbook: "Workbook") -> Iterator[str]:
+def unlisted_seeds(run: Run) -> Iterator[str]:
     """Yield a line if the folder holds fine-tunings of seeds that the results leave out."""
-    models = {
-        stage.home.parent for task in workbook.tasks for stage in workbook.scorers(task) if stage.trains
-    }
+    models = {stage.home.parent for task in run.tasks for stage in run.scorers(task) if stage.trains}
     names = {path.parent.name for model in models for path in model.glob("seed_*/manifest.json")}
     found = {int(name[5:]) for name in names if name[5:].isdigit()}
-    if others := sorted(found - set(workbook.params.seeds)):
-        seeds = ",".join(map(str, [*workbook.params.seeds, *others]))
+    if others := sorted(found - set(run.params.seeds)):
+        seeds = ",".join(map(str, [*run.params.seeds, *others]))
         yield (
             f"Seed {', '.join(map(str, others))} was trained in this folder but is not in `seeds`, so "
             f"the results leave it out. To count it, run with --set seeds={seeds}."
         )
 
 
-def unknown_rows(workbook: "Workbook") -> Iterator[str]:
+def unknown_rows(run: Run) -> Iterator[str]:
     """Yield a line for each key of `style.names` that renames nothing, as a mistyped one would."""
-    known = {"backbone", "chance", *(stage.model for stage in workbook.stages())}
-    known |= {f"{stage.model}@{name}" for name in workbook.variants for stage in workbook.rows(name)}
-    for name in sorted(workbook.params.style.names.keys() - known):
+    known = {"backbone", "chance", *(stage.model.name for stage in run.stages())}
+    known |= {f"{stage.model}@{name}" for name in run.variants for stage in run.rows(name)}
+    for name in sorted(run.params.style.names.keys() - known):
         nearest = "".join(f"; did you mean {one}?" for one in difflib.get_close_matches(name, known, n=1))
         yield f"style.names.{name}: no row has this name{nearest}"
 
@@ -97,16 +87,14 @@ def replacements(stages: list[Stage]) -> Iterator[str]:
 
 def few(names: list[str], most: int = 4) -> str:
     names = list(dict.fromkeys(names))
-    return ", ".join(names if len(names) <= most else names[: most - 1]) + (
-        f" and {len(names) - most + 1} more" if len(names) > most else ""
-    )
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
 
 
 def _reason(stage: Stage) -> str:
     old = stage.manifest
-    section = (
-        key_of(stage.training.schedule, "") if stage.training else f"{stage.section}." * bool(stage.section)
-    )
+    section = f"{stage.section}." if stage.section else ""
     defaults = trees.flattened(Params(out=Path()).model_dump(mode="json"))
 
     def keyed(settings: dict) -> dict:
@@ -114,7 +102,7 @@ def _reason(stage: Stage) -> str:
         flat = trees.flattened(trees.without_folders(settings))
         flat = {key: value for key, value in flat.items() if not key.startswith("variants.")}
         is_of_section = {key: section + key in defaults or key.startswith(_OWN) for key in flat}
-        return {section * is_of_section[key] + key: value for key, value in flat.items()}
+        return {section + key if is_of_section[key] else key: value for key, value in flat.items()}
 
     was, now = keyed(old["params"]), keyed(stage.settings)
     unset = {key: defaults.get(key) for key in was | now}

@@ -5,9 +5,9 @@ import pytest
 from test_tasks import data
 
 from nclib import params
-from nclib.coder import candidates
 from nclib.data import tasks
 from nclib.errors import UserError
+from nclib.intake import candidates
 
 BILLED = {
     "10": ("train", "401.9 03.31"),

@@ -16,19 +16,18 @@ from torch.nn.functional import normalize
 
 from nclib import params
 from nclib.cli import main
-from nclib.coder import answers, span_vectors
+from nclib.coder import answers, review, span_vectors
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.name_groups import NameGroups
 from nclib.coder.note_coder import Code, NoteCoder, Settings, Span
 from nclib.coder.signals import COLUMNS, GROUPS, Signals
 from nclib.data import labels
 from nclib.errors import UserError
 from nclib.models import backbones
-from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.heads.reranker import Reranker
-from nclib.show import coder_review
 from nclib.system import spreadsheets
 
 SEEN = "E11.9 I10 J18.9 R50.9 R05.9 K37 I48.91 D64.9 R31.9 E66.9 F32.A R51.9 Z83.3".split()  # noqa: SIM905
@@ -194,7 +193,7 @@ def test_top_past_its_limits_is_refused_before_anything_loads(top, capsys):
 
 def test_highlighting_keeps_the_note_as_text_where_evidence_overlaps():
     codes = [Code("A", "s", '"><i>', 0.9, [Span(0, 9)]), Code("B", "s", "<script>", 0.8, [Span(4, 14)])]
-    html = coder_review.highlighted("<b>a b c d</b> e", codes)
+    html = review.highlighted("<b>a b c d</b> e", codes)
     assert html.count("<mark") == 3 and "&lt;b&gt;a</mark>" in html
     assert not any(tag in html for tag in ("<i>", "<script>", "<b>a"))
 

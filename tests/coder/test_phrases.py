@@ -15,11 +15,11 @@ from nclib.coder import matching, naming, phrases, reading
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.note_coder import NoteCoder, Settings
 from nclib.coder.signals import COLUMNS, Signals
 from nclib.coder.text.language import Language
 from nclib.errors import UserError
-from nclib.models.heads.matcher import SpanMatcher
 
 SPANISH, TRANSLATED = Language.of("es"), Language.of("es", is_translated=True)
 MATCHER = SpanMatcher(tiny_notes())

@@ -16,15 +16,15 @@ from nclib import params
 from nclib.coder import calibration, corpus, reading
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.retriever import Retriever
 from nclib.coder.signals import COLUMNS, GROUPS, IS_NEGATED
 from nclib.data import cohort
 from nclib.data.labels import describe
 from nclib.data.tasks import Task
-from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.packing import pack
 from nclib.params import profiles
-from nclib.show import report
+from nclib.report import report_page
 from nclib.train.loop import fit
 from nclib.train.steps import Batch
 from nclib.workbook import Workbook
@@ -163,7 +163,7 @@ def test_an_untrained_span_matcher_ranks_too_and_an_ablation_differs_only_by_wha
     rows = book.retriever.ablation()
     np.testing.assert_allclose(rows.loc["matching.steps: 0"], rows.loc["none"], atol=1e-6)
     assert abs(rows["map"].iloc[-1] - rows.loc["none", "map"]) > 1e-4
-    assert book.retriever.matcher.history.empty and "full/matcher" in report.write(book).read_text()
+    assert book.retriever.matcher.history.empty and "full/matcher" in report_page.write(book).read_text()
 
 
 @brief_calibrator()
@@ -173,7 +173,7 @@ def test_the_coder_alone_trains_only_the_matcher_and_ends_with_tables_and_a_code
     assert [stage.name for stage in book.stages() if stage.trains] == ["full/matcher"] and book.coder.done
     assert [stage.model for stage in book.scorers("full")] == ["tfidf", "first_stage"]
     assert all(need in book.stages() for stage in book.stages() for need in stage.needs)
-    assert "coder alone" in report.write(book).read_text()
+    assert "coder alone" in report_page.write(book).read_text()
     assert "re-rank" not in (book.results.folder / "table.md").read_text()
 
 

@@ -16,13 +16,14 @@ from nclib.cli import main
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.note_coder import NoteCoder, Settings
 from nclib.coder.signals import Signals
-from nclib.models import checkpoints, export
-from nclib.models.heads.matcher import SpanMatcher
+from nclib.embed import export
+from nclib.models import checkpoints
+from nclib.models.fast.stored_tokenizer import AS_PLAIN_TEXT
 from nclib.models.heads.reranker import Reranker
-from nclib.models.stored_tokenizer import AS_PLAIN_TEXT
-from nclib.stages import Stage
+from nclib.workbook.stage import Stage
 
 CHECKPOINT = [
     "checkpoint.json",

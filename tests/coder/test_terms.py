@@ -5,8 +5,8 @@ import pytest
 
 from nclib.coder import naming
 from nclib.coder.catalogue import Catalogue
-from nclib.data import terms
 from nclib.errors import UserError
+from nclib.intake import terms
 
 INDEX = """<?xml version="1.0" encoding="utf-8"?>
 <ICD10CM.index><indexHeading><head col="1">Neoplasm</head><head col="2">Benign</head></indexHeading><letter>

@@ -17,10 +17,12 @@ from test_sources import read_dates
 
 from nclib import params
 from nclib.coder import note_files
-from nclib.data import cohort, gem, sources, terms, to_embed
-from nclib.data.sources import encoding, lists, reader, rehearsal
+from nclib.data import cohort
 from nclib.errors import UserError
-from nclib.evaluation import scoring
+from nclib.intake import gem, scoring, sources, terms, to_embed
+from nclib.intake.files import encoding, reader
+from nclib.intake.sources import lists
+from nclib.simulate import rehearsal
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
@@ -246,7 +248,7 @@ def test_a_null_is_no_text(tmp_path, as_written):
 
 
 def test_different_notes_under_one_id_are_warned_of_by_row(tmp_path, monkeypatch):
-    monkeypatch.setattr("nclib.data.sources.scans._BATCH_ROWS", 2)
+    monkeypatch.setattr("nclib.intake.files.scans._BATCH_ROWS", 2)
     table, lines = "patient_id,note_id,text\n1,a,Gout.\n1,a,Gout.\n1,b,Flu.\n1,a,CANARY\n", []
     assert len(notes_of(save(tmp_path, table, "t.csv"), lines.append)) == 4
     [line] = lines

@@ -1,7 +1,7 @@
 import pytest
 
-from nclib.data import gem
 from nclib.errors import UserError
+from nclib.intake import gem
 
 
 def test_every_row_of_a_mapping_counts():

@@ -12,9 +12,10 @@ import pooch
 import pytest
 
 from nclib import cli, params
-from nclib.data import audit, cohort, sources
-from nclib.data.sources import lists
+from nclib.data import audit, cohort
 from nclib.errors import UserError
+from nclib.intake import sources
+from nclib.intake.sources import lists
 
 
 @pytest.fixture(scope="module")

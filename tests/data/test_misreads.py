@@ -9,9 +9,10 @@ from test_own_data import Prepared, export
 
 from nclib import params
 from nclib.coder.catalogue import Catalogue
-from nclib.data import audit, cohort, sources, tasks, to_embed
-from nclib.data.sources import split_notes
+from nclib.data import audit, cohort
 from nclib.errors import UserError
+from nclib.intake import sources, split_notes, to_embed
+from nclib.workbook.prepared import read_tasks
 
 
 def codes_file(codes, label=""):
@@ -150,7 +151,7 @@ def test_own_titles_reach_the_labels_and_the_catalogue(tmp_path):
     }
     prepared, out = Prepared(tmp_path, files, files={"titles": "who"}), tmp_path / "out"
     index = cohort.read(str(out), "notes").merge(cohort.read(str(out), "splits")).assign(length=1)
-    task = tasks.read(out, index, params.Params(out=out, data=prepared.data), ["full"])["full"]
+    task = read_tasks(out, index, params.Params(out=out, data=prepared.data), ["full"])["full"]
     assert task.labels["description"].tolist() == ["Essential (primary) hypertension", "Stroke"]
     assert Catalogue.build(task.labels, further_names=False).codes["names"]["icd10cm:I64"][0] == "stroke"
     assert not prepared.warns() and cohort.texts(str(out), ["0"]).item() == "Note 0."

@@ -13,9 +13,10 @@ import pytest
 from pydantic import ValidationError
 
 from nclib import params
-from nclib.data import cohort, sources
-from nclib.data.sources import scans, systems
+from nclib.data import cohort
 from nclib.errors import UserError
+from nclib.intake import sources, systems
+from nclib.intake.files import scans
 
 NOTES = """patient_id,encounter_id,text
 007,a,"Chest pain, ""crushing"".

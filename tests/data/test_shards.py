@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerFast
 
 from nclib import params
 from nclib.data import cohort, shards, tokenizing
-from nclib.data.preparation import buckets
+from nclib.intake.preparation import buckets
 from nclib.models import backbones
 
 PIECES = [

@@ -10,9 +10,9 @@ import pytest
 import simple_icd_10_cm
 
 from nclib import assertion, icd
-from nclib.data import gem
-from nclib.data.sources import simulated
-from nclib.data.sources.simulated_patients import conditions, tail, themes
+from nclib.intake import gem
+from nclib.simulate import simulated
+from nclib.simulate.patients import conditions, tail, themes
 
 HEADERS = {
     "ADMISSIONS": '"ROW_ID","SUBJECT_ID","HADM_ID","ADMITTIME","DISCHTIME","DEATHTIME","ADMISSION_TYPE",'

@@ -8,10 +8,12 @@ import pooch
 import pytest
 
 from nclib import params
-from nclib.data import cohort, sources
-from nclib.data.sources import codiesp, dates, reader, scans
-from nclib.data.sources.intake import Intake
+from nclib.data import cohort
 from nclib.errors import UserError
+from nclib.intake import dates, sources
+from nclib.intake.database import Intake
+from nclib.intake.files import reader, scans
+from nclib.intake.sources import codiesp
 
 COPY = "S0004-06142006000200010-1"
 

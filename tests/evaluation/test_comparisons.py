@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 from nclib.data.tasks import Task
 from nclib.evaluation import comparisons, metrics
 from nclib.evaluation.rankings import Ranking
-from nclib.stages import Stage
+from nclib.workbook.stage import Stage
 
 RNG = np.random.default_rng(0)
 GOLD = RNG.random((120, 12)) < np.geomspace(0.5, 0.01, 12)
@@ -52,7 +52,7 @@ def test_between_two_equally_good_models_most_intervals_hold_zero():
 
 def test_the_table_compares_each_model_with_the_baseline_and_with_its_step_before():
     names = ["notelm_4k", "notecontrast_8k", "notecontrast_8k_icd", "notecontrast_8k_from_top50", "tfidf"]
-    rows = comparisons.telling(comparisons.differences(TASK, [outcome(n, POOR) for n in names], 0, 2))
+    rows = comparisons.main_pairs(comparisons.differences(TASK, [outcome(n, POOR) for n in names], 0, 2))
     steps = {(names[1], names[0]), (names[2], names[1]), (names[3], names[1])}
     assert set(zip(rows["model"], rows["against"], strict=True)) == steps | {(n, "tfidf") for n in names[:4]}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nclib import icd
-from nclib.evaluation import probes
+from nclib.embed import probes
 
 CODES = [f"{start}{digit}" for start in ("I2", "I6", "K5", "K7") for digit in range(6)] + ["I20.0", "I20.9"]
 

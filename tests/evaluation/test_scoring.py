@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from nclib.errors import UserError
-from nclib.evaluation import results, scoring
+from nclib.evaluation import results
+from nclib.intake import scoring
 
 GOLD = {"501": ["401.9", "428.0", "37.22"], "502": ["486"], "503": ["311"]}
 RANKED = {"501": ["401.9", "V58.61", "37.22"], "502": ["038.9", "486"], "503": []}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nclib.models import attention
-from nclib.models.kernels import flash, sdpa
+from nclib.models.fast import flash, sdpa
 
 LENGTHS = st.lists(st.sampled_from([1, 5, 5, 64, 704, 705, 705, 768, 900]), min_size=1, max_size=3)
 CASES = {

@@ -10,8 +10,9 @@ import transformers
 from tokenizers import pre_tokenizers
 
 from nclib.data.tokenizing import BatchTokenizer
+from nclib.embed import export
 from nclib.errors import UserError
-from nclib.models import backbones, checkpoints, export
+from nclib.models import backbones, checkpoints
 from nclib.params import Backbone
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

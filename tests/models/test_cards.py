@@ -7,8 +7,9 @@ import torch
 
 from nclib.cli import main
 from nclib.errors import UserError
-from nclib.models import cards, devices
+from nclib.models import devices
 from nclib.params import Compute, profiles
+from nclib.system import cards
 
 
 @pytest.fixture

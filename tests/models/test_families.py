@@ -12,11 +12,12 @@ import torch.nn.functional as F
 from conftest import random_note, tiny_codes
 
 from nclib import params
-from nclib.models import backbones, checkpoints, devices, export
+from nclib.embed import export
+from nclib.models import backbones, checkpoints, devices
 from nclib.models.dual_encoder import DualEncoder, cls_states
+from nclib.models.fast import flash
 from nclib.models.heads.prompt import PromptHead
 from nclib.models.heads.reranker import Reranker
-from nclib.models.kernels import flash
 
 EACH = pytest.mark.parametrize("family", families.CONFIGS)
 PACKED = ["modernbert", "longformer", "big_bird"]

@@ -8,9 +8,9 @@ from conftest import CODES, gradients, random_note, schedule, tiny_codes, tiny_d
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nclib.models import devices, layers
+from nclib.models import devices
+from nclib.models.fast import flash, layers, vocabulary_loss
 from nclib.models.heads.prompt import PromptHead
-from nclib.models.kernels import flash, vocabulary_loss
 from nclib.objectives import contrastive
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM

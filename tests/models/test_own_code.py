@@ -9,18 +9,20 @@ from conftest import CODE_SIZE, CODES, gradients, random_note, schedule, tiny_du
 
 from nclib import params
 from nclib.data.sequences import Vocabulary, framed
+from nclib.embed import export
 from nclib.errors import UserError
-from nclib.models import checkpoints, export
+from nclib.models import checkpoints
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder
 from nclib.models.heads.prompt import PromptHead
 from nclib.objectives.contrastive import Contrastive
-from nclib.params import own_code, profiles
+from nclib.params import profiles
 from nclib.run import preflight
-from nclib.stages import Stage, Training
+from nclib.system import named_code
 from nclib.train import loop
 from nclib.train.steps import Batch, batch_loss
 from nclib.workbook import Workbook
+from nclib.workbook.stage import Stage, Training
 
 IDEAS = """
 import pathlib, torch
@@ -157,7 +159,7 @@ def test_a_checkpoint_never_imports_code_that_no_profile_has_named(ideas, tmp_pa
         checkpoints.save((objective := aligning(**{key: name})).model, tmp_path / key, key)
     assert str(tmp_path) not in (tmp_path / "loss" / "checkpoint.json").read_text()
     ideas.with_suffix(".imported").unlink()
-    own_code.NAMED.clear()
+    named_code.NAMED.clear()
     ideas.write_text(IDEAS + "# edited since")
     params.Contrastive4k(pooling="ideas:Attentive").settings()
     with pytest.raises(UserError, match="your own code in it, ideas:Attentive"):

@@ -11,20 +11,20 @@ from nclib import params
 from nclib.coder.calibration import Calibrator
 from nclib.coder.catalogue import Catalogue
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.coder.note_coder import NoteCoder, Settings
 from nclib.coder.signals import Signals
-from nclib.embedding import NoteContrast
+from nclib.embed.embedding import NoteContrast
 from nclib.models import backbones, checkpoints
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.heads.label_attention import LabelAttender
-from nclib.models.heads.matcher import SpanMatcher
 from nclib.models.heads.prompt import PromptHead
 from nclib.models.heads.reranker import Reranker
 from nclib.objectives import masked_lm
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.multilabel import MultiLabel
-from nclib.stages import Stage
 from nclib.train.loop import fit
+from nclib.workbook.stage import Stage
 
 NAMES = {"icd10cm:R50.9": "fever", "icd10cm:R05.9": "cough", "icd10cm:I10": "hypertension"}
 NOTE = "Fever and a cough since Monday. No rash. " * 6

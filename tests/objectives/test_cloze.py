@@ -8,7 +8,7 @@ from conftest import gradients, random_note, tiny_notes
 from nclib import params
 from nclib.models.heads.prompt import PromptHead
 from nclib.models.heads.reranker import Reranker
-from nclib.objectives.cloze import Cloze
+from nclib.silver.cloze import Cloze
 from nclib.train.steps import Batch
 
 NAMES = ["Fever", "Cough, dry", "Cough, wet", "Rash, unspecified", "Gout", "Anemia", "Asthma", "Pain"]

@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 from nclib import cli
-from nclib.data.sources import lists, rehearsal
 from nclib.errors import UserError
+from nclib.intake.sources import lists
 from nclib.models import backbones
 from nclib.run.check import scratch
+from nclib.simulate import rehearsal
 
 
 @pytest.fixture

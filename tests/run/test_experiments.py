@@ -14,13 +14,14 @@ from stored import files, quickly
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from nclib.cli import main
-from nclib.data import shards, tasks
+from nclib.data import shards
 from nclib.evaluation import metrics
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
 from nclib.train import loop
 from nclib.workbook import Workbook
+from nclib.workbook.prepared import read_tasks
 
 PROFILE = """
 extends: smoke
@@ -122,7 +123,7 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
 
     stage = workbook.variants["head"].finetunings(11)[1].stage
     model, tokens = checkpoints.load(stage.folder, stage.model), shards.Shards.open(workbook.tokens.folder)
-    task = tasks.read(workbook.data.folder, tokens.index, workbook.params, ["top50"])["top50"]
+    task = read_tasks(workbook.data.folder, tokens.index, workbook.params, ["top50"])["top50"]
     logits = multilabel.predict(model, shards.Notes(tokens, task.rows("test"), model.encoder), 1024)
     assert type(model).__name__ == "Pooled" and model.sketch.shape == (32, 3)
     np.testing.assert_array_equal(logits, pd.read_parquet(stage.folder / "scores_test.parquet"))
@@ -190,7 +191,7 @@ def test_a_kill_between_the_two_renames_loses_neither_result(out):
     old, new = (Workbook(profiles.load("mine", [f"code_encoder.steps={steps}"])) for steps in (6, 7))
     (new.code_encoder.start() / "weights").write_text("new")
     with patch(
-        "nclib.system.slots.Slot.commit", lambda slot: shutil.move(slot.under(), slot.under(".replaced"))
+        "nclib.store.places.Place.commit", lambda slot: shutil.move(slot.under(), slot.under(".replaced"))
     ):
         new.code_encoder.finish()
     assert not old.code_encoder.home.exists()

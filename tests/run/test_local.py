@@ -11,7 +11,7 @@ import pytest
 from nclib.errors import UserError
 from nclib.params import Compute, profiles
 from nclib.run import jobs, kernels, local
-from nclib.system import runs
+from nclib.store import runs
 from nclib.workbook import Workbook
 
 RECORD = """

@@ -11,10 +11,10 @@ import stored
 from stored import quickly
 
 from nclib.cli import main
-from nclib.data.sources import simulated
 from nclib.errors import UserError
 from nclib.models import checkpoints
 from nclib.params import profiles, variants
+from nclib.simulate import simulated
 from nclib.workbook import Workbook
 
 LEAVES_A_TRACE = "\nimport pathlib\npathlib.Path({!r}).touch()\n"

@@ -11,10 +11,10 @@ from conftest import run_cells
 from stored import files, quickly, started
 
 from nclib.cli import main
-from nclib.data.sources import simulated
 from nclib.errors import UserError
 from nclib.params import profiles
-from nclib.system import provenance
+from nclib.simulate import simulated
+from nclib.store import provenance
 from nclib.train import loop
 from nclib.workbook import Workbook, notebooks
 
@@ -51,7 +51,7 @@ def test_a_folder_that_has_other_files_and_is_no_run_is_left_alone(tmp_path, cap
 def test_a_runs_params_copied_beside_an_export_make_no_run_of_its_folder(out, tmp_path):
     (project := tmp_path / "project").mkdir()
     shutil.copy(out / "params.yaml", project)
-    Workbook.open(project / "params.yaml").data.slot.require_own()
+    Workbook.open(project / "params.yaml").data.place.require_own()
     (project / "data").mkdir()
     (project / "data" / "notes.parquet").write_text("mine")
     assert main(["run", str(project / "params.yaml")]) == 1 and len(files(project)) == 2
@@ -122,7 +122,7 @@ def test_drawing_again_deletes_only_what_was_drawn(out):
 
 def test_a_second_comparison_leaves_the_users_files(out, capsys):
     compare, folder = ["compare", str(out), "--out", "compared"], Path("compared")
-    with patch("nclib.show.figures.save", lambda _, path, style: path.with_suffix(".png").touch()):
+    with patch("nclib.report.figures.save", lambda _, path, style: path.with_suffix(".png").touch()):
         assert main(compare) == 0
         mine = [folder / name for name in ("models.py", "differences.docx", "tables/mine.tex")]
         for path in mine:

@@ -13,8 +13,8 @@ from stored import quickly, started
 
 from nclib.cli import main
 from nclib.params import profiles
-from nclib.show import report
-from nclib.system import provenance
+from nclib.report import report_page
+from nclib.store import provenance
 from nclib.workbook import Workbook
 
 HEAD = """
@@ -60,7 +60,7 @@ def test_an_edited_notebook_marks_its_rows_and_those_after_it_in_every_table(out
         tables = [path for path in (folder / "tables").glob("*.*")]
         assert tables and all("Older code made" in path.read_text() for path in tables)
     assert "cloze (older code)" in (out / "results" / "table.md").read_text()
-    page = report.write(Workbook.open("stored")).read_text()
+    page = report_page.write(Workbook.open("stored")).read_text()
     assert "cloze (older code)" in page and "NoteLM 4k (older code)" not in page
 
 
@@ -80,8 +80,8 @@ def test_an_edit_to_a_file_that_own_code_imports_marks_its_rows_also_in_a_moved_
     assert "notelm_4k_mixed" in older(workbook) and "notelm_4k" not in older(workbook)
     assert not older(Workbook.open(out / "params.yaml"))
     assert "pooling_of_mine.py changed after notelm_4k_mixed" in " ".join(workbook.notices())
-    with patch("nclib.show.figures.save"):
-        report.write(workbook)
+    with patch("nclib.report.figures.save"):
+        report_page.write(workbook)
     assert "NoteLM 4k, Mixed (older code)" in (moved / table.relative_to(out.parents[1])).read_text()
 
 

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from nclib import icd
 from nclib.evaluation import alignment
-from nclib.show import figures
-from nclib.show.explorer.spaces import SIDES, STAGES, Space, Spaces, describe
+from nclib.explorer.spaces import SIDES, STAGES, Space, Spaces, describe
+from nclib.report import figures
 
 CODES = list(icd.titles("icd10cm"))
 

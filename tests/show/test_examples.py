@@ -14,7 +14,7 @@ from conftest import run_cells, run_in_process
 from drawn_spaces import without_umap
 from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
-from nclib.show import note_box
+from nclib.coder import note_box
 from nclib.workbook import Workbook
 
 MINIATURE = [
@@ -28,7 +28,7 @@ MINIATURE = [
 
 
 def word_backbone(folder):
-    conditions = (files("nclib.data.sources") / "simulated_conditions.tsv").read_text(encoding="utf-8")
+    conditions = (files("nclib.simulate") / "conditions.tsv").read_text(encoding="utf-8")
     tokens = [
         "[PAD]",
         "[UNK]",

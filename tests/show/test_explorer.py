@@ -23,10 +23,10 @@ from PIL import Image
 from sklearn.neighbors import NearestNeighbors
 
 from nclib import icd
-from nclib.show import figures
-from nclib.show.explorer.cohort_map import CohortMap
-from nclib.show.explorer.page import document, fragment
-from nclib.show.explorer.spaces import SIDES, STAGES, Space, describe
+from nclib.explorer.cohort_map import CohortMap
+from nclib.explorer.page import document, fragment
+from nclib.explorer.spaces import SIDES, STAGES, Space, describe
+from nclib.report import figures
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><!-- & <b>bold</b>'
 FIRST = "notecontrast_8k"

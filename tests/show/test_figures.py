@@ -4,7 +4,7 @@ from matplotlib.colors import to_rgb
 from scipy.spatial.distance import pdist
 
 from nclib import icd
-from nclib.show import figures, layout
+from nclib.report import figures, layout
 
 
 def test_every_chapter_has_a_colour_of_its_own_that_shows_on_white():

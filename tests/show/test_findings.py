@@ -7,7 +7,7 @@ import pytest
 
 from nclib.evaluation import comparisons, results
 from nclib.params import Style
-from nclib.show import findings
+from nclib.report import findings
 
 
 def scored(on_test, task="top50", on_dev=None, half_width=0.02, **style):

@@ -14,11 +14,11 @@ from drawn_spaces import explore, listed, press, search, without_umap
 from nclib import NoteContrast
 from nclib.data import cohort
 from nclib.errors import UserError
+from nclib.explorer import page as pages
+from nclib.explorer.cohort_map import CohortMap
+from nclib.explorer.live import Live
+from nclib.explorer.spaces import STAGES
 from nclib.params import profiles
-from nclib.show.explorer import page as pages
-from nclib.show.explorer.cohort_map import CohortMap
-from nclib.show.explorer.live import Live
-from nclib.show.explorer.spaces import STAGES
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ import re
 from types import SimpleNamespace
 from nclib.coder.note_coder import Code, Span
 from nclib.errors import UserError
-from nclib.show import note_box
+from nclib.report import note_box
 
 def code(text, top):  # a coder that gives each word a code, and each a lower score than the last
     if not text:

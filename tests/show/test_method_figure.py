@@ -2,7 +2,7 @@ from itertools import combinations
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from nclib.show.method_figure import draw
+from nclib.report.method_figure import draw
 
 
 def test_five_panels_whose_text_stays_inside_and_apart():

@@ -19,9 +19,9 @@ from PIL import Image
 
 from nclib.cli import main
 from nclib.params import profiles
+from nclib.report import findings, paper_figures, report_page
+from nclib.report.paper_tables import Results
 from nclib.run import jobs
-from nclib.show import findings, paper_figures, report
-from nclib.show.paper_tables import Results
 from nclib.workbook import Workbook, notices
 
 QUICK = ["style.formats=png", "style.dpi=50"]
@@ -39,7 +39,7 @@ def finished(tmp_path_factory):
     shutil.unpack_archive(Path(__file__).parents[1] / "released" / "0.3.zip", out)
     profiles.save(opened(out, *QUICK).params, out / "params.yaml")
     run_cells("08_results", params_path=out / "params.yaml")
-    report.write(opened(out))
+    report_page.write(opened(out))
     return out
 
 
@@ -90,10 +90,10 @@ def test_run_redraws_everything_in_a_new_style_and_computes_nothing(out, capsys)
 def test_only_what_is_missing_is_drawn_again_and_an_edited_table_is_left_alone(out):
     (table := out / "results/tables/table_1.tex").write_text("my own")
     (out / "results/tables/table_3.html").write_text("<p>my third</p>")
-    with patch("nclib.show.figures.save", side_effect=AssertionError):
-        assert "<p>my third</p>" in report.write(opened(out)).read_text()
+    with patch("nclib.report.figures.save", side_effect=AssertionError):
+        assert "<p>my third</p>" in report_page.write(opened(out)).read_text()
     (out / "embeddings/figure2.png").unlink()
-    report.write(opened(out))
+    report_page.write(opened(out))
     assert (out / "embeddings/figure2.png").exists() and table.read_text() == "my own"
 
 
@@ -106,7 +106,7 @@ def test_an_edited_drawing_cell_rewrites_its_file_and_no_result_is_called_stale(
     monkeypatch.setenv(profiles.NOTEBOOKS, str(tmp_path))
     before = manifests(out)
     run_cells("08_results", tmp_path, params_path=out / "params.yaml")
-    report.write(book := opened(out))
+    report_page.write(book := opened(out))
     assert Image.open(out / "results/figures/models.png").size == (315, 450)
     assert manifests(out) == before and not list(notices.edited(book))
 
@@ -181,7 +181,7 @@ def test_an_unfinished_run_says_so_first_and_gives_no_score(out):
     found = findings.of_run(book := opened(out))
     assert [topic for topic, _ in found] == ["Not finished", "Data", "Limits"]
     assert "the next is notecontrast_8k. There are no scores yet." in found[0].text
-    assert "Table 1" not in report.write(book).read_text()
+    assert "Table 1" not in report_page.write(book).read_text()
 
 
 def test_the_first_screen_says_who_won_and_the_tables_mark_the_best(finished):
@@ -206,10 +206,10 @@ def test_the_first_screen_says_who_won_and_the_tables_mark_the_best(finished):
 def test_a_run_of_one_model_has_a_report_before_it_starts_and_when_it_ends(tmp_path):
     settings = ["tasks=full", "retriever.method=ridge", "matching.start=backbone", "rerank.models=[]", *QUICK]
     book = Workbook(profiles.load("smoke", settings, tmp_path))
-    assert "is not prepared yet" in report.write(book).read_text()
+    assert "is not prepared yet" in report_page.write(book).read_text()
     run_in_process("smoke", tmp_path, *settings)
     # The notebook read the saved params, and `run` has the profile's: the figures must count as current.
     with patch.object(paper_figures, "result_plots", side_effect=AssertionError):
-        text = report.write(Workbook(book.params)).read_text()
+        text = report_page.write(Workbook(book.params)).read_text()
     assert "the only model is Retriever" in text and "says nothing of pretraining" in text
     assert "Differences between" not in text and "Not finished" not in text

@@ -10,8 +10,8 @@ import pytest
 from nclib.evaluation import metrics as measures
 from nclib.evaluation import results
 from nclib.params import Style, style
-from nclib.show import latex, tables
-from nclib.show.tables import Table
+from nclib.report import latex, tables
+from nclib.report.tables import Table
 
 HOSTILE = [
     "[50%] a_b & #1 $x^2$ {~}",

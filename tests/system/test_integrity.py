@@ -11,9 +11,10 @@ import torch
 from safetensors.torch import save_file
 
 from nclib.errors import UserError
-from nclib.stages import Stage
-from nclib.system import files, integrity
+from nclib.store import integrity
+from nclib.system import files
 from nclib.workbook import notices
+from nclib.workbook.stage import Stage
 
 
 def finished(folder, *needs):

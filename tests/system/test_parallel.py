@@ -23,12 +23,12 @@ from nclib.errors import UserError
 from nclib.models.heads.label_attention import LabelAttender
 from nclib.models.heads.prompt import PromptHead
 from nclib.models.heads.reranker import Reranker
-from nclib.objectives.cloze import Cloze
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
 from nclib.objectives.multilabel import MultiLabel
 from nclib.params import profiles
 from nclib.run import jobs, launch
+from nclib.silver.cloze import Cloze
 from nclib.system import parallel
 from nclib.train import steps
 from nclib.workbook import Workbook

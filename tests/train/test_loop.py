@@ -11,10 +11,10 @@ from conftest import random_note, schedule, tiny_notes
 from nclib import params
 from nclib.errors import UserError
 from nclib.objectives.masked_lm import MaskedLM
-from nclib.stages import Stage
 from nclib.train import loop, steps
 from nclib.train.loop import fit
 from nclib.train.steps import Batch, Loss
+from nclib.workbook.stage import Stage
 
 
 @dataclass

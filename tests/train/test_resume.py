@@ -13,13 +13,15 @@ import torch
 from conftest import CODES, random_note, schedule, tiny_dual, tiny_notes
 from safetensors.torch import save_file
 
-from nclib import params, stages
+from nclib import params
 from nclib.errors import UserError
 from nclib.objectives import masked_lm
 from nclib.objectives.contrastive import Contrastive
-from nclib.stages import Stage
-from nclib.train import loop, resume, steps
+from nclib.store import stage
+from nclib.train import loop, steps
 from nclib.train.loop import fit
+from nclib.workbook import resume
+from nclib.workbook.stage import Stage
 
 STEPS = 6  # of two batches, at three batches an epoch
 
@@ -70,7 +72,7 @@ def assert_resumes(folder, unbroken, at):
     torch.testing.assert_close(weights, unbroken[0], atol=0, rtol=0)
     pd.testing.assert_frame_equal(history, unbroken[1], check_exact=True)
     assert facts == unbroken[2] and f"resumed at step {at}/" in (folder / ".." / "log").read_text()
-    assert not (folder / stages.SAVES).exists()
+    assert not (folder / stage.SAVES).exists()
 
 
 def before_call(patch, owner, name, number, action):
@@ -123,7 +125,7 @@ def test_sigkill_during_a_save_leaves_the_one_before(tmp_path, unbroken, save):
 
     assert in_a_child(killed) == -signal.SIGKILL
     assert (
-        len(list((tmp_path / "stage" / stages.SAVES).iterdir())) == 2
+        len(list((tmp_path / "stage" / stage.SAVES).iterdir())) == 2
     )  # one save and one draft, no older ones
     assert_resumes(tmp_path / "stage", unbroken, save - 1)
 
@@ -142,7 +144,7 @@ def test_a_save_that_finds_no_room_leaves_the_one_before(tmp_path, unbroken):
             train(tmp_path / "stage")
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert [path.name for path in (tmp_path / "stage" / stages.SAVES).iterdir()] == ["training.safetensors"]
+    assert [path.name for path in (tmp_path / "stage" / stage.SAVES).iterdir()] == ["training.safetensors"]
     assert_resumes(tmp_path / "stage", unbroken, 3)
 
 
@@ -150,7 +152,7 @@ def cut_short(folder, **options):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         before_call(patch, steps.Steps, "update", 3, lambda *_: signal.raise_signal(signal.SIGINT))
         train(folder, **options)
-    return folder / stages.SAVES / "training.safetensors"
+    return folder / stage.SAVES / "training.safetensors"
 
 
 def test_a_save_made_under_other_params_is_not_taken_up(tmp_path, unbroken):
@@ -186,18 +188,18 @@ def test_a_stage_with_two_fits_resumes_in_either(tmp_path, call):
 
 
 def test_a_stage_that_one_process_is_writing_turns_another_away(tmp_path, monkeypatch):
-    monkeypatch.setattr(stages, "LOCK_SECONDS", 0)
+    monkeypatch.setattr(stage, "LOCK_SECONDS", 0)
     stage = Stage("data", "", tmp_path, {})
     (stage.start() / ".scratch-1").touch()
 
     def second():
-        stages._lock.cache_clear()  # as in a process of its own
+        stage._lock.cache_clear()  # as in a process of its own
         with pytest.raises(UserError, match="another run is writing"):
             stage.start()
 
     assert in_a_child(second) == 0 and (tmp_path / ".scratch-1").exists()
     stage.finish()
-    assert in_a_child(lambda: (stages._lock.cache_clear(), stage.start())) == 0
+    assert in_a_child(lambda: (stage._lock.cache_clear(), stage.start())) == 0
 
 
 def test_a_stage_clears_its_own_leftovers_and_no_hidden_file_of_the_users(tmp_path):
@@ -206,7 +208,7 @@ def test_a_stage_clears_its_own_leftovers_and_no_hidden_file_of_the_users(tmp_pa
     stage = Stage("speed", "", tmp_path, {})
     stage.start()
     stage.finish()
-    assert {path.name for path in tmp_path.glob(".*")} - {stages.LOCK} == {".git"}
+    assert {path.name for path in tmp_path.glob(".*")} - {stage.LOCK} == {".git"}
 
 
 def test_a_stage_whose_input_was_replaced_meanwhile_is_not_done(tmp_path):
@@ -243,7 +245,7 @@ def test_sigterm_to_the_whole_job_does_not_cut_the_save_short(tmp_path, unbroken
 
 def test_a_resumed_stage_records_the_time_of_all_its_attempts(tmp_path, monkeypatch):
     clock = SimpleNamespace(now=0)
-    monkeypatch.setattr(stages, "time", SimpleNamespace(monotonic=lambda: clock.now, strftime=str))
+    monkeypatch.setattr(stage, "time", SimpleNamespace(monotonic=lambda: clock.now, strftime=str))
     update = steps.Steps.update
     monkeypatch.setattr(steps.Steps, "update", lambda *a: (update(*a), setattr(clock, "now", clock.now + 10)))
     cut_short(tmp_path / "stage")

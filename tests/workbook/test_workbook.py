@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
-from nclib.data.sources import simulated
 from nclib.errors import UserError
 from nclib.params import profiles
 from nclib.run import jobs
+from nclib.simulate import simulated
 from nclib.workbook import Workbook
 
 MODELS = {"notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"}

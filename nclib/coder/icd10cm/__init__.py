@@ -1,9 +1,9 @@
 """The coder that needs no training: MiniLM as it is published, the catalogue, and the weights beside this."""
 
 import hashlib
+import logging
 import re
 import shutil
-import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,11 +14,14 @@ from filelock import FileLock
 from nclib import icd
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
+from nclib.coder.matcher import SpanMatcher
 from nclib.errors import UserError
 from nclib.models import backbones, devices
-from nclib.models.heads.matcher import SpanMatcher
 from nclib.params import Backbone, Compute
+from nclib.system import logs
 from nclib.system.digests import digest
+
+log = logging.getLogger(__name__)
 
 SYSTEM = "icd10cm"
 BACKBONE = Backbone(name="sentence-transformers/all-MiniLM-L6-v2", attention="dense")
@@ -60,10 +63,6 @@ def resolve(coder: str | Path) -> Path:
     return _cached() if str(coder) == SYSTEM and not (folder / "coder.json").exists() else folder
 
 
-def _say(line: str) -> None:
-    print(f"notecontrast: {line}", file=sys.stderr, flush=True)
-
-
 def _cached() -> Path:
     """Return this coder's folder in the user's cache, and build it there on first use."""
     made_from = digest([Path(__file__), *(SHIPPED / name for name in _CALIBRATION)])
@@ -76,8 +75,9 @@ def _cached() -> Path:
             raise UserError(f"cannot write {path} ({error.strerror}); set XDG_CACHE_HOME") from None
         with FileLock(path / ".lock"):
             if not (path / _CALIBRATION[-1]).exists():
-                _say(f"building the index of ICD-10-CM, once, in {path}")
-                index().write(path)
+                with logs.sent_to(logs.to_stderr):  # it takes minutes, which a caller in Python must hear too
+                    log.info(f"building the index of ICD-10-CM, once, in {path}")
+                    index().write(path)
                 for name in _CALIBRATION:
                     shutil.copyfile(SHIPPED / name, path / name)
     return path
@@ -85,4 +85,4 @@ def _cached() -> Path:
 
 def index() -> Index:
     matcher = devices.place(SpanMatcher(backbones.load(BACKBONE)[0]), Compute(precision="native"))
-    return Index.build(matcher, catalogue(), _say)
+    return Index.build(matcher, catalogue())

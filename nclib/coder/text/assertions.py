@@ -26,7 +26,7 @@ _RULES = (
     (scopes.negated, NEGATED),
     (scopes.conditions, HYPOTHETICAL),
 )
-_ANSWERS = {forms.NO: NEGATED, forms.OPEN: HYPOTHETICAL}
+_ANSWERS = {forms.NO: NEGATED, forms.FULL: HYPOTHETICAL}
 _LONGEST_HEADING = 300  # characters, from its end
 _RUN = re.compile(rb"\x01+|\x02+|\x03+")
 _OF_CUES = {"family": FAMILY, "hypothetical": HYPOTHETICAL}  # the other lists of a language negate

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nclib.coder.text.wording import PROSE, dangles
 
-YES, NO, OPEN = "yes", "no", "open"  # an open field was asked and not answered
+YES, NO, FULL = "yes", "no", "open"  # an open field was asked and not answered
 
 _TICKED = r"\[\s?[xX✓✔√*+Yy]\s?\]|\(\s?[xX✓✔+]\s?\)|[☑☒✓✔✅]"
 _BOX = rf"(?:{_TICKED}|\[\s?[-_Nn]?\s?\]|\((?:\s|\s?[-–−]\s?)\)|[☐□⬜])"
@@ -95,10 +95,10 @@ def _answers(text: str) -> list[re.Match[str]]:
 
 def _meaning(match: re.Match[str]) -> str:
     if not (choice := match["choice"]):
-        return YES if match["yes"] else NO if match["no"] else OPEN
+        return YES if match["yes"] else NO if match["no"] else FULL
     words = re.findall(_WORD, BOX.sub(" ", choice).lower())
     ticked = [word for word, box in zip(words, BOX.findall(choice), strict=True) if _TICK.match(box)]
-    return OPEN if len(ticked) != 1 else YES if ticked[0].startswith("y") else NO
+    return FULL if len(ticked) != 1 else YES if ticked[0].startswith("y") else NO
 
 
 def _label_start(label: str, is_narrow: bool) -> int:

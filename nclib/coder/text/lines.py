@@ -100,7 +100,7 @@ def _wraps(line: _Line, after: _Line, paragraph: _Paragraph, is_over: bool, reac
     """Say whether `after` goes on with `line`. `is_over` says that a sentence ends where the line does."""
     text, word = line.text, after.text.split(" ", 1)[0]
     is_lower = word.lstrip("(\"'")[:1].islower()
-    is_full = 0.9 * min(paragraph.width, _USUAL) < len(text) + 1 + len(word) and len(text) < _WIDEST
+    is_open = 0.9 * min(paragraph.width, _USUAL) < len(text) + 1 + len(word) and len(text) < _WIDEST
     if forms.ANSWER_ALONE.fullmatch(after.text) and not line.is_form and not text.endswith("."):
         return True
     if sentences.MARKER.match(after.text):
@@ -113,7 +113,7 @@ def _wraps(line: _Line, after: _Line, paragraph: _Paragraph, is_over: bool, reac
     if is_labelled and not line.is_open and (not is_lower or line.is_form or LABEL.match(text)):
         return bool(is_lower and reaches_stop and not is_over and after.text.endswith(" no"))
     if is_over:  # it matters only to the section of an inline heading, which runs to the block's end
-        return is_full and paragraph.is_wrapped and not line.is_cell
+        return is_open and paragraph.is_wrapped and not line.is_cell
     if line.is_open or text.endswith(".") or _CONNECTOR.match(word.lower() if text.isupper() else word):
         return True
     is_heading = _HEADING.fullmatch(text) and not (text.islower() and paragraph.is_prose and reaches_stop)
@@ -121,11 +121,11 @@ def _wraps(line: _Line, after: _Line, paragraph: _Paragraph, is_over: bool, reac
         return False
     if not reaches_stop:
         hangs = sentences.MARKER.match(text) and (after.block.indent > line.block.indent or len(text) > 35)
-        is_long = is_full and len(text) > _NARROWEST + 10 and (paragraph.is_prose or not text.islower())
+        is_long = is_open and len(text) > _NARROWEST + 10 and (paragraph.is_prose or not text.islower())
         return is_lower and not line.is_form and bool(hangs or is_long)
     is_running = paragraph.is_prose and (paragraph.has_capitals or len(text) > _NARROWEST / 2)
     if is_lower and (is_running or not text.islower()):
         return True
     if word[0].isupper() and word[1:2].islower():  # a name, or the next item
-        return is_full and paragraph.is_wrapped and not _OPENER.match(word)
-    return is_full and (paragraph.is_prose or paragraph.width >= _NARROWEST)
+        return is_open and paragraph.is_wrapped and not _OPENER.match(word)
+    return is_open and (paragraph.is_prose or paragraph.width >= _NARROWEST)

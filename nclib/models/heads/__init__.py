@@ -7,8 +7,10 @@ Or keep the file beside your profile, and set `finetune.head: FILE:CLASS`.
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
-from typing import Any
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, get_args
 
 from torch import Tensor, nn
 
@@ -16,7 +18,8 @@ from nclib.errors import UserError
 from nclib.models import own_code
 from nclib.models.encoders import NoteEncoder
 from nclib.models.packing import Pack, chunks, pack
-from nclib.params.own_code import is_own, spec
+from nclib.settings import PromptHeadName
+from nclib.system import named_code
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,26 @@ class Head(nn.Module):
         return {name: getattr(self, name) for name in list(inspect.signature(type(self)).parameters)[1:]}
 
 
-def find(kind: str) -> type[Head]:
-    """Return the last head that the file `kind`.py of this package defines."""
+@cache
+def _registered() -> dict[str, EntryPoint]:
+    """Return the heads from outside this package, which pyproject.toml lists under their kinds."""
+    return {entry.name: entry for entry in entry_points(group="nclib.heads")}
+
+
+def find(kind: str) -> Any:
+    """Return the head of a checkpoint's `kind`: a registered one, or the last in this package's KIND.py."""
+    if kind in _registered():
+        return _registered()[kind].load()
     module = import_module(f"{__name__}.{kind}")
     classes = (each for each in vars(module).values() if inspect.isclass(each) and issubclass(each, Head))
     return [each for each in classes if each.__module__ == module.__name__][-1]
+
+
+def name_of(head: type) -> str | None:
+    """Return the kind by which `find` gives this very class, if there is one."""
+    package, _, file = head.__module__.rpartition(".")
+    kinds = [file] if package == __name__ else list(_registered())
+    return next((kind for kind in kinds if find(kind) is head), None)
 
 
 def build_own(spec: dict[str, Any], encoder: NoteEncoder, descriptions: list[str]) -> Head:
@@ -81,10 +99,8 @@ def build(
     name: str, encoder: NoteEncoder, descriptions: Sequence[str], window: int | None = None, /, **params: Any
 ) -> Any:
     """Return an untrained head for these labels, by the name that `finetune.head` gives it."""
-    from nclib.models.heads.prompt import PROMPT_HEADS, PromptHead
-
-    if is_own(name):
-        return build_own(spec(name, params), encoder, list(descriptions))
-    if name in PROMPT_HEADS:
-        return PromptHead(encoder, descriptions, name, window)
+    if named_code.is_reference(name):
+        return build_own(named_code.spec(name, params), encoder, list(descriptions))
+    if name in get_args(PromptHeadName):
+        return find("prompt")(encoder, descriptions, name, window)
     return find(name)(encoder, list(descriptions))

@@ -1,4 +1,4 @@
-"""The paper's head. Coding is a cloze task: a description and a mask for each label, then the note."""
+"""The paper's head. Its prompt has a description and a mask for each label, then the note."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from nclib.models.encoders import NoteEncoder
 from nclib.models.heads import Head, Inputs
 from nclib.models.packing import Pack, chunks, pack
 from nclib.models.spans import PASSAGE, Phrases
-from nclib.params.coding import PromptHeadName
+from nclib.settings import PromptHeadName
 
 PROMPT_HEADS = get_args(PromptHeadName)
 LEAST_NOTE_TOKENS = 16
@@ -30,12 +30,14 @@ def short_names(descriptions: Sequence[str]) -> list[str]:
     return [name if uses[name] == 1 else whole.lower() for name, whole in zip(cut, descriptions, strict=True)]
 
 
-def cloze(names: Sequence[list[int]], mask_id: int, separator: Sequence[int] = ()) -> tuple[list, list]:
+def with_masks(names: Sequence[list[int]], mask_id: int, separator: Sequence[int] = ()) -> tuple[list, list]:
     """Return the token ids of `name MASK separator name MASK ...`, and each mask's place counted from CLS."""
     ids: list[int] = []
     slots: list[int] = []
     for name in names:
-        ids += [*(separator if slots else ()), *name, mask_id]
+        if slots:
+            ids += separator
+        ids += [*name, mask_id]
         slots.append(len(ids))
     return ids, slots
 
@@ -52,7 +54,7 @@ class Prompt:
     def __init__(self, descriptions: Sequence[str], encoder: NoteEncoder) -> None:
         self.encoder, self.names = encoder, short_names(descriptions)
         names = [encoder.token_ids(f", {name}" if place else name) for place, name in enumerate(self.names)]
-        self.ids, self.slots = cloze(names, encoder.mask_id)
+        self.ids, self.slots = with_masks(names, encoder.mask_id)
         self.ids += encoder.token_ids(".")
         self.note_room = encoder.max_length - 2 - len(self.ids)
         if self.note_room < LEAST_NOTE_TOKENS:

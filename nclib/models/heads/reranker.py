@@ -10,7 +10,7 @@ from nclib.data.tokens import Tokens
 from nclib.errors import UserError
 from nclib.models.encoders import NoteEncoder
 from nclib.models.heads import Inputs
-from nclib.models.heads.prompt import LEAST_NOTE_TOKENS, SlotReader, cloze, joined
+from nclib.models.heads.prompt import LEAST_NOTE_TOKENS, SlotReader, joined, with_masks
 from nclib.models.packing import pack
 
 
@@ -36,7 +36,7 @@ class Reranker(SlotReader):
 
     def prompt(self, names: Sequence[list[int]], note: Tokens) -> tuple[Tokens, np.ndarray]:
         """Return the prompt with as much of the note as fits, and its slots, counted from CLS."""
-        ids, slots = cloze(names, self.encoder.mask_id, self._semicolon)
+        ids, slots = with_masks(names, self.encoder.mask_id, self._semicolon)
         return joined(self.encoder, [*ids, *self._stop], note), np.array(slots)
 
     def inputs(self, notes: Sequence[tuple[Tokens, np.ndarray]]) -> Inputs:

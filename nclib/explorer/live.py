@@ -1,0 +1,239 @@
+"""Questions that need the models: where a text lands, which notes suit some codes, what a history expects."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from textwrap import shorten
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import softmax
+
+from nclib import icd
+from nclib.data import cohort, sequences, shards
+from nclib.embed.embedding import NoteContrast, load_model
+from nclib.errors import UserError
+from nclib.evaluation import alignment
+from nclib.explorer import cohort_map, spaces
+from nclib.explorer.cohort_map import CohortMap
+from nclib.explorer.spaces import STAGES, Space, Spaces
+from nclib.models import checkpoints, devices
+from nclib.models.dual_encoder import DualEncoder
+from nclib.models.encoders import CodeEncoder
+from nclib.models.packing import pack
+from nclib.system import logs
+from nclib.workbook.description import Run
+
+log = logging.getLogger(__name__)
+
+LAST = list(STAGES)[-1]
+MOST_NOTES = 1000  # how many dev summaries `nearest_notes` searches
+MASK = "?"
+_TEXTS_AT_ONCE = 128  # between two chances to report progress, or to stop
+_SECONDS_BETWEEN_LINES = 5
+_QUOTED = 300  # characters of a note
+
+
+def model_at(run: Run, stage: str) -> DualEncoder:
+    """Load a contrastive stage's model, or for "before" the two encoders under untrained projection heads."""
+
+    def load(name: str) -> Any:
+        return load_model(run.stage(name).require())
+
+    if stage != "before":
+        return devices.place(load(stage), run.params.compute)
+    encoders = load("notelm_4k"), load("code_encoder")
+    torch.manual_seed(run.params.pretraining_seed)
+    model = DualEncoder(*encoders)
+    model.choose(run.params.contrastive_4k.choices())
+    return devices.place(model.eval(), run.params.compute)
+
+
+class Live:
+    def __init__(self, run: Run) -> None:
+        self.run, self.spaces = run, Spaces.read(run.explorer.require())
+        self._models: dict[str, DualEncoder] = {}
+        self._kept: dict[str, Space] = {}
+        self._parts: dict[str, dict[int, Space]] = {}  # of unfinished catalogues, by stage and first row
+
+    def model(self, stage: str) -> DualEncoder:
+        if stage not in STAGES:
+            raise UserError(f"stage: expected one of {', '.join(STAGES)}, got {stage!r}")
+        if stage not in self._models:
+            self._models[stage] = model_at(self.run, stage)
+        return self._models[stage]
+
+    @cached_property
+    def catalogue(self) -> pd.DataFrame:
+        """List the codes on the map, and then every other code of ICD-10-CM."""
+        others = sorted(icd.titles("icd10cm").keys() - set(self.spaces.codes["code"]))
+        return pd.concat([self.spaces.codes, spaces.describe(others)], ignore_index=True)
+
+    def text_space(self, stage: str, whole_catalogue: bool = False) -> Space:
+        """Return a stage's text space. Embedding the whole catalogue takes minutes on a CPU, once."""
+        known = self.spaces.spaces[stage, "text"]
+        if not whole_catalogue:
+            return known
+
+        def joined() -> Space:
+            while (counts := self.embed_catalogue(stage, _SECONDS_BETWEEN_LINES))[0] < counts[1]:
+                self.run.explorer.report("embedded {:,} of {:,} descriptions".format(*counts))
+            return Space(*map(np.vstack, zip(known, *self._parts.pop(stage).values(), strict=True)))
+
+        return self._cached(f"{stage}-catalogue-{len(self.catalogue)}", joined)
+
+    def embed_catalogue(self, stage: str, seconds: float) -> tuple[int, int]:
+        """Go on embedding the catalogue for some seconds. Return how many codes are done, of how many."""
+        known, descriptions = self.spaces.spaces[stage, "text"], self.catalogue["description"]
+        total, end = len(descriptions), time.monotonic() + seconds
+        if cohort_map.cache_path(self.run, f"{stage}-catalogue-{total}").exists():
+            return total, total
+        parts, length = self._parts.setdefault(stage, {}), self.run.params.descriptions.max_length
+        for start in range(len(known.points), total, _TEXTS_AT_ONCE)[len(parts) :]:
+            vectors = self._embed(descriptions[start : start + _TEXTS_AT_ONCE].tolist(), stage, length)
+            parts[start] = Space(vectors, known.place(vectors))
+            if time.monotonic() > end:
+                return start + len(vectors), total
+        return total, total
+
+    def map_cohort(self) -> CohortMap:
+        """Lay out some patients' histories and their latest notes, once, with one UMAP as in Figure 2."""
+        if kept := CohortMap.read(self.run):
+            return kept
+        run, params = self.run, self.run.params
+        count = min(cohort_map.MOST_PATIENTS, params.embeddings.codes)
+        rows = cohort_map.billed(run.data.folder, self._code_encoder.vocabulary.codes, count)
+        members = cohort_map.members(rows)
+        model = NoteContrast(self.model(cohort_map.STAGE), params.compute, run.explorer.report)
+        patients = model.embed_patients(
+            rows[["patient_id", "encounter_id", "date", "code"]], system="icd10cm"
+        )
+        histories = np.stack(patients.set_index("id")["vector"][members.index].tolist())
+        notes = self._embed(cohort.texts(run.data.folder, members["note_id"]).tolist(), cohort_map.STAGE)
+        run.explorer.report(f"laying out {len(members):,} patients and their notes")
+        *maps, _ = alignment.maps(notes, histories, params.embeddings.neighbours, params.pretraining_seed)
+        text_map, code_map = spaces.within_one(np.stack(maps))
+        made = CohortMap(members, {"code": Space(histories, code_map), "text": Space(notes, text_map)})
+        made.write(run)
+        return made
+
+    def locate(self, text: str, stage: str = LAST) -> tuple[np.ndarray, np.ndarray]:
+        """Return a phrase's or a note's vector, and its point on the text map."""
+        if not (text := cohort.clean(text)):
+            raise UserError("the text is empty")
+        vectors = self._embed([text], stage)
+        return vectors[0], self.text_space(stage).place(vectors)[0]
+
+    def nearest_codes(self, text: str, count: int = 10, stage: str = LAST) -> pd.DataFrame:
+        """List the codes nearest to a text, by the code encoder's vectors and by the descriptions'."""
+        vector, sides = self.locate(text, stage)[0], {}
+        for side in spaces.SIDES:
+            [places], [cosines] = self.spaces.spaces[stage, side].nearest(vector[None], count)
+            rows = self.spaces.codes.loc[places, ["code", "description"]].assign(cosine=cosines)
+            sides[f"{side} space"] = rows.reset_index(drop=True)
+        return pd.concat(sides, axis=1)
+
+    @torch.no_grad()
+    def nearest_notes(self, codes: Iterable[str], count: int = 5, stage: str = LAST) -> pd.DataFrame:
+        """List the dev summaries nearest to a set of codes, with those of them that each was billed.
+
+        Their ids and text are shown only for open data.
+        """
+        model, folder, ids = self.model(stage), self.run.data.folder, self._note_ids
+        params, wanted = self.run.params, self._known(codes)
+        encounter = model.codes.vocabulary.encounter(wanted, params.code_encoder.max_length)
+        vector = model.code_vectors([encounter], params.compute.token_budget).cpu().numpy()
+
+        def embedded() -> Space:
+            vectors = self._embed(cohort.texts(folder, ids).tolist(), stage)
+            return Space(vectors, self.text_space(stage).place(vectors))
+
+        [places], [cosines] = self._cached(f"{stage}-notes", embedded).nearest(vector, count)
+        billed = cohort_map.codes_of(folder, ids[places].tolist())
+        has = [" ".join(code for code in wanted if code in billed.get(note, ())) for note in ids[places]]
+        rows = pd.DataFrame({"note_id": ids[places], "cosine": cosines, "billed": has})
+        return (
+            rows.assign(text=self.quotes(ids[places])) if params.data.open else rows.drop(columns="note_id")
+        )
+
+    def quotes(self, note_ids: Iterable[str]) -> list[str]:
+        """Return the beginning of each note."""
+        return [
+            shorten(text, _QUOTED, placeholder="…") for text in cohort.texts(self.run.data.folder, note_ids)
+        ]
+
+    @torch.no_grad()
+    def expected(self, history: Mapping[int, Sequence[str]], count: int = 10) -> pd.DataFrame:
+        """Predict the one "?" in `history`, which maps days to codes. Its day is the current encounter.
+
+        That day's other codes cannot be the answer, and `known` marks the codes that other days have.
+        Only codes that are on the map are listed, since a notebook saves this table.
+        """
+        listed = {day: [codes] if isinstance(codes, str) else codes for day, codes in history.items()}
+        rows = [(day, code) for day, codes in listed.items() for code in codes]
+        if len(masked := [place for place, (_, code) in enumerate(rows) if code == MASK]) != 1:
+            raise UserError(f'a history needs one "{MASK}" among its codes, and has {len(masked)}')
+        encoder, id_of = self._code_encoder, self._code_encoder.vocabulary.ids
+        ids = np.array(
+            [sequences.MASK if code == MASK else id_of[self._known([code])[0]] for _, code in rows]
+        )
+        days = np.array([day for day, _ in rows]) - rows[masked[0]][0]
+        state = encoder(pack([sequences.framed(ids, days, days == 0)]), np.array(masked) + 1)
+        logits = encoder.vocabulary_logits(state)[0].cpu().numpy()
+        logits[: len(sequences.SPECIALS)] = logits[ids[days == 0]] = -np.inf
+        is_listed = np.isfinite(logits) & pd.Index(encoder.vocabulary.tokens).isin(self.spaces.codes["code"])
+        order = np.argsort(-logits)
+        best = order[is_listed[order]][:count]
+        found = spaces.describe([encoder.vocabulary.tokens[token] for token in best])
+        return found.assign(probability=softmax(logits)[best], known=np.isin(best, ids))
+
+    @cached_property
+    def _code_encoder(self) -> CodeEncoder:
+        """Load the code encoder as pretraining left it, since contrastive training masks no codes."""
+        encoder = checkpoints.load(self.run.code_encoder.require(), "code_encoder")
+        return devices.place(encoder, self.run.params.compute)
+
+    @cached_property
+    def _note_ids(self) -> np.ndarray:
+        index = shards.Shards.open(self.run.tokens.require()).index
+        return index.query("summary and split == 'dev' and length > 0")["note_id"].to_numpy()[:MOST_NOTES]
+
+    def _known(self, codes: Iterable[str]) -> list[str]:
+        typed = codes.replace(",", " ").split() if isinstance(codes, str) else codes
+        dotted = [icd.parse(code, "icd10cm").code for code in typed]
+        vocabulary = self._code_encoder.vocabulary.codes
+        if not dotted:
+            raise UserError("give at least one code")
+        if unknown := sorted(set(dotted) - set(vocabulary)):
+            code = unknown[0]
+            kin = ", ".join(sorted(other for other in vocabulary if other[:3] == code[:3]))
+            hint = f", which has {kin}" if kin else ""
+            raise UserError(f"{code} is not in the code encoder's vocabulary{hint}")
+        return dotted
+
+    @devices.plain_errors()
+    @torch.no_grad()
+    def _embed(self, texts: Sequence[str], stage: str, max_length: int | None = None) -> np.ndarray:
+        model, parts = self.model(stage), []
+        with logs.sent_to(self.run.explorer.report):
+            for start in range(0, len(texts), _TEXTS_AT_ONCE):
+                tokens = [
+                    model.notes.tokenize(text, max_length) for text in texts[start : start + _TEXTS_AT_ONCE]
+                ]
+                parts.append(model.note_vectors(tokens, self.run.params.compute.token_budget).cpu().numpy())
+                log.log(logs.COUNT, f"embedded {start + len(tokens):,} of {len(texts):,} texts")
+        return np.vstack(parts)
+
+    def _cached(self, name: str, compute: Callable[[], Space]) -> Space:
+        """Compute a space once for each result of the stage, and keep it hidden in the stage's folder."""
+        if name not in self._kept:
+            path = cohort_map.cache_path(self.run, name)
+            if not path.exists():
+                for stale in path.parent.glob(f"{name}.*"):
+                    stale.unlink()
+                spaces.write_spaces({"space": compute()}, path)
+            self._kept[name] = spaces.read_spaces(path)["space"]
+        return self._kept[name]

@@ -1,0 +1,85 @@
+"""What the tables of scores say of a task: as a paper would, and in a line for the terminal."""
+
+from nclib.data.tasks import Task
+from nclib.evaluation import metrics
+from nclib.evaluation.comparisons import RESAMPLES
+from nclib.report import caveats, schedule_tables, titles
+from nclib.workbook.description import Run
+
+PARSING = {"literature": "as the literature parsed them", "correct": "parsed correctly"}
+GROUPED = {"frequency": "the number of training notes that have a code", "chapter": "ICD chapter"}
+INTERVALS = (
+    f"The 95% intervals are from {RESAMPLES:,} paired resamples of the test patients. They cover the choice "
+    "of those patients, and not that of seeds or of pretraining."
+)
+
+
+def in_percent(*runs: Run) -> str:
+    """Say how the scores of these runs are summarised over their seeds."""
+    counts = sorted({len(run.params.seeds) for run in runs})
+    if counts == [1]:
+        return "Scores are in percent, from one seed"
+    return f"Scores are in percent, as mean ± standard deviation over {' or '.join(map(str, counts))} seeds"
+
+
+def of_task(run: Run, task: Task) -> str:
+    """Return the caption of a task's table."""
+    return (
+        f"Results on {titles.of_task(task.name, len(task.labels))} (task {task.name}), over "
+        f"{titles.counted(len(task.notes['test']), 'test note')} ({titles.data_name(run)}). "
+        f"{in_percent(run)}, and the best in each column is bold.{caveats.simulated(run)}"
+    )
+
+
+def note(run: Run, task: Task) -> str:
+    """Return the small print below a task's table."""
+    params, sentences = run.params, [f"The backbone is {schedule_tables.backbone(run)}."]
+    if params.task.parsing == "literature":
+        sentences.append("Codes are parsed as in the literature.")
+    if task.is_full:
+        sentences.append(_candidates(run, task))
+        sentences.append("The retriever is made once, and so has no deviation." * (len(params.seeds) > 1))
+    elif count := _without_auc(task):
+        sentences.append(f"Macro AUC leaves out {titles.counted(count, 'label')} for which it is undefined.")
+    sentences += [_altered_lists(run), caveats.of_scores(run, task.name, params.style.names)]
+    return " ".join(filter(None, map(str.strip, sentences)))
+
+
+def for_terminal(run: Run, task: Task) -> str:
+    """Return a line that has a task's settings by their keys."""
+    params, seeds = run.params, run.params.seeds
+    line = (
+        f"Task {task.name}, {run.data_name}: {len(task.labels):,} labels, "
+        f"{PARSING[params.task.parsing]} (task.parsing: {params.task.parsing}); "
+        f"{len(task.notes['test']):,} test notes; seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}. "
+    )
+    line += _altered_lists(run)
+    line += _candidates(run, task) if task.is_full else f"Labels left out of macro AUC: {_without_auc(task)}."
+    return line + caveats.simulated(run) + caveats.of_scores(run, task.name)
+
+
+def _without_auc(task: Task) -> int:
+    return int((~metrics.has_auc(task.gold("test"))).sum())
+
+
+def _altered_lists(run: Run) -> str:
+    data = run.params.data
+    if data.lists and not run.data.facts["lists_are_published"] and not run.source.is_simulated:
+        return "The list files are not the literature's, so its scores do not compare. "
+    return ""
+
+
+def _candidates(run: Run, task: Task) -> str:
+    from nclib.evaluation import baseline  # a report that redraws nothing need not wait for scikit-learn
+
+    params = run.params
+    origin = "a file" if params.retriever.candidates_path else "the retriever"
+    line = f"Each note has {params.retriever.candidates} candidate codes from {origin}"
+    if params.rerank.models:
+        line += f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
+    line += "; a gold code that is not among them is a miss."
+    for stage in [each for each in run.of_kind("tfidf") if each.task == task.name][:1]:
+        line += f" TF-IDF is {stage.facts.get('method', baseline.RIDGE)}."
+    if params.task.min_count > 1:
+        line += f" Codes of fewer than {params.task.min_count} notes are no labels."
+    return line

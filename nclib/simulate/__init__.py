@@ -1,0 +1,1 @@
+"""A simulated cohort, for the demo, the tests and a rehearsal of the paper's run."""
