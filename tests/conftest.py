@@ -100,6 +100,7 @@ def brief_calibrator():
 def pytest_configure(config):
     """Tests run on the CPU wherever they are. Only `-m gpu`, a process of its own, sees a card."""
     config.addinivalue_line("markers", "gpu: needs a card, and runs only under `-m gpu`")
+    config.addinivalue_line("markers", "slow: left out of `make quick`")
     if config.option.markexpr != "gpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
