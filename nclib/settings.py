@@ -52,6 +52,7 @@ class CodeEncoder(Protocol):
     sequences_per_patient: int
     time_embedding: bool
     ancestors: bool
+    from_names: bool
 
 
 class Task(Protocol):

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from nclib import icd
+from nclib.code_systems import ICD10CM, CodeSystem, Edition
 from nclib.coder.phrases import SHARED
 from nclib.coder.text.language import ENGLISH, Language
 from nclib.data import labels
@@ -44,12 +45,15 @@ class Catalogue:
         parsing: str = "correct",
         further_names: bool = True,
         systems: Iterable[str] = (),
+        own: CodeSystem = ICD10CM,
     ) -> Self:
         """Build the catalogue from a task's training labels, which come first. Dev and test add no code.
 
         It has every code of those labels' systems, and of any further `systems`.
         """
         described = seen["description"].to_dict()
+        if not isinstance(own, Edition):
+            return cls(_of_own_system(own, seen, further_names))
         for system in sorted({*systems, *(label.partition(":")[0] for label in seen.index)}):
             for code, title in icd.titles(system).items():
                 described.setdefault(labels.of(system, code, parsing), title)
@@ -114,6 +118,12 @@ class Catalogue:
         names = [[*names, *more.get(label, ())] for label, names in self.codes["names"].items()]
         return replace(self, codes=self.codes.assign(names=names), phrases=phrases.assign(is_new=is_new))
 
+    @property
+    def system_names(self) -> str:
+        if "system_name" in self.codes:
+            return self.codes["system_name"].iloc[0]
+        return labels.system_names(self.codes.index)
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -168,12 +178,16 @@ class Catalogue:
 
     @cached_property
     def categories(self) -> np.ndarray:
-        """Return [codes]: a number for each, equal where the first three characters are."""
+        """Return [codes]: a number for each, equal within a category: in ICD, three characters."""
+        if "category" in self.codes:
+            return _numbered(self.codes["category"])
         return _numbered(label[: label.index(":") + 4] for label in self.codes.index.tolist())
 
     @cached_property
     def families(self) -> np.ndarray:
         """Return [codes]: a number that siblings share. A category without subcodes is its own family."""
+        if "family" in self.codes:
+            return _numbered(self.codes["family"])
         stems = map(_stem, self.codes.index.tolist())
         return _numbered(stem[: max(stem.index(":") + 4, len(stem) - 1)].rstrip(".") for stem in stems)
 
@@ -193,6 +207,24 @@ class Catalogue:
         codes, phrases = self.codes[kept], self.phrases
         phrases = None if phrases is None else phrases[phrases["label"].isin(codes.index)]
         return replace(self, codes=codes, phrases=phrases)
+
+
+def _of_own_system(system: CodeSystem, seen: pd.DataFrame, further_names: bool) -> pd.DataFrame:
+    """Return a catalogue's codes. Their kin cannot be told from their spelling, so it is stored with them."""
+    codes = list(dict.fromkeys([*(label.partition(":")[2] for label in seen.index), *system.codes()]))
+    index = pd.Index([f"{system.key}:{code}" for code in codes], name="label")
+    counts = seen["training_notes"].reindex(index, fill_value=0).to_numpy()
+    names = [[system.title(code), *(system.further_names(code) if further_names else ())] for code in codes]
+    table = {
+        "description": list(map(system.title, codes)),
+        "training_notes": counts,
+        "names": [list(dict.fromkeys(map(as_name, row))) for row in names],
+        "form_rate": _rates(_numbered(str(system.is_leaf(code)) for code in codes), counts > 0),
+        "category": list(map(system.category, codes)),
+        "family": [system.parents.get(code, code) for code in codes],
+        "system_name": system.name,
+    }
+    return pd.DataFrame(table, index)
 
 
 def _numbered(keys: Iterable[str]) -> np.ndarray:

@@ -53,12 +53,12 @@ def catalogue(trained: Catalogue, task: Task, tables: Path, params: Params) -> C
     common = known.labels[known.seen]
     system_of = np.array([label.partition(":")[0] for label in task.labels.index])
     systems = disclosure.common_groups(task, system_of) or set(system_of[task.seen].tolist())
-    named = Catalogue.build(common, parsing, settings.further_names, systems)
+    named = Catalogue.build(common, parsing, settings.further_names, systems, task.system)
     named = replace(named, language=trained.language)
     for path in settings.names_path:
         # The span matcher took this file, so an error here means that it names only codes that are gone.
         with suppress(UserError), logs.sent_to(logs.silent):
-            named = naming.with_terms(named, path, parsing)
+            named = naming.with_terms(named, path, parsing, task.system)
     if trained.phrases is not None:
         of_common = trained.phrases[trained.phrases["label"].isin(common.index)]
         if len(kept := _common_phrases(of_common, trained, task, tables)):

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from nclib import icd
+from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.coder import corpus, phrases
 from nclib.coder.catalogue import Catalogue, as_name
 from nclib.coder.index import Index
@@ -36,21 +37,21 @@ def catalogue(task: Task, rows: np.ndarray, tables: Path, params: Params, settin
     if np.mean(list(map(language.doubts, texts[:_JUDGED]))) > 0.5:
         log.warning(f"most notes seem not to be in the language {language.code}; set data.language")
     named = replace(
-        Catalogue.build(task.labels[task.seen], params.task.parsing, settings.further_names),
+        Catalogue.build(task.labels[task.seen], params.task.parsing, settings.further_names, own=task.system),
         language=language,
     )
     for path in settings.names_path:
-        named = with_terms(named, path, params.task.parsing)
+        named = with_terms(named, path, params.task.parsing, task.system)
     if settings.evidence == "given" and params.data.has_evidence:
         given = tasks.evidence(tables, notes.assign(note=range(len(notes))), params.task.parsing)
         named = with_evidence(named, given, texts, task.positives["train"][rows])
     return named if settings.catalogue == "whole" else named.only(named.near_training())
 
 
-def with_terms(named: Catalogue, path: Path, parsing: str) -> Catalogue:
+def with_terms(named: Catalogue, path: Path, parsing: str, own: CodeSystem = ICD10CM) -> Catalogue:
     """Add a file's terms. Those of a code that the catalogue lacks are counted in a warning."""
     systems, rows = sorted({label.partition(":")[0] for label in named.codes.index}), terms.read(path)
-    readings = {code: spellings.readings(code, systems, parsing) for code, _ in rows}
+    readings = {code: spellings.readings(code, systems, parsing, own=own) for code, _ in rows}
     lacking = named.lacks(label for each in readings.values() for label in each)
     known = {code: [label for label in each if label not in lacking] for code, each in readings.items()}
     for code, labels in known.items():

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from nclib import code_systems
+from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.data.cleaning import CLEAN, GAP
 from nclib.errors import UserError
 
@@ -83,6 +86,15 @@ def titles(folder: str | Path) -> dict[str, str]:
     """Map `system:code` to its title in the data's own dictionary, which most data lacks."""
     rows = read(folder, "titles").to_numpy() if has(folder, "titles") else []
     return {f"{system}:{code}": title for system, code, title in rows}
+
+
+def code_system(folder: str | Path) -> CodeSystem:
+    """Return the system that pretraining speaks: the data's own, or ICD-10-CM under the data's titles."""
+    folder = Path(folder).expanduser()
+    if (folder / code_systems.FILE).exists():
+        return code_systems.read(folder)
+    given = {label: title for label, title in titles(folder).items() if label.startswith("icd10cm:")}
+    return replace(ICD10CM, titles={label.partition(":")[2]: title for label, title in given.items()})
 
 
 def texts(folder: str | Path, note_ids: Iterable[str], lines: bool = False) -> pd.Series:

@@ -1,8 +1,9 @@
 """Labels, written `system:code`: their spelling in the literature, their descriptions and chapters."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from nclib import icd
+from nclib import code_systems, icd
+from nclib.code_systems import ICD10CM, CodeSystem
 
 # CAML's, commonest first. Its ranking counted a code twice where one admission had it twice, so a recount
 # can give other codes.
@@ -11,9 +12,6 @@ _TOP_50 = """
 272.0 285.9 88.56 244.9 486 38.91 285.1 36.15 276.2 496 99.15 995.92 V58.61 507.0 038.9 88.72 585.9 403.90
 311 305.1 37.22 412 33.24 39.95 287.5 410.71 276.1 V45.81 424.0 45.13 V15.82 511.9 37.23
 """
-# For each of ICD-9's chapters in turn, ICD-10's on the same subject. Its sixth became three.
-_ICD10_CHAPTERS = "I II IV III V - IX X XI XIV XV XII XIII XVII XVI XVIII XIX XXI XX"
-_AS_ICD10 = dict(zip(icd.CHAPTERS, _ICD10_CHAPTERS.split(), strict=False))
 
 
 def of_dotted_icd9(code: str) -> str:
@@ -37,13 +35,17 @@ def as_number(label: str) -> str:
     return label.rstrip("0").rstrip(".") if "." in label else label
 
 
-def describe(label: str, billed: str | None = None, titles: Mapping[str, str] | None = None) -> str:
+def describe(
+    label: str, billed: str | None = None, titles: Mapping[str, str] | None = None, own: CodeSystem = ICD10CM
+) -> str:
     """Return a label's description, from the data's own `titles` if they have it.
 
     A misread procedure that is another real code has that code's description, as in the literature.
     One that is no code has the description of the code that was `billed`.
     """
     system, _, code = label.partition(":")
+    if system == own.key:
+        return (titles or {}).get(label) or own.title(code)
     if system == "icd9pcs" and code.endswith("."):
         code = billed or code[:-1].zfill(4)
     elif billed not in (None, code) and icd.standing(code, system) < icd.Standing.COMPLETE:
@@ -52,11 +54,13 @@ def describe(label: str, billed: str | None = None, titles: Mapping[str, str] | 
     return (titles or {}).get(f"{system}:{meant.code}", meant.description)
 
 
-def chapter(label: str) -> str:
-    """Return the title of a label's chapter, since ICD-9's and ICD-10's numerals mean different things."""
+def chapter(label: str, own: CodeSystem = ICD10CM) -> str:
+    """Return the title of a label's chapter."""
     system, _, code = label.partition(":")
-    if system.endswith("pcs"):
-        return "Procedures"
-    numeral = icd.parse(code, system).chapter
-    numeral = _AS_ICD10[numeral] if system == "icd9cm" else numeral
-    return icd.CHAPTERS.get(numeral, "Nervous system and senses")
+    return code_systems.named(system, own).chapter_title(code)
+
+
+def system_names(labels: Iterable[str], own: CodeSystem = ICD10CM) -> str:
+    """Name the systems that some labels are of, for a caption."""
+    keys = sorted({label.partition(":")[0] for label in labels})
+    return " and ".join(code_systems.named(key, own).name for key in keys)

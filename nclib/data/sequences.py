@@ -8,14 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nclib import icd
+from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
 from nclib.settings import CodeEncoder
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")  # RoBERTa's five
 CLS, PAD, SEP, UNK, MASK = range(len(SPECIALS))
-_LONGEST_CODE = 7  # characters, without the dot
 
 
 @dataclass(frozen=True)
@@ -25,49 +24,66 @@ class Icd9Mapping:
     seed: int = 0
     gem_path: Path | None = None  # None stands for the bundled table
     is_guess: bool = False  # nothing says what training used
+    keeps_retired: bool = True  # a target that has been divided since, such as E78.0
 
 
 class Vocabulary:
-    def __init__(self, codes: Iterable[str]) -> None:
-        self.codes = list(codes)
-        self.tokens = [*SPECIALS, *self.codes]
-        self.ids = {code: index for index, code in enumerate(self.codes, start=len(SPECIALS))}
+    """`codes` have an embedding of their own. `others` follow them, and are known only by their names."""
+
+    def __init__(
+        self, codes: Iterable[str], system: CodeSystem = ICD10CM, others: Iterable[str] = ()
+    ) -> None:
+        self.codes, self.system, self.others = list(codes), system, list(others)
+        self.tokens = [*SPECIALS, *self.codes, *self.others]
+        self.ids = {code: index for index, code in enumerate(self.tokens) if index >= len(SPECIALS)}
 
     @classmethod
-    def from_histories(cls, histories: pd.DataFrame, min_count: int) -> Self:
+    def from_histories(cls, histories: pd.DataFrame, min_count: int, system: CodeSystem = ICD10CM) -> Self:
         """Build the vocabulary of the codes that training patients have at least `min_count` times."""
         counts = histories.loc[histories["split"] == "train", "code"].value_counts()
         codes = sorted(counts.index[counts >= min_count])
         if len(codes) < 2:
             cause = f"fewer than two codes occur {min_count} times in training"
             raise UserError(f"code_encoder.min_count: {cause}")
-        return cls(codes)
+        return cls(codes, system)
+
+    def with_every_code(self) -> Self:
+        return type(self)(self.codes, self.system, (c for c in self.system.codes() if c not in self.ids))
 
     def __len__(self) -> int:
-        return len(self.tokens)
+        """Return the number of tokens that have an embedding of their own."""
+        return len(SPECIALS) + len(self.codes)
+
+    def id_of(self, text: str) -> int | None:
+        """Return a code's token. Where every code has one, a code of no edition takes its ancestor's."""
+        code = text if text in self.ids else self.system.find(text)
+        if code is None:
+            return None
+        standing_in = reversed(self.system.lineage(code)) if self.others else [code]
+        return next((self.ids[each] for each in standing_in if each in self.ids), None)
+
+    def ids_of(self, codes: pd.Series) -> pd.Series:
+        """Return each code's token, or NaN."""
+        return codes.map({code: self.id_of(code) for code in codes.dropna().unique()}).astype(float)
 
     def prefixes(self) -> np.ndarray:
-        """Return [tokens, 7]: a number for each of E, E1, E11 and E119 in the row of E11.9, and else 0."""
+        """Return [tokens, depth]: a number for each of E, E1, E11 and E11.9 in E11.9's row, and else 0."""
         numbers: dict[str, int] = {}
-        table = np.zeros((len(self), _LONGEST_CODE), int)
-        for code, token in self.ids.items():
-            bare = code.replace(".", "")
-            for last in range(len(bare)):
-                table[token, last] = numbers.setdefault(bare[: last + 1], len(numbers) + 1)
+        lineages = {token: self.system.lineage(code) for code, token in self.ids.items()}
+        table = np.zeros((len(self.tokens), max(map(len, lineages.values()))), int)
+        for token, lineage in lineages.items():
+            table[token, : len(lineage)] = [numbers.setdefault(each, len(numbers) + 1) for each in lineage]
         return table
 
     def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
         """Tokenize one encounter alone, as the contrastive stages see it, leaving out unknown codes."""
-        dotted = (
-            icd.dotted(c, "icd10cm") if c not in self.ids and icd.is_shaped(c, "icd10cm") else c
-            for c in codes
-        )
-        ids = np.array(sorted({self.ids[code] for code in dotted if code in self.ids})[: max_length - 2], int)
+        known = {token for token in map(self.id_of, codes) if token is not None}
+        ids = np.array(sorted(known)[: max_length - 2], int)
         return framed(ids, days=np.zeros_like(ids), current=np.ones_like(ids))
 
     def code_sets(self, codes: pd.DataFrame, key: str, max_length: int) -> tuple[np.ndarray, list[Tokens]]:
         """Return each value of `key` whose rows have a known code in `icd10`, and those as one encounter."""
-        sets = codes[codes["icd10"].isin(self.codes)].groupby(key)["icd10"].agg(list)
+        sets = codes[self.ids_of(codes["icd10"]).notna()].groupby(key)["icd10"].agg(list)
         return sets.index.to_numpy(), [self.encounter(each, max_length) for each in sets]
 
 
@@ -98,9 +114,9 @@ class Histories(Sequence[Tokens]):
     def __init__(
         self, histories: pd.DataFrame, vocabulary: Vocabulary, settings: CodeEncoder, seed: int
     ) -> None:
-        known = histories[histories["code"].isin(vocabulary.codes)]
+        known = histories.assign(token=vocabulary.ids_of(histories["code"])).dropna(subset="token")
         known = known.sort_values(["patient_id", "day", "encounter_id", "code"])
-        self.ids = known["code"].map(vocabulary.ids).to_numpy(int)
+        self.ids = known["token"].to_numpy(int)
         self.days = known["day"].to_numpy(int)
         self.encounters = known.groupby(["patient_id", "encounter_id"], sort=False).ngroup().to_numpy()
         self.room = settings.max_length - 2

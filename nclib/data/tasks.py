@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from nclib.code_systems import EDITIONS, ICD10CM, CodeSystem
 from nclib.data import cohort, labels
 from nclib.data.sequences import Vocabulary
 from nclib.data.tokens import Tokens
@@ -15,6 +16,7 @@ from nclib.errors import UserError
 from nclib.settings import FULL, SPLITS
 from nclib.settings import Task as Settings
 
+RARE_BELOW = 10  # training notes, in the scores of rare codes
 _NO_NOTE = {  # what to change if a split has no note of the task
     "top50": "task.labels: no {} note has one of the commonest codes",
     "rare50": "task.rare_below: no {} note has one of the rare codes; raise it, or leave rare50 out of tasks",
@@ -35,7 +37,7 @@ def _coded_notes(index: pd.DataFrame, codes: pd.DataFrame) -> pd.DataFrame:
 def pairs(
     index: pd.DataFrame, codes: pd.DataFrame, vocabulary: Vocabulary, split: str, max_length: int
 ) -> tuple[np.ndarray, list[Tokens]]:
-    """Return the shard rows and ICD-10 code sets of a split's summaries with a code in the vocabulary."""
+    """Return the shard rows and code sets of a split's summaries with a code in the vocabulary."""
     coded = _coded_notes(index[index["split"] == split], codes).explode("icd10")
     rows, code_sets = vocabulary.code_sets(coded, "row", max_length)
     if len(code_sets) < 2:
@@ -49,11 +51,24 @@ class Task:
     labels: pd.DataFrame  # indexed by "system:code", commonest first: code, description, training_notes
     notes: dict[str, pd.DataFrame]  # split: indexed by row in the shards: note_id, patient_id, encounter_id
     positives: dict[str, csr_array]  # split: [notes, labels], bool
+    system: CodeSystem = ICD10CM  # the data's own. A label may also be of a US edition.
 
     @property
     def seen(self) -> np.ndarray:
         """Return [labels]: whether a training note has each."""
         return self.labels["training_notes"].to_numpy() > 0
+
+    @property
+    def is_rare(self) -> np.ndarray:
+        """Return [labels]: whether few training notes have each, or none."""
+        return self.labels["training_notes"].to_numpy() < RARE_BELOW
+
+    @property
+    def system_names(self) -> str:
+        return labels.system_names(self.labels.index, self.system)
+
+    def chapter(self, label: str) -> str:
+        return labels.chapter(label, self.system)
 
     @property
     def is_full(self) -> bool:
@@ -84,6 +99,7 @@ def build(
     settings: Settings,
     lists: pd.DataFrame | None = None,
     titles: Mapping[str, str] | None = None,
+    system: CodeSystem = ICD10CM,
 ) -> Task:
     """Choose a task's labels and notes. A task with published lists has exactly their admissions.
 
@@ -93,7 +109,8 @@ def build(
     if lists is not None:
         admitted = lists[lists["task"] == "full"] if listed is None else listed
         index = index[index["encounter_id"].isin(admitted["encounter_id"])]
-    coded = _coded_notes(index, codes[codes["system"].isin(settings.systems)])
+    systems = settings.systems if system.key in EDITIONS else [system.key]
+    coded = _coded_notes(index, codes[codes["system"].isin(systems)])
     coded = _labelled(coded[["row", "split", "encounter_id", "system", "code"]], settings.parsing)
     if listed is not None and name == "rare50":
         coded = _kept_labels(listed, index, coded, settings)
@@ -110,7 +127,7 @@ def build(
         raise UserError(_NO_NOTE[name].format(empty[0]))
     notes = _summaries(index).set_index("row")
     notes = notes if listed is not None else notes[notes.index.isin(coded["row"])]
-    return _assembled(name, chosen, counts, notes, coded, titles)
+    return _assembled(name, chosen, counts, notes, coded, titles, system)
 
 
 def evidence(tables: Path, notes: pd.DataFrame, parsing: str) -> pd.DataFrame:
@@ -180,11 +197,12 @@ def _assembled(
     notes: pd.DataFrame,
     coded: pd.DataFrame,
     titles: Mapping | None,
+    system: CodeSystem,
 ) -> Task:
     billed = coded.dropna(subset="code").groupby("label")["code"].min().to_dict()
     columns = {
         "code": [label.partition(":")[2] for label in chosen],
-        "description": [labels.describe(label, billed.get(label), titles) for label in chosen],
+        "description": [labels.describe(label, billed.get(label), titles, system) for label in chosen],
         "training_notes": counts.reindex(chosen, fill_value=0).to_numpy(),
     }
     by_split, positives = {}, {}
@@ -193,4 +211,4 @@ def _assembled(
         gold = coded[coded["split"] == split].drop_duplicates(["row", "label"])
         places = by_split[split].index.get_indexer(gold["row"]), chosen.get_indexer(gold["label"])
         positives[split] = csr_array((np.ones(len(gold), bool), places), (len(by_split[split]), len(chosen)))
-    return Task(name, pd.DataFrame(columns, chosen.rename("label")), by_split, positives)
+    return Task(name, pd.DataFrame(columns, chosen.rename("label")), by_split, positives, system)

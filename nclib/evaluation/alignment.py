@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from scipy.spatial import procrustes
 
-from nclib import icd
 from nclib.data.tokens import Tokens
 from nclib.models.dual_encoder import DualEncoder
 from nclib.objectives.contrastive import recalls, retrieval_ranks
@@ -19,8 +18,9 @@ def description_pairs(
     model: DualEncoder, codes: Sequence[str], max_length: int
 ) -> tuple[list[Tokens], list[Tokens]]:
     """Return each code's description as a very short note, and the code as an encounter of one."""
-    texts = [model.notes.tokenize(icd.parse(code, "icd10cm").description, max_length) for code in codes]
-    return texts, [model.codes.vocabulary.encounter([code]) for code in codes]
+    vocabulary = model.codes.vocabulary
+    texts = [model.notes.tokenize(vocabulary.system.title(code), max_length) for code in codes]
+    return texts, [vocabulary.encounter([code]) for code in codes]
 
 
 @torch.no_grad()

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from nclib.data import labels
 from nclib.data.tasks import Task
 from nclib.evaluation import BASELINES, metrics, results
 from nclib.evaluation.rankings import Ranking
@@ -125,14 +124,14 @@ def by_group(task: Task, found: Sequence[Outcome]) -> pd.DataFrame:
     """
     bands = band_numbers(task.labels["training_notes"].to_numpy())
     gold, width = task.positives["test"].sum(0), len(task.labels)
-    chapters = np.array([labels.chapter(label) for label in task.labels.index])
+    chapters = np.array([task.chapter(label) for label in task.labels.index])
     commonest = pd.Series(gold).groupby(chapters).sum().sort_values(ascending=False, kind="stable").index
     groups = [("frequency", name, bands == place) for place, name in enumerate(BANDS)]
     groups += [("chapter", name, chapters == name) for name in commonest]
     rows = []
     for one in found:
         hits, calls = one.hits.sum(0)[:width], one.calls.sum(0)[:width]
-        outside = Counter(map(labels.chapter, one.outside)) + Counter(unseen=len(one.outside))
+        outside = Counter(map(task.chapter, one.outside)) + Counter(unseen=len(one.outside))
         for by, name, members in groups:
             if count := int(gold[members].sum()):
                 f1 = float(metrics.f1(hits[members].sum(), count, calls[members].sum() + outside[name]))

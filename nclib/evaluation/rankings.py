@@ -124,7 +124,8 @@ class Ranking:
         return metrics.average_precisions(metrics.ranks_of_hits(self.hits(positives), positives.sum(1)))
 
     def descriptions(self, task: Task) -> list[str]:
-        return [*task.labels["description"], *map(labels.describe, self.labels[len(task.labels) :])]
+        others = (labels.describe(label, own=task.system) for label in self.labels[len(task.labels) :])
+        return [*task.labels["description"], *others]
 
     def hits(self, positives: csr_array) -> np.ndarray:
         """Return [notes, depth]: whether each candidate is a gold label of its note."""

@@ -10,6 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nclib.code_systems import CodeSystem
 from nclib.errors import UserError
 from nclib.intake.files import reader
 from nclib.intake.files.archive import Member
@@ -76,6 +77,7 @@ class Intake:
     warnings: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     as_of: date | None = None  # only codes of this day or an earlier one are taken
+    code_system: CodeSystem | None = None  # None stands for the US editions
 
     def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:
         """Read files into one table, and return how many rows they have, less the empty ones."""

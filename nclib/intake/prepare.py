@@ -8,7 +8,7 @@ from typing import NoReturn, get_args
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nclib import params
+from nclib import code_systems, params
 from nclib.data.cohort import NOTES_VERSION, VERSION, VERSION_KEY, Table
 from nclib.errors import UserError
 from nclib.intake import preparation, sources
@@ -45,6 +45,9 @@ def write(data: params.Data, folder: str | Path) -> dict[str, int]:
     with preparation.workspace(folder) as intake:
         preparation.build(intake, data, published, _stop)
         _write_notes(intake, folder / "notes.parquet")
+        (folder / code_systems.FILE).unlink(missing_ok=True)
+        if intake.code_system:
+            intake.code_system.write(folder)
         is_made = {"lists": bool(published), "evidence": data.has_evidence, "titles": intake.count("titles")}
         for table in is_made:
             (folder / f"{table}.parquet").unlink(missing_ok=True)

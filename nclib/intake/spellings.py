@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from nclib import icd
+from nclib.code_systems import ICD10CM, CodeSystem, Edition
 from nclib.data import labels
 
 _NUMBER = re.compile(r"\d{1,5}(\.\d{0,2})?")
@@ -19,16 +20,21 @@ def unfloated(code: str) -> str:
     return code
 
 
-def readings(written: str, systems: Collection[str], parsing: str, dotted: bool = False) -> dict[str, bool]:
+def readings(
+    written: str, systems: Collection[str], parsing: str, dotted: bool = False, own: CodeSystem = ICD10CM
+) -> dict[str, bool]:
     """Map each label that a code can be to whether the code is complete in that label's system.
 
     A dot must be the system's own, and in a `dotted` file it must be there. `icd9pcs:3722` names its system.
     """
+    if not isinstance(own, Edition):
+        spelled = own.find(written) or own.find(written.partition(":")[2])
+        return {f"{own.key}:{spelled}": True} if spelled else {}
     named, _, code = written.strip().upper().rpartition(":")
     found = {}
     for system in (each for each in systems if named.lower() in ("", each) and icd.is_shaped(code, each)):
-        if (own := icd.dotted(code, system)) == code.rstrip(".") or named or not (dotted or "." in code):
-            found[labels.of(system, own, parsing)] = icd.standing(code, system) == icd.Standing.COMPLETE
+        if (standard := icd.dotted(code, system)) == code.rstrip(".") or named or not (dotted or "." in code):
+            found[labels.of(system, standard, parsing)] = icd.standing(code, system) == icd.Standing.COMPLETE
     return found
 
 

@@ -5,12 +5,14 @@ import re
 from typing import NamedTuple
 
 from nclib import icd
+from nclib.code_systems import WHO, CodeSystem
 from nclib.icd import Standing
 from nclib.intake.database import Intake
 
 GUESS = "?"  # begins the label of a value that need not be an ICD code at all
 _OTHER, _UNNAMED, _AMBIGUOUS, _ASSUMED, _MALFORMED = "other", "unnamed", "ambiguous", "assumed", ""
 _AMBIGUOUS_SHARE = 0.01  # of the rows. Up to this, those that nothing settles are left out.
+_LACKING_SHARE = 0.05  # of the rows. Up to this, codes that the declared system lacks are local or mistyped.
 _SETTLED = {
     "encounter": "in the version of its encounter's other codes",
     "completeness": "in the version in which it is complete",
@@ -84,6 +86,8 @@ def resolve(label: str, code: str, default: str | None) -> str:
 
 def bill(intake: Intake, rows: str, default: str | None) -> None:
     """Copy rows that have a `label` and a `code` into `billed`. Python sees each distinct pair once."""
+    if intake.code_system:
+        return _bill_in(intake.code_system, intake, rows)
     rows = _with_outcomes(intake, rows, default)
 
     def first(column: str, condition: str) -> str:
@@ -91,7 +95,7 @@ def bill(intake: Intake, rows: str, default: str | None) -> None:
         return "".join(icd.shown(value.lstrip(GUESS).strip()) for (value,) in intake.rows(query))
 
     unnamed, ambiguous, assumed = (f"outcome = '{each}'" for each in (_UNNAMED, _AMBIGUOUS, _ASSUMED))
-    cause = f"{first('label', unnamed)} names no code system; write one of {', '.join(icd.SYSTEMS)}"
+    cause = f"{first('label', unnamed)} is no US edition of ICD; write one of {', '.join(icd.SYSTEMS)}, or {icd.DECLARE}"
     intake.refuse(rows, unnamed, cause)
     cause = f"{first('code', ambiguous)} is a code in more than one system"
     if intake.count(rows, ambiguous) > _AMBIGUOUS_SHARE * intake.count(rows):
@@ -119,8 +123,38 @@ def bill(intake: Intake, rows: str, default: str | None) -> None:
         SELECT patient_id, encounter_id, if({assumed}, 'icd9cm', outcome), code, file, row
         FROM {rows} WHERE outcome NOT IN ('{_OTHER}', '{_AMBIGUOUS}')""")
     if not kept:
-        intake.refuse(rows, "true", "neither this code nor any other is in ICD-9 or ICD-10")
+        intake.refuse(rows, "true", f"neither this code nor any other is in ICD-9 or ICD-10; {icd.DECLARE}")
     intake.db.execute("DROP TABLE versions")
+
+
+def _bill_in(system: CodeSystem, intake: Intake, rows: str) -> None:
+    """Bill the codes of the declared system. Stop if many are neither that nor said to be something else."""
+    found = []
+    for label, code in intake.rows(f"SELECT DISTINCT label, code FROM {rows}"):
+        stated = _stated(label)
+        is_procedure = isinstance(stated, list) and all(each.endswith("pcs") for each in stated)
+        is_other = label.startswith(GUESS) or stated == _OTHER or is_procedure
+        is_icd9 = system.key == WHO and isinstance(stated, list) and all("9" in each for each in stated)
+        if system.find(code) and not is_icd9:  # V58.6 is in both, with other meanings
+            found.append((label, code, system.key))
+        else:
+            found.append((label, code, _OTHER if is_other else _MALFORMED))
+    intake.register("outcomes", ["label", "code", "outcome"], found)
+    rows, lacking = f"(FROM {rows} JOIN outcomes USING (label, code))", f"outcome = '{_MALFORMED}'"
+    kept, count = intake.count(rows, f"outcome = '{system.key}'"), intake.count(rows, lacking)
+    query = f"SELECT code FROM {rows} WHERE {lacking} ORDER BY file, row, code LIMIT 1"
+    cause = "".join(f"{icd.shown(code)} is not a code of {system.name}" for (code,) in intake.rows(query))
+    if count > _LACKING_SHARE * (kept + count):
+        advice = "data.code_system must name the system that the codes are of"
+        intake.refuse(rows, lacking, f"{cause}, nor are {count / (kept + count):.0%} of the codes; {advice}")
+    if not kept:
+        intake.refuse(rows, "true", f"neither this code nor any other is of {system.name}")
+    intake.remark("dropped_code_rows_not_in_system", rows, lacking, f"{cause}, and is left out")
+    cause = f"the row's system is not {system.name}, so it is left out"
+    intake.remark("dropped_code_rows_not_in_system", rows, f"outcome = '{_OTHER}'", cause)
+    intake.db.execute(f"""
+        INSERT INTO billed
+        SELECT patient_id, encounter_id, outcome, code, file, row FROM {rows} WHERE outcome = '{system.key}'""")
 
 
 class _Outcomes(NamedTuple):

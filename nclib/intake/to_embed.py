@@ -13,7 +13,9 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from nclib import params
+from nclib.code_systems import CodeSystem, Edition
 from nclib.data.cleaning import CLEAN
+from nclib.data.sequences import Icd9Mapping
 from nclib.errors import UserError
 from nclib.intake import preparation, split_notes
 from nclib.intake.database import TABLES, Intake, says_nothing
@@ -89,12 +91,16 @@ def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[tuple[str, pa.Reco
 
 
 def histories(
-    given: Path | pd.DataFrame, as_of: Any, source_keys: dict[str, Any], gem_path: Path | None
+    given: Path | pd.DataFrame,
+    as_of: Any,
+    source_keys: dict[str, Any],
+    mapping: Icd9Mapping,
+    system: CodeSystem,
 ) -> pd.DataFrame:
-    """Return a dated row for each patient, encounter and ICD-10-CM code. ICD-9 is mapped as in a run.
+    """Return a dated row for each patient, encounter and code of `system`. ICD-9 is mapped as in a run.
 
     Patients come in the table's order. Under `as_of`, a row with a later date or with none is left out.
-    `source_keys` are keys of `params.Source`: system, seed, date_order and day_numbers.
+    `source_keys` are keys of `params.Source`: system, date_order and day_numbers.
     """
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -107,9 +113,10 @@ def histories(
         files = _files(given, "codes")
         source = _source(given, source_keys)
         intake.as_of = None if as_of is None else _day(as_of)
+        intake.code_system = None if isinstance(system, Edition) else system
         intake.db.execute(TABLES)
         tables.load_billed(intake, source, files)
-        codes.parse(intake, source.seed, gem_path)
+        codes.parse(intake, mapping)
         return intake.db.sql("""
             SELECT patient_id, encounter_id, date, system, unnest(if(icd10 = [], [NULL], icd10)) AS code
             FROM codes JOIN (SELECT patient_id, min(row) AS first FROM billed GROUP BY ALL) USING (patient_id)

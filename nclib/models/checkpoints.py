@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
 
+from nclib import code_systems
 from nclib.data.sequences import Icd9Mapping, Vocabulary
 from nclib.errors import COPY_AGAIN, UserError, forbidden
 from nclib.models import heads
@@ -52,6 +53,8 @@ def save(
     for module in model.modules():
         if isinstance(module, NoteEncoder):
             save_tokenizer(module.tokenizer, folder / "tokenizer")
+        if isinstance(module, CodeEncoder) and module.vocabulary.system.titles:
+            module.vocabulary.system.write(folder)
         if isinstance(module, CodeEncoder) and (name := _gem_name(module.icd9_mapping)):
             with files.replacing(folder / name) as draft:
                 shutil.copyfile(str(module.icd9_mapping.gem_path), draft)
@@ -177,10 +180,15 @@ def _describe(model: Any) -> dict[str, Any]:
 
 def _describe_codes(encoder: CodeEncoder) -> dict[str, Any]:
     found = {"kind": "codes", "config": encoder.lm.config.to_dict(), "vocabulary": encoder.vocabulary.codes}
+    if encoder.vocabulary.system.titles:  # else it is plain ICD-10-CM
+        found["code_system"] = encoder.vocabulary.system.name
+    if encoder.vocabulary.others:
+        found["named_codes"] = encoder.vocabulary.others
     if encoder.max_length:
         found["max_length"] = encoder.max_length
     if not (mapping := encoder.icd9_mapping).is_guess:
         found["icd9_mapping"] = {"seed": mapping.seed, "file": _gem_name(mapping)}
+        found["icd9_mapping"]["keeps_retired"] = mapping.keeps_retired
     return found
 
 
@@ -217,12 +225,16 @@ def _build_encoder(folder: Path, is_bare: bool, description: dict[str, Any]) -> 
 
 
 def _build_code_encoder(folder: Path, config: Any, description: dict[str, Any]) -> CodeEncoder:
-    encoder = CodeEncoder(config, Vocabulary(description["vocabulary"]))
+    system = code_systems.read(folder) if "code_system" in description else code_systems.ICD10CM
+    vocabulary = Vocabulary(description["vocabulary"], system, description.get("named_codes", ()))
+    encoder = CodeEncoder(config, vocabulary)
     if mapping := description.get("icd9_mapping"):
         gem_path = folder.resolve() / Path(mapping["file"]).name if mapping["file"] else None
         if gem_path and not gem_path.exists():
             raise _damaged(gem_path)
-        encoder.icd9_mapping = Icd9Mapping(mapping["seed"], gem_path)
+        encoder.icd9_mapping = Icd9Mapping(
+            mapping["seed"], gem_path, False, mapping.get("keeps_retired", True)
+        )
     encoder.max_length = description.get("max_length")
     return encoder
 

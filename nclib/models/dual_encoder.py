@@ -16,6 +16,7 @@ from nclib.models.packing import Pack, chunks, in_given_order, pack, take
 from nclib.system import named_code
 
 MAX_LOG_SCALE = math.log(100)
+_NAMES_AT_ONCE = 4096
 
 
 class Projection(nn.Module):
@@ -109,3 +110,13 @@ def cls_states(
     groups = chunks(sequences, token_budget)
     packs = (pack([sequences[i] for i in group]) for group in groups)
     return in_given_order([pooled(encoder, batch, pooling, np.zeros(0, int))[0] for batch in packs], groups)
+
+
+@torch.no_grad()
+def name_vectors(encoder: NoteEncoder, names: Sequence[str], token_budget: int) -> Tensor:
+    """Return [names, width] on the CPU: the mean of each name's token states, scaled to length 1."""
+    parts = []
+    for start in range(0, len(names), _NAMES_AT_ONCE):
+        tokens = [encoder.tokenize(name) for name in names[start : start + _NAMES_AT_ONCE]]
+        parts.append(F.normalize(cls_states(encoder.eval(), tokens, token_budget, MeanPooling())).cpu())
+    return torch.cat(parts)

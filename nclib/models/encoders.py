@@ -79,7 +79,7 @@ def day_sinusoids(days: Tensor, width: int) -> Tensor:
 
 
 class CodeEncoder(Encoder):
-    """RoBERTa over ICD-10 codes, which knows when each was billed but not their order."""
+    """RoBERTa over codes, which knows when each was billed but not their order."""
 
     def __init__(self, config: Any, vocabulary: sequences.Vocabulary) -> None:
         super().__init__(config, "dense")
@@ -95,9 +95,24 @@ class CodeEncoder(Encoder):
             self.register_buffer("prefixes", torch.from_numpy(prefixes), persistent=False)
             self.lm.prefix_embeddings = nn.Embedding(prefixes.max() + 1, self.width, padding_idx=0)
             nn.init.normal_(self.lm.prefix_embeddings.weight[1:], std=config.initializer_range / 2)
+        self.from_names = hasattr(config, "name_width")
+        if self.from_names:
+            self._add_names(config.name_width)
+
+    def _add_names(self, width: int) -> None:
+        """Have a code's embedding start as its title's vector: all that is added to that starts at zero."""
+        self.lm.register_buffer("name_vectors", torch.zeros(len(self.vocabulary.tokens), width).half())
+        self.lm.name_map = nn.Linear(width, self.width, bias=False)
+        nn.init.orthogonal_(self.lm.name_map.weight)
+        nn.init.zeros_(self.lm.get_input_embeddings().weight[len(sequences.SPECIALS) :])
+        if hasattr(self, "prefixes"):
+            nn.init.zeros_(self.lm.prefix_embeddings.weight)
 
     @classmethod
-    def fresh(cls, vocabulary: sequences.Vocabulary, size: settings.CodeEncoder) -> Self:
+    def fresh(
+        cls, vocabulary: sequences.Vocabulary, size: settings.CodeEncoder, names: Tensor | None = None
+    ) -> Self:
+        """Return an untrained encoder. `names` are unit vectors of the titles, [codes + others, any width]."""
         from transformers import RobertaConfig
 
         config = RobertaConfig(
@@ -115,13 +130,17 @@ class CodeEncoder(Encoder):
             config.time_embedding = False
         if size.ancestors:
             config.ancestors = True
+        if names is not None:
+            config.name_width = names.shape[1]
         encoder = cls(config, vocabulary)
+        if names is not None:
+            encoder.lm.name_vectors[len(sequences.SPECIALS) :] = names
         encoder.max_length = size.max_length
         return encoder
 
     def _inputs(self, batch: Pack) -> dict[str, Tensor]:
         ids = self._upload(batch.ids)
-        codes, types = self.lm.get_input_embeddings()(ids), self._upload(batch.current)
+        codes, types = self._code_embeddings(ids), self._upload(batch.current)
         if hasattr(self, "prefixes"):
             codes = codes + self.lm.prefix_embeddings(self.get_buffer("prefixes")[ids]).sum(1)
         if getattr(self.lm.config, "time_embedding", True):
@@ -129,6 +148,15 @@ class CodeEncoder(Encoder):
             time = day_sinusoids(self._upload(batch.days), self.width)
             codes = codes + time * self.lm.config.initializer_range
         return {"inputs_embeds": codes, "token_type_ids": types, "position_ids": torch.zeros_like(ids)}
+
+    def _code_embeddings(self, ids: Tensor) -> Tensor:
+        own = self.lm.get_input_embeddings()
+        if not self.from_names:
+            return own(ids)
+        has_own = ids < own.num_embeddings
+        names = self.lm.name_vectors[ids].float()
+        size = self.lm.config.initializer_range * names.shape[1] ** 0.5  # that of a fresh embedding
+        return size * self.lm.name_map(names) + own(ids.where(has_own, 0)) * has_own[:, None]
 
 
 class NoteEncoder(Encoder):

@@ -20,6 +20,7 @@ from nclib.system import named_code, parallel
 from nclib.train.steps import Batch, Loss, batches
 
 CENTRING_PAIRS = 128
+MATCHED_SETS = 4096  # of the encounters, and as many single codes
 NOTHING = np.zeros(0, int)
 
 
@@ -233,6 +234,27 @@ class Contrastive:
         ):
             states = cls_states(encoder, [sequences[i] for i in sample], self.token_budget, pooling)
             projection.norm.bias.sub_(projection.norm(states).mean(0))
+
+    @torch.no_grad()
+    def match_projections(self, seed: int) -> None:
+        """Start the two sides in the space that notes and names share already, for codes made from names.
+
+        The notes' projection becomes the identity. The codes' is fitted by ridge regression, so that a code
+        set comes out as the sum of its titles' vectors.
+        """
+        model, rng = self.model.eval(), np.random.default_rng(seed)
+        vocabulary, projection = model.codes.vocabulary, model.code_projection
+        sets = [self.code_sets[i] for i in rng.permutation(len(self.code_sets))[:MATCHED_SETS]]
+        sets += [
+            vocabulary.encounter([code]) for code in rng.permutation(list(vocabulary.ids))[:MATCHED_SETS]
+        ]
+        x = projection.norm(cls_states(model.codes, sets, self.token_budget, model.code_pooling)).double()
+        names = model.codes.lm.name_vectors
+        y = F.normalize(torch.stack([names[one.ids].double().sum(0) for one in sets]))
+        penalty = 1e-3 * len(x) * torch.eye(x.shape[1], device=x.device)
+        weight = torch.linalg.solve(x.T @ x + penalty, x.T @ (y - y.mean(0))).T
+        projection.linear.weight.copy_(weight * projection.linear.weight.norm() / weight.norm())
+        torch.nn.init.eye_(model.note_projection.linear.weight)
 
     def chance(self, k: int) -> float:
         """Return the recall at k of a random ranking."""

@@ -114,14 +114,6 @@ class Params(Section):
         return self
 
     @model_validator(mode="after")
-    def _cloze_has_silver_pairs(self) -> Self:
-        for key, section in ((key, each) for key, each in self if isinstance(each, Finetune)):
-            for model in [*section.models, *getattr(section, "from_top50", [])]:
-                if model.endswith(CLOZE) and not self.silver.enabled:
-                    raise ValueError(f"{key}: {model} trains on silver pairs, so it needs silver.enabled")
-        return self
-
-    @model_validator(mode="after")
     def _found_spans_are_the_notes_own(self) -> Self:
         each = {
             self.matching.evidence,

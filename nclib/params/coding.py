@@ -30,10 +30,10 @@ class Task(Section):
     labels: LabelCount = 50
     """The task `top50` has this many of the most frequent codes as its labels."""
     systems: Annotated[Several[System], Field(min_length=1)] = list(get_args(System))
-    """Only codes of these systems can be labels."""
+    """Among the US editions of ICD, only codes of these can be labels."""
     parsing: Annotated[Parsing, ADDED] = "correct"
     """`literature` reads ICD-9 procedures as numbers, as earlier papers did, so 03.31 becomes 33.1."""
-    rare_labels: Annotated[LabelCount, ADDED] = 50
+    rare_labels: Annotated[int, Field(ge=2, le=500), ADDED] = 50
     """The task `rare50` has at most this many labels."""
     rare_below: Annotated[int, Field(ge=2), ADDED] = 10
     """A code is rare if fewer than this many training notes have it."""

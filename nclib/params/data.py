@@ -1,5 +1,6 @@
 """Where the notes and codes come from."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,8 +8,9 @@ from pydantic import Field, model_validator
 from nclib.params.kinds import ADDED, Fraction, InputPath, Section, Seed, Several
 from nclib.settings import System
 
-Format = Literal["simulated", "codiesp", "mimic3", "mimic4", "tables", "meds", "omop"]
+Format = Literal["simulated", "codiesp", "pubmed", "mimic3", "mimic4", "tables", "meds", "omop"]
 Lists = Literal["caml", "edin_icd9", "edin_icd10"]
+CodeSystemName = Literal["icd10who", "icd10cm"]
 Names = Several[Annotated[str, Field(min_length=1)]]  # in any case; * stands for any characters
 
 _FORMAT_OF_LISTS = {"caml": "mimic3", "edin_icd9": "mimic4", "edin_icd10": "mimic4"}
@@ -18,6 +20,7 @@ _READ_BY = {  # a key that a format would ignore is a mistake
     "files": ("tables",),
     "columns": ("tables", "meds"),
     "system": _OWN_DATA,
+    "code_system": (*_OWN_DATA, "pubmed"),
     "summaries": _OWN_DATA,
     "note_codes": ("meds",),
 }
@@ -92,7 +95,7 @@ class Source(Section):
 
     @model_validator(mode="after")
     def _keys_suit_format(self) -> Self:
-        if self.format not in ("simulated", "codiesp") and self.path is None:
+        if self.format not in ("simulated", "codiesp", "pubmed") and self.path is None:
             whose = "the PhysioNet" if self.format.startswith("mimic") else "your"
             raise ValueError(f"format {self.format} needs a path, to {whose} folder or zip")
         if self.format == "simulated" and self.path is not None:
@@ -114,6 +117,8 @@ class Data(Source):
     """If true, notebooks may quote a note. It holds only for the files that it was said of."""
     open_digest: str | None = None
     """A run writes here the hash of the files that `open` was said of. `--set data.open=true` renews it."""
+    code_system: Annotated[CodeSystemName | InputPath | None, Field(union_mode="left_to_right"), ADDED] = None
+    """The codes are of `icd10who`, or of the system in this table. If null, of the US editions of ICD."""
     language: Annotated[str, Field(pattern="^[a-z]{2,3}$"), ADDED] = "en"
     """The coder reads the notes as this language. For CodiEsp, `es` takes the originals and evidence."""
     translated: Annotated[bool, ADDED] = False
@@ -150,6 +155,14 @@ class Data(Source):
             raise ValueError("translated is for notes in another language; set data.language too")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_system(self) -> Self:
+        if self.code_system not in (None, "icd10cm") and (self.system or self.gem_path):
+            raise ValueError(
+                "system and gem_path are for the US editions of ICD, and code_system names another"
+            )
+        return self
+
     @property
     def has_evidence(self) -> bool:
         return bool(self.files.evidence) or (self.format, self.language) == ("codiesp", "es")
@@ -166,4 +179,7 @@ class Data(Source):
         return self
 
     def settings(self, *left_out: str) -> dict[str, Any]:
-        return super().settings("open", "open_digest", *left_out)
+        settings = super().settings("open", "open_digest", *left_out)
+        if isinstance(self.code_system, Path):  # the file counts by its contents, and names the system
+            settings["code_system"] = self.code_system.name
+        return settings

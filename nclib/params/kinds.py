@@ -19,7 +19,7 @@ ClozeName = Literal[
     "notecontrast_8k_cloze",
     "notecontrast_8k_icd_cloze",
 ]
-CLOZE = "_cloze"  # ends the name of a model whose prompt head has been trained on silver pairs
+CLOZE = "_cloze"  # ends the name of a model whose prompt head has first been trained by the cloze
 Tunable = Literal[Start, ClozeName]
 
 

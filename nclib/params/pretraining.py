@@ -90,7 +90,9 @@ class CodeEncoder(Schedule):
     time_embedding: Annotated[bool, ADDED] = True
     """If this is false, the encoder is not told how many days each code lies from the current encounter."""
     ancestors: Annotated[bool, ADDED] = False
-    """If true, a code's embedding adds one for each of its prefixes, so a rare code is like its relatives."""
+    """If true, a code's embedding adds one for each of its ancestors, so a rare code is like its relatives."""
+    from_names: Annotated[bool, ADDED] = False
+    """If true, a code's embedding starts from the backbone's vector of its title, so every code has one."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

@@ -2,11 +2,12 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nclib.params.coding import LabelCount, Matching, MatchingRound, PromptHeadName
-from nclib.params.kinds import ADDED, Fraction, Rate, Section, Several
+from nclib.params.kinds import ADDED, Fraction, Rate, Section, Several, Start
 from nclib.params.pretraining import Schedule
+from nclib.settings import TaskName
 
 
 class Silver(Section):
@@ -39,7 +40,7 @@ class Teacher(Matching):
 
 
 class Cloze(Schedule):
-    """The training of the prompt head on silver pairs, for each model whose name ends in `_cloze`."""
+    """The training of the prompt head on pairs, for each model whose name ends in `_cloze`."""
 
     steps: PositiveInt = 2000
     batch_size: PositiveInt = 8
@@ -49,7 +50,7 @@ class Cloze(Schedule):
     head: PromptHeadName = "linear"
     """This prompt head is trained. Fine-tuning goes on with it if its own `head` is the same."""
     sentences: NonNegativeInt = 128
-    """The first batch also has this many silver sentences, and their number falls linearly to 0."""
+    """The first batch also has this many short texts, silver sentences or else names, falling to 0."""
     sentence_negatives: PositiveInt = 4
     """A sentence is asked about its own codes and this many others."""
     slots: LabelCount = 50
@@ -59,7 +60,11 @@ class Cloze(Schedule):
 
 
 class AlignedSpace(Section):
-    """Coding by the aligned space itself: each label's vector against each sentence of a note."""
+    """Coding by the aligned space itself: each label's vector against those of a note and its sentences."""
 
-    models: Several[Literal["backbone", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]] = []
-    """Each of these codes top50 and rare50 with no head. `backbone` is also the baseline of retrieval."""
+    models: Several[Start] = []
+    """Each of these codes the notes with no head. `backbone` is also the baseline of retrieval."""
+    tasks: Several[TaskName] = ["top50", "rare50"]
+    """They code these tasks. For `full`, every code of the system is embedded."""
+    sentence_weight: Annotated[float, Field(ge=0, le=1), ADDED] = 1.0
+    """A label's cosine with its best sentence has this weight, and that with the whole note the rest."""

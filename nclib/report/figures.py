@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.linalg import orthogonal_procrustes
 
 from nclib import icd, params
+from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.report import layout
 from nclib.report.titles import heading, title_of
 
@@ -54,11 +55,16 @@ class Style(NamedTuple):
         return {"marker": _SHAPES[self.shape], "mec": self.colour, "mfc": face, "mew": 0.6, "linestyle": ""}
 
 
-# No two chapters have the same colour. Nor do they have the same mark, so they can be told apart in grey.
-CHAPTER_STYLES = {
-    chapter: Style(colour, list(_SHAPES)[place % 11], place < 11)
-    for place, (chapter, colour) in enumerate(zip(icd.CHAPTERS, _COLOURS.split(), strict=True))
-}
+def chapter_styles(system: CodeSystem) -> dict[str, Style]:
+    """Give each chapter a colour and a mark, so that up to 22 can be told apart, in grey too."""
+    colours, shapes = _COLOURS.split(), list(_SHAPES)
+    return {
+        chapter: Style(colours[(place + place // 22) % 22], shapes[place % 11], place % 22 < 11)
+        for place, chapter in enumerate(system.chapters)
+    }
+
+
+CHAPTER_STYLES = chapter_styles(ICD10CM)
 
 
 def panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> tuple[Figure, list[Axes]]:
@@ -83,7 +89,7 @@ def save(figure: Figure, stem: Path, style: params.Style = layout.DEFAULT) -> No
             figure.savefig(f"{stem}.{kind}", dpi=style.dpi, metadata=_UNDATED[kind])
 
 
-def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str) -> Figure:
+def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str, system: CodeSystem = ICD10CM) -> Figure:
     """Plot note lengths, code frequencies and chapters, leaving out panels for which there is no data."""
     figure, each = panels(bool(len(lengths)) + 2 * bool(len(codes)), title, width=4.2, height=4.2)
     if len(lengths):
@@ -93,20 +99,20 @@ def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: st
             each[0].axvline(limit, color="grey", linestyle=":")
         each[0].set(xscale="log", yscale="log", xlabel="tokens (dotted: the models' limits)", ylabel="notes")
     if len(codes):
-        _codes(each[-2], each[-1], codes)
+        _codes(each[-2], each[-1], codes, system)
     return figure
 
 
-def _codes(by_rank: Axes, by_chapter: Axes, codes: pd.DataFrame) -> None:
+def _codes(by_rank: Axes, by_chapter: Axes, codes: pd.DataFrame, system: CodeSystem) -> None:
     counts = codes.value_counts(["system", "code"]).to_numpy()
     by_rank.plot(np.arange(1, len(counts) + 1), counts)
     by_rank.set(xscale="log", yscale="log", xlabel="code, by rank", ylabel="encounters")
     diagnoses = codes["icd10"].explode().dropna()
-    chapters = diagnoses.map(lambda code: icd.parse(code, "icd10cm").chapter).value_counts()
-    present = [chapter for chapter in icd.CHAPTERS if chapter in chapters][::-1]
-    colours = [CHAPTER_STYLES[chapter].colour for chapter in present]
-    by_chapter.barh([icd.CHAPTERS[chapter] for chapter in present], chapters[present], color=colours)
-    by_chapter.set(xlabel="ICD-10-CM diagnoses")
+    chapters = diagnoses.map(system.chapter).value_counts()
+    present = [chapter for chapter in system.chapters if chapter in chapters.index[:22]][::-1]
+    colours = [chapter_styles(system)[chapter].colour for chapter in present]
+    by_chapter.barh([system.chapters[chapter] for chapter in present], chapters[present], color=colours)
+    by_chapter.set(xlabel=f"codes of {system.name}")
     by_chapter.tick_params(axis="y", labelsize=8)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from nclib.data import labels, tasks
+from nclib.data import tasks
 from nclib.evaluation import BASELINES, comparisons
 from nclib.intake.sources.lists import COUNTS
 from nclib.params import FULL, Style, trees
@@ -89,7 +89,7 @@ class Results:
             return rows
         is_shown = rows["by"] != "chapter"
         for name, task in self.tasks.items():
-            common = disclosure.common_groups(task, np.array(list(map(labels.chapter, task.labels.index))))
+            common = disclosure.common_groups(task, np.array(list(map(task.chapter, task.labels.index))))
             is_shown |= (rows["task"] == name) & rows["group"].isin(common)
         return rows[is_shown]
 

@@ -46,6 +46,7 @@ _DROPPED = {
     "dropped_code_rows_malformed": "codes: malformed",
     "dropped_code_rows_ambiguous": "codes: in ICD-9 and in ICD-10, with nothing to say which",
     "dropped_code_rows_not_icd": "codes: not ICD-9 or ICD-10",
+    "dropped_code_rows_not_in_system": "codes: not of data.code_system",
     "rows_of_other_events": "events: neither an ICD code nor a note",
 }
 
@@ -165,7 +166,11 @@ def _look_ahead(intake: Intake, params: Params, stop: Stop) -> None:
     if joins_all_notes and counts["note_rows_joined_to_summary"]:
         advice = "data.summaries chooses among them"
         intake.warn(f"all the notes of an encounter are joined into its summary; {advice}")
-    if counts["code_rows"] and data.format != "codiesp" and not intake.count("codes", "date IS NOT NULL"):
+    if (
+        counts["code_rows"]
+        and data.format not in ("codiesp", "pubmed")
+        and not intake.count("codes", "date IS NOT NULL")
+    ):
         column = "; data.columns.date names their column" if data.format == "tables" else ""
         intake.warn(f"the codes have no dates, so each patient's encounters are put on one day{column}")
     if counts["code_rows"] or data.histories:

@@ -10,10 +10,11 @@ import pandas as pd
 import torch
 import torch.nn.functional as F
 
-from nclib import params
+from nclib import code_systems, params
 from nclib.data.shards import Notes, Shards
 from nclib.data.tasks import Task
 from nclib.data.tokens import Tokens
+from nclib.evaluation.rankings import gold_by_note
 from nclib.models import devices
 from nclib.models.heads import Inputs
 from nclib.models.heads.prompt import Prompt
@@ -49,6 +50,22 @@ class Cloze:
         own = [*of_row, *map(labels.index.get_indexer, sentences["labels"])]
         of_note = [*of_row, *of_row[sentences["row"]]]
         return cls(model, texts, own, of_note, labels, settings, token_budget, len(sentences))
+
+    @classmethod
+    def of_gold(
+        cls, model: Reranker, shards: Shards, task: Task, settings: params.Cloze, token_budget: int
+    ) -> Self:
+        """Ask the training notes about their gold codes. The short texts are the names of those codes."""
+        labels = task.learnable.assign(notes=task.learnable["training_notes"])
+        named = []
+        for place, (label, title) in enumerate(labels["description"].items()):
+            key, _, code = label.partition(":")
+            names = [title, *code_systems.named(key, task.system).further_names(code)]
+            named += [(place, model.encoder.token_ids(name)) for name in names]
+        places, token_ids = zip(*named, strict=True)
+        texts = NotesThenSentences(shards, task.rows("train"), pd.Series(token_ids), model.encoder)
+        own = [*gold_by_note(task.positives["train"]), *(np.array([place]) for place in places)]
+        return cls(model, texts, own, own, labels, settings, token_budget, len(places))
 
     @classmethod
     def of_dev(

@@ -19,9 +19,9 @@ from nclib.errors import UserError
 from nclib.evaluation.rankings import gold_by_note
 from nclib.intake import gem
 from nclib.models import devices
-from nclib.params import Params
 from nclib.silver.pairs import SilverPairs
 from nclib.system import logs
+from nclib.workbook.prepared import Prepared
 
 log = logging.getLogger(__name__)
 
@@ -76,19 +76,20 @@ def choose_notes(index: pd.DataFrame, task: Task, most: int, seed: int) -> pd.Da
     return shuffled.groupby(shuffled["gold"].isna()).head(most).sort_index()
 
 
-def silver_pairs(teacher: Teacher, notes: pd.DataFrame, tables: Path, params: Params) -> SilverPairs:
+def silver_pairs(teacher: Teacher, notes: pd.DataFrame, data: Prepared, seed: int) -> SilverPairs:
     """Label the notes that `choose_notes` gave. An ICD-9 code gets a seeded draw of its ICD-10 targets."""
     catalogue, codes, sentences = teacher.signals.catalogue.codes, [], []
+    mapping = data.icd9_mapping
     labels, descriptions = catalogue.index.to_numpy(), catalogue["description"].to_numpy()
     for number, (found, (row, note_id, gold)) in enumerate(
-        zip(_labelled(teacher, tables, notes), notes.itertuples(), strict=True), 1
+        zip(_labelled(teacher, data.folder, notes), notes.itertuples(), strict=True), 1
     ):
         log.log(logs.COUNT, f"labelling note {number:,} of {len(notes):,}")
         if not found:
             continue
-        rng = np.random.default_rng([params.pretraining_seed, row])
+        rng = np.random.default_rng([seed, row])
         for code, probability in zip(found.codes, found.probabilities, strict=True):
-            targets = gem.alternatives(labels[code], params.data.gem_path) or [()]
+            targets = gem.alternatives(labels[code], mapping, data.system) or [()]
             icd10 = list(targets[rng.integers(len(targets))])
             codes.append(
                 (row, note_id, labels[code], descriptions[code], icd10, probability, gold is not None)

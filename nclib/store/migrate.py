@@ -70,6 +70,11 @@ def blend(manifest: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, An
     return manifest
 
 
+def keeps_retired_codes(facts: Mapping[str, Any]) -> bool:
+    """Tell the tables of 0.3 and 0.4, in which ICD-9 could map to a retired code, by the count they lack."""
+    return "codes_mapped_to_successors" not in facts
+
+
 def calibrator(weights: dict[str, Any], signals: int) -> dict[str, Any]:
     """Widen a calibrator of 0.3, so that the signals that came later count for nothing."""
     widened = {}

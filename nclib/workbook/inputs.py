@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from nclib.errors import UserError
 from nclib.intake import candidates, sources
-from nclib.intake.files import archive
+from nclib.intake.files import archive, reader
 from nclib.params import Backbone, Data, Params, own_code, trees
 from nclib.system import trust
 from nclib.system.digests import digest
@@ -69,6 +69,8 @@ def _source(data: Data) -> Found:
     files = sources.files(data)
     if data.gem_path:
         files.append(data.gem_path)
+    if isinstance(data.code_system, Path):
+        files += map(archive.holder, reader.parts(data.code_system))
     if data.histories:
         files += sources.files(data.histories)
     has_notes, has_codes = sources.has_notes(data), sources.has_codes(data)

@@ -150,10 +150,13 @@ def _other_heads(plan: Planner) -> None:
 
 def _aligned_space(plan: Planner) -> None:
     run, params, about = plan.run, plan.params, {"section": "aligned_space", "reads_notes": True}
-    tasks = [task for task in run.tasks if task != FULL]
+    tasks = [task for task in run.tasks if task in params.aligned_space.tasks]
     for task, base, seed in product(tasks, params.aligned_space.models, params.seeds):
         start = plan.start(Model(base))
-        plan.score("no_head", task, Model(base, head=None), seed, {}, starts_from=start, **about)
+        settings = params.aligned_space.settings("models", "tasks")
+        if task == FULL:
+            settings["candidates"] = params.retriever.candidates
+        plan.score("no_head", task, Model(base, head=None), seed, settings, starts_from=start, **about)
     if "backbone" in params.aligned_space.models:  # it is asked about the code sets of the same vocabulary
         needs = plan.start(Model("backbone")), run.data, run.code_encoder
         plan.add("backbone_retrieval", {}, *needs, name="retrieval/backbone", **plan.reading("aligned_space"))

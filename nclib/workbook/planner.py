@@ -76,7 +76,7 @@ class Planner:
         """Add a stage of pretraining, under its section of the params."""
         params, schedule = self.params, getattr(self.params, section)
         settings = schedule.settings() if self.run.has("silver_pairs") else schedule.settings("sentences")
-        if examples == "notes":
+        if examples == "notes" or getattr(schedule, "from_names", False):
             settings["backbone"] = params.backbone.settings()
         about = {"section": section, "training": Training(schedule, examples, params.max_length(kind))}
         return self.add(kind, settings, *needs, seed=params.pretraining_seed, **about)
@@ -104,8 +104,11 @@ class Planner:
             cloze, start = Model(model.base, cloze=True), self.start(Model(model.base))
             training = Training(params.cloze, "clozes", params.max_length(model.base))
             about = {"name": cloze.name, "model": cloze, "section": "cloze", "training": training}
-            settings, pairs = params.cloze.settings(), self.run.silver_pairs
-            return self.add("cloze", settings, pairs, starts_from=start, seed=seed, **about)
+            settings, pairs = params.cloze.settings(), self.run.of_kind("silver_pairs")
+            if not pairs:  # it trains on the gold codes of the task full
+                settings["task"] = params.task.settings("labels", "rare_labels", "rare_below")
+                pairs = [self.run.data, self.run.tokens]
+            return self.add("cloze", settings, *pairs, starts_from=start, seed=seed, **about)
         if model.base == "backbone":
             settings = {"backbone": params.backbone.settings(), "max_length": params.note_lm.max_length}
             return self.add("backbone", settings, section="note_lm", seed=seed)

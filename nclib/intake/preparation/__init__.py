@@ -11,9 +11,10 @@ from pathlib import Path
 import duckdb
 
 from nclib import params
+from nclib.data.sequences import Icd9Mapping
 from nclib.intake import sources
 from nclib.intake.database import Intake
-from nclib.intake.preparation import codes, evidence, listed, notes, splits
+from nclib.intake.preparation import codes, evidence, listed, misfits, notes, splits
 from nclib.intake.sources.lists import Lists
 from nclib.system import logs, scratch
 
@@ -55,8 +56,11 @@ def build(intake: Intake, data: params.Data, lists: Lists | None, stop: listed.S
     """
     if lists:
         listed.require_notes(data, stop)
+    intake.code_system = sources.code_system(data)
+    mapping = Icd9Mapping(data.seed, data.gem_path, keeps_retired=False)
     source = sources.load_codes(intake, data)
-    codes.parse(intake, data.seed, data.gem_path)
+    codes.parse(intake, mapping)
+    misfits.require_us_editions(intake, is_declared=data.code_system == "icd10cm")
     if data.has_evidence:
         sources.load_evidence(intake, data)
         evidence.match(intake)
@@ -66,7 +70,7 @@ def build(intake: Intake, data: params.Data, lists: Lists | None, stop: listed.S
         other = replace(intake, counts=Counter())
         intake.db.execute("CREATE SCHEMA other; USE other")
         sources.load_codes(other, data.histories)
-        codes.parse(other, data.histories.seed, data.gem_path)
+        codes.parse(other, replace(mapping, seed=data.histories.seed))
         splits.assign(other, data.histories.seed, data, fixed=False)
         intake.db.execute("USE main")
         intake.counts.update({f"history_source_{key}": count for key, count in other.counts.items()})

@@ -2,11 +2,12 @@
 
 import logging
 from collections import Counter
-from pathlib import Path
 
 import pyarrow as pa
 
 from nclib import icd
+from nclib.code_systems import ICD10CM, named
+from nclib.data.sequences import Icd9Mapping
 from nclib.errors import UserError
 from nclib.intake import gem
 from nclib.intake.database import Intake
@@ -18,30 +19,29 @@ log = logging.getLogger(__name__)
 _MALFORMED_SHARE = 0.01  # up to this they are slips. More mean a wrong system, or leading zeros lost.
 
 
-def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
+def parse(intake: Intake, mapping: Icd9Mapping) -> None:
     """Make the table `codes`. Python parses each spelling once, and SQL joins them to millions of rows."""
     log.info("parsing codes")
-    parsed, malformed = {}, {}
+    own, spelled, malformed = intake.code_system or ICD10CM, {}, {}
     for system, written in intake.rows("SELECT DISTINCT system, written FROM billed ORDER BY ALL"):
         try:
-            parsed[system, written] = icd.parse(written, system) if system else icd.refuse(written)
+            spelled[system, written] = named(system, own).spelled(written) if system else icd.refuse(written)
         except UserError as error:
             hint = system and misfits.better(written, system)
             malformed[system, written] = str(error) + (f", but {misfits.hint(*hint)}" if hint else "")
     rows = [
-        (*spelling, code.code, gem.alternatives(f"{code.system}:{code.code}", gem_path))
-        for spelling, code in parsed.items()
+        (system, written, code, gem.alternatives(f"{system}:{code}", mapping, own))
+        for (system, written), code in spelled.items()
     ]
     nested = pa.list_(pa.list_(pa.string()))
     intake.register("spellings", ["system", "written", "code", "targets"], rows, targets=nested)
     dropped = _malformed_rows(intake, malformed) if malformed else 0
     titles.match(intake)
-    misfits.warn(intake)
     query = f"""
         CREATE TABLE codes AS
         SELECT DISTINCT patient_id, encounter_id, date, system, code, coalesce({gem.DRAW}, []) AS icd10
         FROM billed JOIN spellings USING (system, written) JOIN encounters USING (patient_id, encounter_id)"""
-    intake.db.execute(query, {"seed": str(seed)})
+    intake.db.execute(query, {"seed": str(mapping.seed)})
     intake.tally(f"""
         SELECT count(*) AS code_rows, {dropped} AS dropped_code_rows_malformed,
                (SELECT count(*) FROM billed) - {dropped} - count(*) AS dropped_code_rows_repeated,
@@ -49,7 +49,17 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
                count(DISTINCT code) FILTER (system = 'icd9cm' AND icd10 = []) AS unmapped_codes,
                count(*) FILTER (system = 'icd9cm' AND icd10 = []) AS unmapped_code_rows
         FROM codes""")
-    origins = Counter(code.origin for code in set(parsed.values()))
+    distinct = {(system, code) for (system, _), code in spelled.items()}
+    mapped = [code for system, code in distinct if system == "icd9cm"]
+    intake.counts["codes_mapped_to_successors"] = sum(
+        gem.targets(code, mapping.gem_path, mapping.keeps_retired)
+        != gem.targets(code, mapping.gem_path, True)
+        for code in mapped
+    )
+    if intake.code_system:  # it has every code that was kept
+        return
+    misfits.warn(intake)
+    origins = Counter(icd.parse(code, system).origin for system, code in distinct)
     intake.counts.update(
         codes_described_by_other_edition=origins["edition"],
         codes_described_by_ancestor=origins["ancestor"],
@@ -60,6 +70,8 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
 
 def with_standing(intake: Intake, standing: icd.Standing) -> list[str]:
     """List such codes as system:code, the commonest first, less those of the data's own dictionary."""
+    if intake.code_system:
+        return []
     query = """SELECT system, code FROM codes ANTI JOIN titles USING (system, code)
                GROUP BY system, code ORDER BY count(*) DESC, system, code"""
     return [
@@ -74,7 +86,7 @@ def _malformed_rows(intake: Intake, causes: dict[tuple[str, str], str]) -> int:
     count, total = intake.count(rows), intake.count("billed")
     line = f"{scans.place(file, row)}: {causes[system, written]} ({count:,} of {total:,} codes are malformed"
     if count > _MALFORMED_SHARE * total:
-        raise UserError(f"{line})")
+        raise UserError(f"{line}); {icd.DECLARE}")
     intake.warn(f"{line}, and are left out)")
     return count
 
@@ -83,7 +95,7 @@ def histories(intake: Intake, schema: str) -> None:
     """Make the table that the code encoder learns from. A patient keeps any split that the notes gave."""
     log.info("building code histories")
     intake.db.execute(f"""
-        CREATE TABLE visits AS  -- a row an encounter with an ICD-10-CM code
+        CREATE TABLE visits AS  -- a row an encounter with a code for pretraining
         SELECT patient_id, encounter_id, list(DISTINCT part) AS parts,
                coalesce(of_notes.split, of_codes.split) AS split,
                -- With no dates every encounter is on day 0. With some, an undated one has no day.

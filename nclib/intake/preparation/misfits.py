@@ -4,13 +4,15 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from nclib import icd
+from nclib import code_systems, icd
+from nclib.errors import UserError
 from nclib.icd import Standing
 from nclib.intake.database import Intake
 from nclib.intake.files import scans
 
 _EXAMPLES = 5
 _BROAD_SHARE = 0.25  # of a system's codes. With more that are not complete, the data writes such on purpose.
+_STRANGE_SHARE = 1 / 3  # of the rows. With more that are in no edition, the codes are of another system.
 _CAUSES = {  # what the codes are, and what to do
     "filler": ("end in a filler X, so each is a code apart from its category", "remove the X"),
     "zeros": ("seem to have lost zeros, as numbers do", "export the codes as text"),
@@ -71,8 +73,6 @@ def warn(intake: Intake) -> None:
             intake.warn(f"{where}: {share} {finding}, such as {examples}; {advice} (rows: {rows:,})")
             if cause not in ("ancestor", "unknown"):
                 intake.counts["codes_that_fit_another_reading"] += len(found)
-        if system == "icd10cm":
-            _warn_of_who(intake, spellings)
 
 
 def _by_cause(spellings: list[_Spelling], system: str, total: int) -> dict[str, list[tuple[_Spelling, str]]]:
@@ -92,18 +92,41 @@ def _by_cause(spellings: list[_Spelling], system: str, total: int) -> dict[str, 
     return found
 
 
-def _warn_of_who(intake: Intake, spellings: list[_Spelling]) -> None:
-    """Tell WHO's ICD-10 by its form: it stops short of the six or seven characters of most US codes."""
-    if intake.count("spellings", "system = 'icd10cm' AND length(code) > 6"):
+def require_us_editions(intake: Intake, is_declared: bool) -> None:
+    """Stop if the codes are read as US editions of ICD, and are of WHO's ICD-10 or of no ICD at all."""
+    if intake.code_system:
         return
-    odd = [each for each in spellings if each.standing < Standing.COMPLETE]
-    odd = [each for each in odd if (better(each.written, "icd10cm") or ["filler"])[0] == "filler"]
-    divided = sum(len(each.written.replace(".", "")) > 3 for each in odd)  # a bare category is in both
-    if any(each.standing < Standing.BRANCH for each in odd) or divided > max(2, len(spellings) / 10):
-        odd.sort(key=lambda each: each.standing)
-        intake.warn(
-            f"{odd[0].first[0]}: the codes look like WHO's ICD-10, and are read as ICD-10-CM: none has over "
-            f"five characters, and {len(odd):,} of {len(spellings):,} are not complete there, such as "
-            f"{', '.join(each.written for each in odd[:_EXAMPLES])}; others may mean something else, so "
-            "give their titles in data.files.titles"
+    rows = intake.rows("SELECT system, code, count(*) FROM codes GROUP BY ALL ORDER BY 3 DESC, 1, 2")
+    strange = {code: count for system, code, count in rows if icd.standing(code, system) < Standing.BRANCH}
+    diagnoses = [code for system, code, _ in rows if system == "icd10cm"]
+    if (
+        not is_declared
+        and not intake.count("titles", "system = 'icd10cm'")
+        and (telling := _of_who(diagnoses))
+    ):
+        raise UserError(
+            f"the codes look like WHO's ICD-10, in which some mean other things than in ICD-10-CM: "
+            f"{', '.join(telling[:_EXAMPLES])} are not complete in ICD-10-CM, and none has over five "
+            "characters. Set data.code_system=icd10who or, if they are ICD-10-CM, data.code_system=icd10cm"
         )
+    if len(strange) > 1 and sum(strange.values()) > _STRANGE_SHARE * intake.count("codes"):
+        query = "SELECT written FROM spellings WHERE code IN (SELECT unnest(?)) ORDER BY written"
+        written = [each for (each,) in intake.rows(query, list(strange)[:_EXAMPLES])]
+        raise UserError(
+            f"{len(strange):,} of {len(rows):,} codes, such as {', '.join(written[:_EXAMPLES])}, are in no US "
+            f"edition of ICD; {icd.DECLARE}"
+        )
+
+
+def _of_who(codes: list[str]) -> list[str]:
+    """Return the codes that tell of WHO's ICD-10, if all are as short as its own and most are its own."""
+    incomplete = [code for code in codes if icd.standing(code, "icd10cm") < Standing.COMPLETE]
+    if not incomplete or any(len(code) > 6 for code in codes):
+        return []
+    who = code_systems.who()
+    found = {code: who.find(code) for code in codes}
+    telling = [code for code in incomplete if (own := found[code]) and who.is_leaf(own)]
+    is_whos = sum(map(bool, found.values())) >= 0.9 * len(codes)
+    only_whos = any(icd.standing(code, "icd10cm") < Standing.BRANCH for code in telling)
+    divided = sum("." in code for code in telling)  # a list of bare categories is right in both
+    return telling if is_whos and (only_whos or divided > max(2, len(codes) / 10)) else []

@@ -8,7 +8,10 @@ _LONGEST = 400  # characters. ICD-10-PCS's longest title has under 300.
 
 
 def match(intake: Intake) -> None:
-    """Make the table `titles` from `given_titles`. A code with two different titles gets neither."""
+    """Make the table `titles` from `given_titles`. A code with two different titles gets neither.
+
+    A code system of the user's has its own titles.
+    """
     rows = intake.rows(f"""
         SELECT DISTINCT system, spellings.code, label, given.code, title
         FROM spellings JOIN given_titles AS given ON {bare("spellings.code")} = {bare("given.code")}
@@ -16,7 +19,7 @@ def match(intake: Intake) -> None:
     fitting = [
         (system, code, " ".join(title.split()))
         for system, code, label, written, title in rows
-        if systems.allows(label, system) and icd.is_shaped(written, system)
+        if not intake.code_system and systems.allows(label, system) and icd.is_shaped(written, system)
     ]
     intake.register("fitting", ["system", "code", "title"], fitting)
     intake.db.execute("""

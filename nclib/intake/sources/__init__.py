@@ -9,14 +9,17 @@ from pathlib import Path
 from types import ModuleType
 
 from nclib import params
+from nclib.code_systems import CodeSystem
+from nclib.intake import code_tables
 from nclib.intake.database import TABLES, Intake
 from nclib.intake.files import archive
-from nclib.intake.sources import codiesp, lists, meds, mimic, omop, tables
+from nclib.intake.sources import codiesp, lists, meds, mimic, omop, pubmed, tables
 from nclib.simulate import simulated
 
 _FORMATS: dict[str, tuple[ModuleType, str]] = {
     "simulated": (mimic, "simulated cohort"),
     "codiesp": (codiesp, "CodiEsp"),
+    "pubmed": (pubmed, "PubMed abstracts"),
     "mimic3": (mimic, "MIMIC-III"),
     "mimic4": (mimic, "MIMIC-IV"),
     "tables": (tables, "your tables"),
@@ -35,6 +38,13 @@ def files(source: params.Source) -> list[Path]:
     found = [file for each in _FORMATS[source.format][0].find(source).values() for file in each]
     found += lists.find(source) if isinstance(source, params.Data) else []
     return sorted({archive.holder(file) for file in found})
+
+
+def code_system(data: params.Data) -> CodeSystem | None:
+    """Return the system that the data's codes are of, or None for the US editions."""
+    if data.format == "pubmed" and data.code_system is None:
+        return pubmed.mesh()
+    return code_tables.declared(data.code_system)
 
 
 def has_notes(source: params.Source) -> bool:

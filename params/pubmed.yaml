@@ -1,0 +1,20 @@
+# A fair test of the paper's claim on two CPU cores: 8,000 PubMed abstracts, with the MeSH headings of diseases
+# that indexers gave them. They are abstracts, not notes. Courtesy of the U.S. National Library of Medicine.
+seeds: [7, 11, 13]
+data: {format: pubmed, open: true, dev_share: 0.07, test_share: 0.18}
+backbone: {name: sentence-transformers/all-MiniLM-L6-v2, attention: dense, dropout: 0, attention_dropout: 0}
+code_encoder:  # an abstract is one patient with one encounter
+  {layers: 1, width: 384, heads: 6, dropout: 0, attention_dropout: 0, min_encounters: 1, min_count: 1,
+   from_names: true, steps: 60, batch_size: 64, learning_rate: 1e-4, warmup_steps: 10, evaluations: 2}
+note_lm:
+  {max_length: 768, head_steps: 30, dev_notes: 60, steps: 40, batch_size: 16, learning_rate: 2e-5, warmup_steps: 5,
+   evaluations: 1}
+contrastive_4k:
+  {steps: 186, batch_size: 64, accumulate: 1, pooling: mean, masked_word_weight: 0, temperature: 0.05,
+   learning_rate: 1.5e-4, code_rate_factor: 3, weight_decay: 0.01, warmup_steps: 10, evaluations: 1}
+contrastive_8k:
+  {max_length: 1024, steps: 23, batch_size: 128, accumulate: 1, learning_rate: 5e-5, code_rate_factor: 3,
+   weight_decay: 0.01, warmup_steps: 3, evaluations: 1}
+tasks: [top50, rare50, full]
+task: {rare_labels: 100}
+compute: {token_budget: 32768, precision: native}
