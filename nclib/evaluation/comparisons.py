@@ -29,6 +29,7 @@ class Outcome:
     hits: csr_array  # [notes, labels]
     average_precisions: np.ndarray  # [notes]
     outside: Sequence[str] = ()  # a label for each call of a code from outside the task
+    rare_precisions: np.ndarray | None = None  # [notes], in the task full; NaN for a note with no rare label
 
 
 def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, threshold: float) -> Outcome:
@@ -45,7 +46,9 @@ def outcomes(task: Task, scored: Iterable[results.Scores]) -> list[Outcome]:
         if task.is_full:
             ranking = Ranking.read(one.folder, task, "test")
             called = ranking.places[ranking.scores >= one.threshold]
-            found[-1] = replace(found[-1], outside=list(ranking.labels[called[called >= len(task.labels)]]))
+            outside = list(ranking.labels[called[called >= len(task.labels)]])
+            rare = metrics.precisions_among(gold, scores, task.is_rare)
+            found[-1] = replace(found[-1], outside=outside, rare_precisions=rare)
     return found
 
 
@@ -80,14 +83,14 @@ def resampled_means(
     return {model: np.mean(seeds, axis=0) for model, seeds in by_model.items()}
 
 
-def intervals(gaps: np.ndarray) -> list[tuple[str, float, float, float]]:
+def intervals(gaps: np.ndarray, names: Sequence[str] = COMPARED) -> list[tuple[str, float, float, float]]:
     """Return each metric with its difference and 95% interval, from the gap between two `resampled_means`.
 
     A resample loses some rare labels, which pulls macro-F1 towards zero, so the resampled differences are
     shifted to have the sample's own as their mean.
     """
     bounds = gaps[:, 0] + np.percentile(gaps[:, 1:] - gaps[:, 1:].mean(1, keepdims=True), [2.5, 97.5], axis=1)
-    return list(zip(COMPARED, gaps[:, 0], *bounds, strict=True))
+    return list(zip(names, gaps[:, 0], *bounds, strict=True))
 
 
 def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES) -> pd.DataFrame:
@@ -98,6 +101,23 @@ def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int 
     means, rows = resampled_means(task, found, seed, resamples), []
     for against, model in combinations(means, 2):
         rows += [(task.name, model, against, *gap) for gap in intervals(means[model] - means[against])]
+    return pd.DataFrame(rows, columns=DIFFERENCES)
+
+
+def rare_differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES) -> pd.DataFrame:
+    """Compare every two models of the task full in `map_rare`, over the test notes that have a rare label."""
+    by_model: dict[str, list[np.ndarray]] = {}
+    for one in sorted(found, key=lambda one: one.model not in BASELINES):
+        if one.rare_precisions is not None and np.isfinite(one.rare_precisions).any():
+            has_rare = np.isfinite(one.rare_precisions)
+            by_model.setdefault(one.model, []).append(one.rare_precisions[has_rare])
+    rows = []
+    if by_model:
+        weights = resampled_notes(task.notes["test"]["patient_id"][has_rare], resamples, seed)
+        means = {model: weights @ np.mean(seeds, axis=0) / weights.sum(1) for model, seeds in by_model.items()}
+        for against, model in combinations(means, 2):
+            [gap] = intervals((means[model] - means[against])[None], ["map_rare"])
+            rows.append((task.name, model, against, *gap))
     return pd.DataFrame(rows, columns=DIFFERENCES)
 
 

@@ -147,6 +147,16 @@ def _subset_maps(gold: np.ndarray, scores: np.ndarray, seen: np.ndarray) -> dict
     return values
 
 
+def precisions_among(gold: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each note's average precision where only some labels are ranked, or NaN if it has none of them.
+
+    `labels` marks them among the first columns.
+    """
+    columns = np.flatnonzero(labels)
+    precisions = average_precisions(gold_ranks(gold[:, columns], scores[:, columns]))
+    return np.where(gold[:, columns].any(1), precisions, np.nan)
+
+
 def _codes_by_note(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     notes: dict[str, dict[str, None]] = {}
     for note, code in pairs:

@@ -52,6 +52,8 @@ def collect(task: Task, scored: Iterable[Scores]) -> pd.DataFrame:
         for split in HELD_OUT:
             gold, scores = gold_and_scores(one.folder, task, split)
             values = metrics.evaluate(gold, scores, one.threshold, seen)
+            if task.is_full and task.positives[split][:, task.is_rare].sum():
+                values["map_rare"] = float(np.nanmean(metrics.precisions_among(gold, scores, task.is_rare)))
             rows += [(task.name, one.model, one.seed, split, *item) for item in values.items()]
     return pd.DataFrame(rows, columns=COLUMNS)
 
