@@ -82,7 +82,9 @@ class Journal:
     """A line for each coded note: a hash of the coder, `top` and the text, and then its codes."""
 
     def __init__(self, out: Path, model: Path, top: int | None) -> None:
-        self.out, self.top, self.path = out, top, _journal_path(out)
+        self.out = out
+        self.top = top
+        self.path = _journal_path(out)
         kept = (path for path in model.rglob("*") if path.suffix in (".safetensors", ".json"))
         self._coder = f"{version('notecontrast-workbook')} {digest(kept)} {top} "
         self._offsets: dict[bytes, int] = {}

@@ -63,16 +63,18 @@ def fit(
     first: Ranking, logits: np.ndarray, positives: csr_array, is_demoted: np.ndarray | None = None
 ) -> tuple[Blend, dict[str, float]]:
     """Fit a blend on dev. Also return what the best blend would add to MAP, with its standard error."""
-    from sklearn.linear_model import LogisticRegression  # a finished coder need not wait for it
+    from sklearn.linear_model import LogisticRegression  # takes seconds, and only fitting needs it
 
     kept = _is_candidate(first)
-    hits, blend = first.hits(positives)[kept], Blend()
+    hits = first.hits(positives)[kept]
+    blend = Blend()
     if hits.any() and not hits.all():
         scores = np.c_[first.scores[kept], _log_probability(logits[kept])].astype(float)
         fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(scores, hits)
         blend = Blend(*np.r_[fitted.coef_[0], fitted.intercept_].tolist())
     blended = blend.rerank(first, logits, is_demoted)
     gains = blended.average_precisions(positives) - first.average_precisions(positives)
-    gain, error = float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
+    gain = float(gains.mean())
+    error = float(gains.std() / np.sqrt(len(gains)))
     helps = blend.reranker > 0 and gain > STANDARD_ERRORS * error
     return blend if helps else Blend(), {"dev_map_gain": gain, "standard_error": error}

@@ -14,8 +14,11 @@ from nclib.coder.signals import COLUMNS, IS_NEGATED, NEGATED_BEHIND
 from nclib.store import migrate
 from nclib.system import files
 
-HIDDEN, STEPS, RATE, DECAY = 32, 200, 0.06, 40.0
-EASY_SHARE = 0.1  # of the wrong codes far down a shortlist, which are fitted in place of them all
+HIDDEN = 32
+STEPS = 200
+RATE = 0.06
+DECAY = 40.0
+EASY_FRACTION = 0.1  # of the wrong codes far down a shortlist, which are fitted in place of them all
 HARD_RANKS = 60
 MOST_NOTES = 2000  # to fit on
 NEGATED_CEILING = float(np.log(0.2 / 0.8))  # a logit
@@ -27,7 +30,8 @@ class Calibrator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.centre, self.factor = (nn.Parameter(torch.zeros(len(COLUMNS)), False) for _ in range(2))
-        self.hidden, self.out = nn.Linear(len(COLUMNS), HIDDEN), nn.Linear(HIDDEN, 1, bias=False)
+        self.hidden = nn.Linear(len(COLUMNS), HIDDEN)
+        self.out = nn.Linear(HIDDEN, 1, bias=False)
         self.direct = nn.Linear(len(COLUMNS), 1)
         for parameter in (*self.direct.parameters(), self.out.weight):  # it starts as the span matcher
             nn.init.zeros_(parameter)
@@ -64,13 +68,15 @@ def fit(
         return calibrator
     x, y = (np.concatenate([each[note] for note in notes]) for each in (signals, hits))
     is_easy = ~y & np.concatenate([np.arange(len(hits[note])) >= HARD_RANKS for note in notes])
-    kept = ~is_easy | (rng.random(len(y)) < EASY_SHARE)
-    rows, targets = torch.from_numpy(x[kept]), torch.from_numpy(y[kept]).float()
-    weights = torch.from_numpy(np.where(is_easy[kept], 1 / EASY_SHARE, 1)).float()
+    kept = ~is_easy | (rng.random(len(y)) < EASY_FRACTION)
+    rows = torch.from_numpy(x[kept])
+    targets = torch.from_numpy(y[kept]).float()
+    weights = torch.from_numpy(np.where(is_easy[kept], 1 / EASY_FRACTION, 1)).float()
     spread = rows.std(0, correction=0)
     calibrator.centre.copy_(rows.mean(0))
     is_used = torch.tensor([name not in without for name in COLUMNS])
-    calibrator.factor.copy_(is_used * (spread > 1e-4) / (spread + 1e-4))
+    is_informative = is_used & (spread > 1e-4)
+    calibrator.factor.copy_(is_informative.float() / (spread + 1e-4))
     optimizer = torch.optim.Adam([each for each in calibrator.parameters() if each.requires_grad], RATE)
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
     for _ in range(STEPS):

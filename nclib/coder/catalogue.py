@@ -73,13 +73,16 @@ class Catalogue:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        codes, phrases, language = pd.read_parquet(path), path.with_name(_PHRASES), ENGLISH
+        codes = pd.read_parquet(path)
+        phrases = path.with_name(_PHRASES)
+        language = ENGLISH
         if stored := codes.attrs.pop("language", None):
             language = Language(stored["code"], Wording(**stored["wording"]), stored["is_translated"])
         return cls(codes, pd.read_parquet(phrases) if codes.attrs.pop("phrases", 0) else None, language)
 
     def write(self, path: Path) -> None:
-        codes, wording = self.codes.copy(deep=False), self.language.wording.model_dump(exclude_none=True)
+        codes = self.codes.copy(deep=False)
+        wording = self.language.wording.model_dump(exclude_none=True)
         codes.attrs = {"language": asdict(self.language) | {"wording": wording}}
         path.with_name(_PHRASES).unlink(missing_ok=True)
         if self.phrases is not None:
@@ -153,7 +156,7 @@ class Catalogue:
         return sources
 
     def by_code(self, name_cosines: np.ndarray, without: int | None = None) -> np.ndarray:
-        """Lay cosines out as `name_places` is. A name that only the note `without` gave matches nothing."""
+        """Order the cosines as `name_places`. Names learned only from the note `without` never match."""
         cosines = name_cosines[self.name_places]
         return cosines if without is None else np.where(self._sources == without, -1, cosines)
 
@@ -190,7 +193,8 @@ class Catalogue:
         return self.only(self.near_training() | (rng.random(len(self)) < 0.1))
 
     def only(self, kept: np.ndarray) -> Self:
-        codes, phrases = self.codes[kept], self.phrases
+        codes = self.codes[kept]
+        phrases = self.phrases
         phrases = None if phrases is None else phrases[phrases["label"].isin(codes.index)]
         return replace(self, codes=codes, phrases=phrases)
 
@@ -210,7 +214,8 @@ def _rates(forms: np.ndarray, is_used: np.ndarray) -> np.ndarray:
     """
     if not is_used.any():
         return np.zeros(len(forms))
-    used, overall = np.bincount(forms, is_used), is_used.mean()
+    used = np.bincount(forms, is_used)
+    overall = is_used.mean()
     return np.log((used + overall) / (np.bincount(forms) + 1) / overall).clip(-4, 1)[forms]
 
 

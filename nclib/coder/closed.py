@@ -49,7 +49,9 @@ def catalogue(trained: Catalogue, task: Task, tables: Path, params: Params) -> C
 
     Of the span matcher's own catalogue, it takes only the language and the common phrases.
     """
-    settings, parsing, known = params.matching, params.task.parsing, without_rare_codes(task)
+    settings = params.matching
+    parsing = params.task.parsing
+    known = without_rare_codes(task)
     common = known.labels[known.seen]
     system_of = np.array([label.partition(":")[0] for label in task.labels.index])
     systems = disclosure.common_groups(task, system_of) or set(system_of[task.seen].tolist())

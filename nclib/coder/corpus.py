@@ -26,15 +26,18 @@ def each(
 
     Every rank gets every result, so all must call this alike. A batch is the same whichever rank takes it.
     """
-    encoder, ranks = index.matcher.encoder, parallel.world_size()
+    encoder = index.matcher.encoder
+    ranks = parallel.world_size()
     batches = list(in_batches(range(len(texts))))
-    share = (batches + [[]] * (-len(batches) % ranks))[parallel.rank() :: ranks]
-    workers = min(devices.workers(encoder.compute, encoder.device), max(0, len(share) - 1))
+    while len(batches) % ranks:  # every rank takes part in every exchange
+        batches.append([])
+    own_batches = batches[parallel.rank() :: ranks]
+    workers = min(devices.workers(encoder.compute, encoder.device), max(0, len(own_batches) - 1))
     readings = prefetched(
-        lambda numbers: [index.reading(texts[number]) for number in numbers], share, workers
+        lambda numbers: [index.reading(texts[number]) for number in numbers], own_batches, workers
     )
     done = 0
-    for numbers, notes in zip(share, readings, strict=True):
+    for numbers, notes in zip(own_batches, readings, strict=True):
         spans = span_vectors.each(index.matcher, list(filter(len, notes)))
         pairs = zip(numbers, notes, strict=True)
         own = [work(number, next(spans)) if len(note) else None for number, note in pairs]

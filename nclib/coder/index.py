@@ -127,7 +127,7 @@ class Index:
         without: int | None = None,
         first: Sequence[int] = (),
     ) -> Found:
-        """Rank codes by their best names, behind the `first`, and ignore those of the note `without`."""
+        """Rank the codes `first`, then the others by their best name. Skip names from the note `without`."""
         cosines = name_cosines.cpu().numpy()
         codes = pd.unique(np.r_[np.array(first, int), self._best(cosines, depth, below, without)])[:depth]
         return Found(codes, self.best_names(codes, cosines, without), cosines)
@@ -146,7 +146,8 @@ class Index:
     def best_names(
         self, codes: np.ndarray, name_cosines: np.ndarray, without: int | None = None
     ) -> np.ndarray:
-        cosines, starts = self.catalogue.by_code(name_cosines, without), self.catalogue.name_starts
+        cosines = self.catalogue.by_code(name_cosines, without)
+        starts = self.catalogue.name_starts
         best = [starts[code] + cosines[starts[code] : starts[code + 1]].argmax() for code in codes]
         return self.catalogue.name_places[np.array(best, int)]
 

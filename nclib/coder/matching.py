@@ -85,7 +85,9 @@ class SpanMatching:
 
     def _rows(self, batch: Batch, note: int) -> np.ndarray:
         """Return [rows, 2]: the codes that a note brings to its batch, each by one name."""
-        rng, gold, wrong = batch.rng(note), self.mined.gold[note], self.mined.wrong[note]
+        rng = batch.rng(note)
+        gold = self.mined.gold[note]
+        wrong = self.mined.wrong[note]
         # Sample hard negatives without replacement, the k-th ranked with weight 1/(k+2).
         times = rng.exponential(size=len(wrong)) * np.arange(3, len(wrong) + 3)
         others = rng.choice(np.flatnonzero(self.catalogue.counts), self.settings.random_negatives)
@@ -98,11 +100,13 @@ class SpanMatching:
         codes, firsts, sizes = np.unique(rows[:, 0], return_index=True, return_counts=True)
         rows_of = firsts[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)  # [codes, most]
         names, named = np.unique(rows[:, 1], return_inverse=True)
-        catalogue, encoder = self.catalogue, self.model.encoder
+        catalogue = self.catalogue
+        encoder = self.model.encoder
         packed = Phrases.of_names([catalogue.names[n] for n in names], encoder).packed(self.token_budget)
 
         readings = {note: reading.read(self.texts[note], encoder, catalogue.language) for note in batch.share}
-        worded, chunked = [note for note in readings if len(readings[note])], []
+        worded = [note for note in readings if len(readings[note])]
+        chunked = []
         groups = chunks(worded, self.token_budget, lambda note: readings[note].size, shortest_first=False)
         for places in groups:
             group = [worded[place] for place in places]
@@ -139,7 +143,8 @@ def train(
 ) -> tuple[Index, loop.Fit]:
     """Train a stage's span matcher in rounds that each begin by mining, and index the catalogue with it."""
     assert stage.training and stage.seed is not None
-    settings, fits = stage.training.schedule, []
+    settings = stage.training.schedule
+    fits = []
     for number, schedule in enumerate(settings.schedules(), 1):
         phase = f"round_{number}"
         log.info(f"{phase}, mining hard negatives")
@@ -162,4 +167,4 @@ def matching_loss(logits: Tensor, is_gold: Tensor, is_wrong: Tensor) -> Tensor:
     """Sum over [notes, codes] a softmax loss, which orders codes, and a binary one, to compare notes."""
     competing = logits.masked_fill(~is_wrong, -1e4).logsumexp(1, keepdim=True)
     gold = F.softplus(competing - logits) + F.softplus(-logits)
-    return (gold * is_gold + F.softplus(logits) * is_wrong).sum()
+    return (gold * is_gold + F.softplus(logits) * is_wrong).sum()  # the two are masks

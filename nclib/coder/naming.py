@@ -49,7 +49,8 @@ def catalogue(task: Task, rows: np.ndarray, tables: Path, params: Params, settin
 
 def with_terms(named: Catalogue, path: Path, parsing: str) -> Catalogue:
     """Add a file's terms. Those of a code that the catalogue lacks are counted in a warning."""
-    systems, rows = sorted({label.partition(":")[0] for label in named.codes.index}), terms.read(path)
+    systems = sorted({label.partition(":")[0] for label in named.codes.index})
+    rows = terms.read(path)
     readings = {code: spellings.readings(code, systems, parsing) for code, _ in rows}
     lacking = named.lacks(label for each in readings.values() for label in each)
     known = {code: [label for label in each if label not in lacking] for code, each in readings.items()}

@@ -86,7 +86,8 @@ class NoteCoder:
         if (compute := compute or Compute()).precision == "auto":
             compute = compute.model_copy(update={"precision": settings.precision})
         try:
-            index, fitted = Index.read(folder, compute), calibration.Calibrator.read(folder)
+            index = Index.read(folder, compute)
+            fitted = calibration.Calibrator.read(folder)
         except _DAMAGE:
             damaged = next((name for name in _FILES[1:] if not _opens(folder / name)), "a file")
             raise UserError(f"{folder}: {damaged} is missing or damaged; {COPY_AGAIN}") from None
@@ -123,7 +124,8 @@ class NoteCoder:
         Given several notes, return such a list for each. It is empty for a note with no words.
         """
         require_top(top)
-        is_one, answers = isinstance(text, str), list[list[Code]]()
+        is_one = isinstance(text, str)
+        answers: list[list[Code]] = []
         texts = [text] if isinstance(text, str) else list(text)
         for each, answer in zip(texts, self._answers(texts, top), strict=True):
             if not isinstance(answer, UserError) and (doubt := self._doubt(each)):
@@ -136,7 +138,9 @@ class NoteCoder:
     def _doubt(self, text: str) -> str:
         """Return a warning if the note seems to be in another language, and else nothing."""
         language = self.signals.catalogue.language
-        return f"the note seems not to be in the coder's language, {language.code}" * language.doubts(text)
+        if language.doubts(text):
+            return f"the note seems not to be in the coder's language, {language.code}"
+        return ""
 
     def _answers(self, texts: Iterable[str], top: int | None) -> Iterator[list[Code] | UserError]:
         """Yield each note's codes, or why it has none."""
@@ -174,7 +178,8 @@ class NoteCoder:
     def _reranked(self, text: str, found: Shortlist, logits: np.ndarray) -> np.ndarray:
         if not self.reranker:
             return logits
-        order, reranked = np.argsort(-logits, kind="stable"), np.empty_like(logits)
+        order = np.argsort(-logits, kind="stable")
+        reranked = np.empty_like(logits)
         reranked[order] = self.reranker_logits(text, found.codes[order])
         is_demoted = (found.signals[:, IS_NEGATED] > 0) & self.settings.demotes_denied
         return Blend(**self.settings.mix).apply(logits, reranked, is_demoted)
@@ -191,7 +196,10 @@ class NoteCoder:
 
 def _opens(path: Path) -> bool:
     try:
-        pq.read_table(path) if path.suffix == ".parquet" else load_file(path)
+        if path.suffix == ".parquet":
+            pq.read_table(path)
+        else:
+            load_file(path)
     except _DAMAGE:
         return False
     return True
@@ -213,13 +221,14 @@ def _evidence(note: reading.Reading, found: Shortlist, place: int) -> tuple[list
 
     Phrases that earned the code in training are the evidence if the note has any.
     """
-    cosines, spans = found.cosines[place], list[Span]()
+    cosines = found.cosines[place]
     best = np.argsort(-cosines, kind="stable")[:MOST_EVIDENCE]
     matched = found.spans[place, best[cosines[best] >= cosines.max() - EVIDENCE_WITHIN]]
     mentions = [(Span(each.start, each.end), each.assertion) for each in found.phrases[place]]
     mentions = mentions or [
         (Span(*note.characters[span].tolist()), note.assertions[span]) for span in matched
     ]
+    spans: list[Span] = []
     for span, assertion in mentions:
         is_apart = all(span.end <= other.start or other.end <= span.start for other in spans)
         if assertion == mentions[0][1] and is_apart and len(spans) < MOST_EVIDENCE:

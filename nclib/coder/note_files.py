@@ -61,7 +61,7 @@ def _notes(files: Sequence[tuple[str, Path]]) -> Iterator[Note]:
             text = _read(path)
             yield Note(name, str(path) if isinstance(text, str) else "", text)  # an error names its file
         else:
-            from nclib.intake import to_embed
+            from nclib.intake import to_embed  # pandas and DuckDB take a second, and only tables need them
 
             try:
                 for rows in to_embed.notes(path, as_written=True):
@@ -97,7 +97,8 @@ def code(
 ) -> None:
     """Print or write each note's codes. One that cannot be coded is named on stderr, and the others go on."""
     require_top(top)
-    files, out = list(map(Path, paths)), Path(out) if out else None
+    files = list(map(Path, paths))
+    out = Path(out) if out else None
     if out:
         answers.require_writable(out, files)
     missing = [path for path in files if not path.exists()]
@@ -111,7 +112,8 @@ def code(
 
         model = icd10cm.resolve(model)
         coder = note_coder.NoteCoder.load(model)
-    failed, done = len(missing), 0
+    failed = len(missing)
+    done = 0
     journal = answers.Journal(out, model, top) if out else None
     for batch in in_batches(notes):
         texts = [note.text for note in batch if isinstance(note.text, str)]

@@ -75,7 +75,7 @@ class _Finder:
         for each in self.keys:
             self._by_word[max(each, key=len)].append(each)  # a long word is a rare one
 
-    def whole(self, words: Key) -> Iterator[tuple[int, Key]]:
+    def verbatim(self, words: Key) -> Iterator[tuple[int, Key]]:
         """Yield each phrase that stands word for word, with its start."""
         for start in range(len(words)):
             for end in range(start + 1, min(start + MOST_WORDS, len(words)) + 1):
@@ -105,18 +105,19 @@ def counted(
         if label in gold[note] and 0 < len(words := key(phrase, language)) <= MOST_WORDS:
             given.setdefault((label, words), (_as_written(phrase), set()))[1].add(note)
     finder = _Finder(words for _, words in given)
-    whole, scattered = defaultdict(set), defaultdict(set)
+    verbatim = defaultdict(set)
+    scattered = defaultdict(set)
     for note, text in enumerate(texts):
         words = _words_of(text, language)
-        for _, found in finder.whole(words):
-            whole[found].add(note)
+        for _, found in finder.verbatim(words):
+            verbatim[found].add(note)
         for found in finder.scattered(words):
             scattered[found].add(note)
 
     rows = []
     for (label, words), (name, sources) in given.items():
         rows.append([label, name, SHARED if len(sources) > 1 else min(sources)])
-        for notes in (whole[words], scattered[words]):
+        for notes in (verbatim[words], scattered[words]):
             rows[-1] += len(notes), sum(label in gold[note] for note in notes)
     columns = ["label", "name", "source", "notes", "hits", "scattered_notes", "scattered_hits"]
     return pd.DataFrame(rows, columns=columns)
@@ -134,7 +135,7 @@ def owners(names: Iterable[str], notes: Iterable[tuple[str, str]], language: Lan
     finder = _Finder(filter(None, spellings))
     for patient, text in notes:
         written = _as_written(text)
-        for words in {words for _, words in finder.whole(_words_of(text, language))}:
+        for words in {words for _, words in finder.verbatim(_words_of(text, language))}:
             for name in spellings[words]:
                 if name in written:
                     patients[name].add(patient)
@@ -153,16 +154,16 @@ class Rates:
     def of(self, note: Reading, own: Own | None = None) -> dict[int, Rated]:
         """Rate each code that has a phrase in the note, the best first."""
         words = tuple(map(_plain, note.words))
-        whole = [(at, each) for at, each in self._finder.whole(words) if any(self._rates(each, own))]
+        verbatim = [(at, each) for at, each in self._finder.verbatim(words) if any(self._rates(each, own))]
         reach = np.zeros(len(words) + 1, int)  # the furthest end of a phrase that starts here
-        for start, each in whole:
+        for start, each in verbatim:
             reach[start] = max(reach[start], start + len(each))
         earlier = np.r_[0, np.maximum.accumulate(reach)]
         alone = np.flatnonzero(note.word_range[:, 1] - note.word_range[:, 0] == 1)
         span_of = dict(zip(note.word_range[alone, 0].tolist(), alone.tolist(), strict=True))  # by word
 
         found: dict[int, Rated] = defaultdict(lambda: Rated([0.0] * len(SIGNALS), []))
-        for start, each in whole:
+        for start, each in verbatim:
             first, last = span_of.get(start), span_of.get(start + len(each) - 1)
             if first is None or last is None or not _in_one_item(note, first, last):
                 continue
@@ -172,7 +173,10 @@ class Rates:
             for code, rate, notes in self._rates(each, own):
                 row, mentions = found[code]
                 mentions.append(Mention(rate, *where))
-                row[:4] = *max(row[:2], [rate, notes]), max(row[2], rate * is_free), np.log1p(len(mentions))
+                row[:2] = max(row[:2], [rate, notes])
+                if is_free:
+                    row[2] = max(row[2], rate)
+                row[3] = np.log1p(len(mentions))
         for each in self._finder.scattered(words):
             for code, rate, notes in self._rates(each, own, "scattered_"):
                 found[code].signals[4:] = max(found[code].signals[4:], [rate, notes])
@@ -181,11 +185,13 @@ class Rates:
     def _rates(self, words: Key, own: Own | None, kind: str = "") -> Iterator[tuple[int, float, float]]:
         """Yield each code of a phrase that a note has, its rate, and the log of the count behind that."""
         for row in self._rows[words]:
-            notes, hits = getattr(row, f"{kind}notes"), getattr(row, f"{kind}hits")
+            notes = getattr(row, f"{kind}notes")
+            hits = getattr(row, f"{kind}hits")
             if own and row.source == own.number:
                 continue
             if own:
-                notes, hits = notes - 1, hits - (row.code in own.gold)
+                notes = notes - 1
+                hits = hits - (row.code in own.gold)
             yield row.code, hits / (notes + _UNEARNED), np.log(notes + 2)
 
 

@@ -62,7 +62,8 @@ def spans(readings: Sequence[Reading]) -> Phrases:
 
 def cleaned(text: str) -> tuple[str, np.ndarray]:
     """Return the text as `cohort.clean` leaves it, and each remaining character's index in the original."""
-    is_kept, is_space = np.ones(len(text), bool), np.zeros(len(text), bool)
+    is_kept = np.ones(len(text), bool)
+    is_space = np.zeros(len(text), bool)
     for gap in _GAP.finditer(text):
         is_kept[gap.start() : gap.end()] = False
         if gap.start() and gap.end() < len(text) and _PLACEHOLDER.sub("", gap[0]):
@@ -79,7 +80,8 @@ def sentences(text: str) -> list[str]:
 
 def meaningful(text: str, language: Language = ENGLISH) -> list[re.Match]:
     """Return the words that carry meaning. A digit does, as in "type 2"; longer numbers are measurements."""
-    words, fillers = WORD.finditer(text), language.fillers
+    words = WORD.finditer(text)
+    fillers = language.fillers
     return [w for w in words if w[0].lower() not in fillers and not (w[0].isdigit() and len(w[0]) > 1)]
 
 
@@ -93,11 +95,13 @@ def read(text: str, encoder: NoteEncoder, language: Language = ENGLISH) -> Readi
 
 def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
     given = without_markup(text)
-    items, (text, places) = layout.items(given), cleaned(given)
+    items = layout.items(given)
+    text, places = cleaned(given)
     if not language.is_english:  # names are in lower case, and multilingual vocabularies are cased
         text = "".join(character.lower()[0] for character in text)
     encoded = encoder.tokenizer(text, return_offsets_mapping=True, **AS_PLAIN_TEXT)
-    ids, offsets = np.array(encoded.input_ids, int), np.array(encoded.offset_mapping, int).reshape(-1, 2)
+    ids = np.array(encoded.input_ids, int)
+    offsets = np.array(encoded.offset_mapping, int).reshape(-1, 2)
 
     def in_tokens(extents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return offsets[:, 1].searchsorted(extents[:, 0], "right"), offsets[:, 0].searchsorted(extents[:, 1])
@@ -126,7 +130,8 @@ def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
         given, assertions.marked(given, items, language), characters.tolist(), language
     )
     numbers = np.array([assertions.ASSERTIONS.index(each) for each in said], int)
-    lower_case, tokens = [word[0].lower() for word in words], np.c_[token_start, token_end]
+    lower_case = [word[0].lower() for word in words]
+    tokens = np.c_[token_start, token_end]
     is_negated = numbers == assertions.ASSERTIONS.index(assertions.NEGATED)
     return Reading(
         passages, lower_case, passage, tokens, np.c_[first, last + 1], characters, is_negated, numbers

@@ -30,7 +30,9 @@ class Listed(NamedTuple):
 
 class Retriever:
     def __init__(self, index: Index, task: Task, settings: params.Retriever, seed: int) -> None:
-        self.signals, self.task, self.settings = Signals(index), task, settings
+        self.signals = Signals(index)
+        self.task = task
+        self.settings = settings
         self.seed = seed
         codes = index.catalogue.codes.index
         self.labels = task.labels.index.append(codes.difference(task.labels.index))
@@ -64,7 +66,8 @@ class Retriever:
 
     def demotions(self, notes: Iterable[Listed], ranking: Ranking) -> np.ndarray:
         """Return [notes, depth]: whether each candidate of these notes' ranking was demoted as negated."""
-        is_demoted, ours = np.zeros(ranking.places.shape, bool), self.labels.get_indexer(ranking.labels)
+        is_demoted = np.zeros(ranking.places.shape, bool)
+        ours = self.labels.get_indexer(ranking.labels)
         if self._demotes:
             for row, note in enumerate(notes):
                 negated = note.places[note.signals[:, IS_NEGATED] > 0]
@@ -101,7 +104,8 @@ class Retriever:
         return calibration.held_out_logits(signals, self._hits(dev), folds, self.seed, without)
 
     def _ranking(self, scored: Iterable[tuple[Listed, np.ndarray]], demotes: bool) -> Ranking:
-        places, scores = [], []
+        places = []
+        scores = []
         for note, logits in scored:
             logits = calibration.demoted(logits, note.signals) if demotes else logits
             best = np.argsort(-logits, kind="stable")[: self.settings.candidates]

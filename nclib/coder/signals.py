@@ -1,4 +1,4 @@
-"""What else speaks for or against each code that the index found in a note."""
+"""The calibrator's features for each code that the index found in a note."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -59,7 +59,8 @@ class Shortlist:
 
 class Signals:
     def __init__(self, index: Index) -> None:
-        self.index, self.catalogue = index, index.catalogue
+        self.index = index
+        self.catalogue = index.catalogue
 
     @cached_property
     def _name_stems(self) -> list[frozenset[str]]:
@@ -72,7 +73,8 @@ class Signals:
 
     @cached_property
     def _rates(self) -> phrases.Rates | None:
-        table, labels = self.catalogue.phrases, self.catalogue.codes.index
+        table = self.catalogue.phrases
+        labels = self.catalogue.codes.index
         return None if table is None else phrases.Rates(table, labels, self.catalogue.language)
 
     @cached_property
@@ -88,7 +90,8 @@ class Signals:
 
     @cached_property
     def _priors(self) -> np.ndarray:
-        catalogue, titles = self.catalogue, self.catalogue.codes["description"].str.lower()
+        catalogue = self.catalogue
+        titles = self.catalogue.codes["description"].str.lower()
         in_category = np.bincount(catalogue.categories, catalogue.counts)[catalogue.categories]
         return np.c_[
             np.log1p(catalogue.counts),
@@ -121,20 +124,23 @@ class Signals:
         return (self.of_spans(spans, depth) for spans in span_vectors.each(self.index.matcher, notes))
 
     def _costed(self, note: Reading, codes: np.ndarray, best: np.ndarray, plain: np.ndarray) -> tuple:
-        """Return whether each of the [codes, passages] spans fails to earn its code, and what it is worth."""
+        """Return two [codes, passages]: whether a span is negated, and its cosine less the cost of that."""
         is_negated = ~self._earned_by[codes[:, None], note.assertions[best]]
-        return is_negated, plain - NEGATION_COST * is_negated
+        return is_negated, plain - np.where(is_negated, NEGATION_COST, 0)
 
     def _mentions(self, spans: SpanVectors, found: Found) -> tuple[np.ndarray, np.ndarray]:
         """Return [depth, passages]: each code's best span in every passage, and their exact cosines."""
-        note, names = spans.note, self.index.vectors[self.index.matcher.upload(found.names)]
-        best, plain = np.empty((len(names), 0), int), np.empty((len(names), 0), np.float32)
+        note = spans.note
+        names = self.index.vectors[self.index.matcher.upload(found.names)]
+        best = np.empty((len(names), 0), int)
+        plain = np.empty((len(names), 0), np.float32)
         for rows, vectors in spans:
             every = (names @ vectors.T).cpu().numpy()
             firsts = np.unique(note.passage[rows], return_index=True)[1]
             here = np.stack([part.argmax(1) for part in np.split(every, firsts[1:], axis=1)], 1) + firsts
-            best, plain = np.c_[best, here + rows.start], np.c_[plain, np.take_along_axis(every, here, 1)]
-            if spans.whole is None:
+            best = np.c_[best, here + rows.start]
+            plain = np.c_[plain, np.take_along_axis(every, here, 1)]
+            if spans.at_once is None:
                 kept = np.argsort(-self._costed(note, found.codes, best, plain)[1], kind="stable")
                 best, plain = (np.take_along_axis(each, kept[:, :KEPT_PASSAGES], 1) for each in (best, plain))
         return best, plain
@@ -147,13 +153,17 @@ class Signals:
         rates = self._rates.of(original, own) if self._rates else {}
         without = own.number if own else None
         found = self.index.best_codes(name_cosines, max(depth, SHORTLIST), without=without, first=list(rates))
-        note, codes, catalogue = spans.note, found.codes, self.catalogue
+        note = spans.note
+        codes = found.codes
+        catalogue = self.catalogue
         best, plain = self._mentions(spans, found)
         is_negated, cosines = self._costed(note, codes, best, plain)
         chosen = np.arange(len(codes)), cosines.argmax(1)
-        span, cosine = best[chosen], plain[chosen]
+        span = best[chosen]
+        cosine = plain[chosen]
         logits = self.index.logits(cosine, codes)
-        words, is_negated = note.word_range[span], is_negated[chosen]
+        words = note.word_range[span]
+        is_negated = is_negated[chosen]
         rated = [rates.get(code, phrases.UNRATED) for code in codes.tolist()]
         mentions = [self._best_first(code, each.mentions) for code, each in zip(codes, rated, strict=True)]
         for place in np.flatnonzero(list(map(len, mentions))):  # a phrase counts for more than a likeness
@@ -167,11 +177,11 @@ class Signals:
             [np.log1p(len(self._name_stems[name])) for name in found.names],
             is_negated,
         ]
-        share_words = (words[:, :1] < words[:, 1]) & (words[:, 0] < words[:, 1:])
+        spans_overlap = (words[:, :1] < words[:, 1]) & (words[:, 0] < words[:, 1:])
         kinship = (kin[codes, None] == kin[codes] for kin in (catalogue.families, catalogue.categories))
         competition = [
-            _behind(logits, share_words),
-            _behind(20 * cosine, share_words),
+            _behind(logits, spans_overlap),
+            _behind(20 * cosine, spans_overlap),
             *(_behind(logits, are_related) for are_related in kinship),
             np.log1p((logits > logits[:, None]).sum(1)),
         ]
@@ -185,22 +195,27 @@ class Signals:
 
     def _overlaps(self, note: Reading, found: Found, spans: np.ndarray) -> np.ndarray:
         """Measure how much of each name the note has word for word, with rare words counting most."""
-        rarity, everywhere, rows = self._rarity, _stems(note.words), []
+        rarity = self._rarity
+        everywhere = _stems(note.words)
+        rows = []
         passages = {}
         for passage in np.unique(note.passage[spans]):
             ranges = note.word_range[note.rows(passage, passage + 1)]
             passages[passage] = _stems(note.words[ranges.min() : ranges.max()])
 
-        def share(name: frozenset[str], words: frozenset[str]) -> float:
+        def coverage(name: frozenset[str], words: frozenset[str]) -> float:
             return sum(map(rarity.__getitem__, name & words)) / max(1e-9, sum(map(rarity.__getitem__, name)))
 
         for code, place, span in zip(found.codes, found.names, spans, strict=True):
-            name, title = self._name_stems[place], self._name_stems[self.catalogue.titles[code]]
+            name = self._name_stems[place]
+            title = self._name_stems[self.catalogue.titles[code]]
             in_span = _stems(note.words[slice(*note.word_range[span])])
-            shares = [share(name, words) for words in (in_span, passages[note.passage[span]], everywhere)]
+            coverages = [
+                coverage(name, words) for words in (in_span, passages[note.passage[span]], everywhere)
+            ]
             rarest_missing = max(map(rarity.__getitem__, name - everywhere), default=0)
             span_in_name = len(in_span & name) / len(in_span)
-            rows.append([*shares, share(title, everywhere), rarest_missing, span_in_name])
+            rows.append([*coverages, coverage(title, everywhere), rarest_missing, span_in_name])
         return np.array(rows)
 
 

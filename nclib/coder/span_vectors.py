@@ -14,20 +14,20 @@ from nclib.coder.reading import Reading
 from nclib.models.packing import chunks
 from nclib.models.spans import Phrases
 
-MOST_SPANS = 8192  # of a note that is embedded whole, which is about 3,500 words
+MOST_SPANS = 8192  # of a note that is embedded at once, which is about 3,500 words
 
 
 @dataclass(frozen=True)
 class SpanVectors:
     matcher: SpanMatcher
     note: Reading
-    whole: Tensor | None  # [spans, width], unless the note is long: its parts are embedded at each use
+    at_once: Tensor | None  # [spans, width], unless the note is long: its parts are embedded at each use
 
     def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
         """Yield each part's rows among the note's spans, and their vectors. A part is whole passages."""
         note = self.note
-        if self.whole is not None:
-            yield slice(0, len(note)), self.whole
+        if self.at_once is not None:
+            yield slice(0, len(note)), self.at_once
             return
         firsts = [*np.unique(note.passage[::MOST_SPANS]).tolist(), len(note.passages)]
         for first, end in pairwise(firsts):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from nclib.errors import UserError
-from nclib.intake.database import NOTHING, Intake, or_null, trimmed, whole
+from nclib.intake.database import NOTHING, Intake, id_in_digits, or_null, trimmed
 from nclib.intake.files import reader, scans
 from nclib.intake.files.archive import Member
 from nclib.intake.files.reader import Column
@@ -76,7 +76,7 @@ def rank(intake: Intake, what: str = "note") -> None:
     `value` is higher for better: the score, else minus the rank, else minus `place`, the order in the file.
     """
     db = intake.db
-    name = rf"regexp_replace({whole(trimmed('id'))}, ?, '\1')"
+    name = rf"regexp_replace({id_in_digits(trimmed('id'))}, ?, '\1')"
     values = ", ".join(f"{column} = {or_null(column)}" for column in ("code", "score", "rank"))
     db.execute(f"UPDATE loaded SET id = {name}, {values}", [f"^'({spreadsheets.FORMULA})"])
     intake.refuse("loaded", "code IS NOT NULL AND coalesce(id, '') = ''", f"the {what}'s id is empty")
@@ -113,7 +113,7 @@ def _is_code(cell: str) -> bool:
 
 
 def unnamed(file: Member) -> list[tuple[int, str, str, str | None]]:
-    """Read a table whose header, if it has one, is not in known words, as `add` takes it."""
+    """Return the rows, for `add`, of a table that has no header or one with unknown column names."""
     header, rows, bare = _split(file)
     judged = [cells for _, cells in rows[:_JUDGED] if len(cells) > 1]
     is_code_first = judged and all(_is_code(cells[0]) and not _is_code(cells[1]) for cells in judged)
@@ -148,7 +148,8 @@ def _split(file: Member) -> tuple[list[str], list[Row], list[int]]:
         (number, cells) for number, line in enumerate(lines, 1) if (cells := scans.cells(line, separator))
     ]
     titles = [row for row in filled[:skipped] if row[0] <= skipped]
-    rows, header = filled[len(titles) :], titles[-1][1] if titles else []
+    rows = filled[len(titles) :]
+    header = titles[-1][1] if titles else []
     if titles and not rows and not re.fullmatch(r'[\w "]+([\t,;|][\w "]+)+', lines[titles[-1][0] - 1]):
         raise UserError(f"{file}, row {titles[0][0]}: {_EXPECTED}")
     return header, rows, [number for number, _ in rows if separator not in lines[number - 1]]

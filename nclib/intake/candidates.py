@@ -1,36 +1,33 @@
 """Another system's candidates for the task full, from a table or from KEPT's files of MSMN's output."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from nclib import icd, params
 from nclib.data import labels
+from nclib.data.tasks import Task
 from nclib.errors import UserError
-from nclib.intake import answers, spellings
-from nclib.intake.database import Intake, whole
+from nclib.evaluation.rankings import NOTHING, Ranking
+from nclib.intake import answers, preparation, spellings
+from nclib.intake.database import Intake, id_in_digits
 from nclib.intake.files import archive, reader, scans
 from nclib.intake.files.archive import Member
 from nclib.intake.sources.lists import SPLITS
-
-if TYPE_CHECKING:  # the command line calls `find`, and should start without torch
-    from nclib.data.tasks import Task
-    from nclib.evaluation.rankings import Ranking
 
 log = logging.getLogger(__name__)
 
 _KEY = "retriever.candidates_path"
 _KEPT = re.compile(r"(train|dev|test)_predtop\d+\.txt$")
-_MISSING_SHARE = 0.01  # of a split's notes. Up to this they score zero; more mean the wrong file.
-_OUTSIDE_SHARE = 0.05  # of a system's candidates. A model that learned this task's labels gives next to none.
+_MISSING_FRACTION = 0.01  # of a split's notes. Up to this they score zero; more mean the wrong file.
+_OUTSIDE_FRACTION = (
+    0.05  # of a system's candidates. A model that learned this task's labels gives next to none.
+)
 
 
 def find(path: str | Path) -> list[Member]:
@@ -55,22 +52,22 @@ def find(path: str | Path) -> list[Member]:
 
 def read(run: params.Params, task: Task, scratch: str | Path) -> tuple[dict[str, Ranking], dict[str, int]]:
     """Return each split's best `retriever.candidates` codes for a note, and counts of what was left out."""
-    from nclib.intake import preparation
-
     assert run.retriever.candidates_path
     files = find(run.retriever.candidates_path)
     is_kept = bool(_KEPT.search(files[0].name))
     with preparation.workspace(Path(scratch)) as intake:
-        for split, file in zip(SPLITS, files, strict=True) if is_kept else ():
-            _load_kept(intake, file, task.notes[split])
+        if is_kept:
+            for split, file in zip(SPLITS, files, strict=True):
+                _load_kept(intake, file, task.notes[split])
         answers.load(intake, [] if is_kept else files)
         answers.rank(intake, "admission")
         intake.counts["rows"] = intake.count("answers")
         intake.counts["dropped_rows_without_code"] = intake.number("DELETE FROM answers WHERE code IS NULL")
         names = _give_labels(intake, task, run.task.parsing)
         rankings = {split: _ranking(intake, task, split, names, run.retriever.candidates) for split in SPLITS}
-    for split in SPLITS[:2] if is_kept else ():
-        _require_aligned(rankings[split], task, split)
+    if is_kept:
+        for split in ("train", "dev"):
+            _require_aligned(rankings[split], task, split)
     return rankings, dict(intake.counts)
 
 
@@ -101,7 +98,9 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
         try:
             found[code] = [label_of(code, systems, dotted, parsing, known)]
         except UserError as error:
-            is_this = f"'{code}' IN (code, {whole('code')})"  # `answers.rank` leaves no quote in a code
+            is_this = (
+                f"'{code}' IN (code, {id_in_digits('code')})"  # `answers.rank` leaves no quote in a code
+            )
             intake.refuse("answers", is_this, str(error))
     outside = {code: each[0] for code in uses if (each := found[code])[0] not in known}
     names = task.labels.index.append(pd.Index(sorted(set(outside.values())), dtype=str))
@@ -109,8 +108,9 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
     for system in systems:
         ours = [code for code in uses if found[code][0].startswith(f"{system}:")]
         strays = [code for code in ours if code in outside]
-        count, total = sum(uses[code] for code in strays), sum(uses[code] for code in ours)
-        if count > _OUTSIDE_SHARE * total:
+        count = sum(uses[code] for code in strays)
+        total = sum(uses[code] for code in ours)
+        if count > _OUTSIDE_FRACTION * total:
             intake.warn(
                 f"{_KEY}: {count:,} of {total:,} {system} candidates are no label of the task, and can "
                 f"only be wrong, such as {', '.join(strays[:5])}; were they made for these labels?"
@@ -128,15 +128,15 @@ def _respelled(
     """Map each ICD-9 code, if the file's have lost zeros, to every label that would be written so."""
     own = {label: label.partition(":")[2] for label in known if label.startswith("icd9")}
     own = own if dotted else {label: code.replace(".", "") for label, code in own.items()}
-    loss = spellings.loss_of(written, own.values())
-    if not loss.name:
+    lost = spellings.lost_zeros(written, own.values())
+    if not lost.description:
         return {}
     by_spelling = defaultdict(list)
     for label, code in own.items():
-        by_spelling[loss.spell(code)].append(label)
-    found = {code: by_spelling[loss.spell(code)] for code in written if loss.spell(code) in by_spelling}
+        by_spelling[lost.spell(code)].append(label)
+    found = {code: by_spelling[lost.spell(code)] for code in written if lost.spell(code) in by_spelling}
     several = [f"{code} for {' and '.join(each)}" for code, each in found.items() if len(each) > 1]
-    line = f"{_KEY} writes {loss.name}, and each is matched to its label"
+    line = f"{_KEY} writes {lost.description}, and each is matched to its label"
     if several:
         intake.warn(f"{line}; {len(several):,} stand for several, such as {several[0]}, and propose them all")
     else:
@@ -164,8 +164,6 @@ def label_of(code: str, systems: Collection[str], dotted: bool, parsing: str, kn
 
 
 def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int) -> Ranking:
-    from nclib.evaluation.rankings import NOTHING, Ranking
-
     notes = task.notes[split]
     intake.db.register("wanted", notes[["encounter_id"]].assign(note=np.arange(len(notes))))
     rows = intake.db.execute(f"""
@@ -177,9 +175,9 @@ def _ranking(intake: Intake, task: Task, split: str, names: pd.Index, depth: int
     missing = notes["encounter_id"][ranking.places[:, 0] == NOTHING]
     intake.counts[f"{split}_notes_without_candidates"] = len(missing)
     if len(missing):
-        share = f"{len(missing):,} of {len(notes):,} {split} admissions"
-        line = f"{_KEY}: {share} have no candidate, such as {missing.iloc[0]}"
-        if len(missing) > _MISSING_SHARE * len(notes):
+        how_many = f"{len(missing):,} of {len(notes):,} {split} admissions"
+        line = f"{_KEY}: {how_many} have no candidate, such as {missing.iloc[0]}"
+        if len(missing) > _MISSING_FRACTION * len(notes):
             raise UserError(f"{line}; the re-ranker needs them for train, dev and test")
         intake.warn(line)
     return ranking

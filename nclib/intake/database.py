@@ -1,22 +1,20 @@
 """The database tables that every format fills, and the steps that the formats share."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
 from nclib.errors import UserError
 from nclib.intake.files import reader
 from nclib.intake.files.archive import Member
 from nclib.intake.files.reader import Column
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +48,7 @@ def says_nothing(text: str) -> str:
     return f"CASE WHEN strlen({text}) < 20 THEN upper({trimmed(text)}) IN {NOTHING} ELSE false END"
 
 
-def whole(value: str) -> str:
+def id_in_digits(value: str) -> str:
     """Return SQL that spells an id in digits: pandas' 142345.0 in a column with gaps, and R's 1e+05.
 
     An id of 4 to 15 digits may have an exponent if every digit is written, or if it is R's, which is used
@@ -110,8 +108,6 @@ class Intake:
 
     def register(self, view: str, names: Sequence[str], rows: Sequence[Sequence], **types: Any) -> None:
         """Show Python's rows to SQL as a view. A column is text unless `types` gives its Arrow type."""
-        import pyarrow as pa
-
         columns = {
             n: pa.array([row[at] for row in rows], types.get(n, "string")) for at, n in enumerate(names)
         }
@@ -136,7 +132,7 @@ class Intake:
         reader.refuse(self.db, rows, condition, cause)
 
     def refuse_rounded(self, rows: str, ids: str) -> None:
-        """Refuse an id such as 1.23457E+11, which stands for many. `whole` has restored the exact ones."""
+        """Refuse an id such as 1.23457E+11, which stands for many. `id_in_digits` restores exact ones."""
         cause = f"{ids.upper()} was rounded, as a spreadsheet does to long numbers; export it as text"
         self.refuse(rows, rf"regexp_full_match({ids}, '\d([.,]\d+)?[Ee]\+\d+')", cause)
 

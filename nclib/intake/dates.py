@@ -25,7 +25,8 @@ _FIRST_AND_LAST_DAYS = "('1904-01-01', '1960-01-01', '1969-12-31', '1970-01-01',
 
 def add_date(intake: Intake, table: str, column: str, source: params.Source | None = None) -> None:
     """Give a loaded table the column `day`. What the source's keys leave open, the other rows may settle."""
-    db, source = intake.db, source or params.Source()
+    db = intake.db
+    source = source or params.Source()
     name = " or ".join(source.columns.date or [column]).upper()
     spelling = f"regexp_replace({column}, '{_TIME}', '')"
     db.execute(rf"""
@@ -72,7 +73,8 @@ def _counted(intake: Intake, rows: str, name: str, origin: str | None) -> str:
     """Return SQL that reads `number` as days since the origin, or as pandas' milliseconds since 1970."""
     is_days = "abs(number) < 3e6"  # up to the year 9999
     if origin is None:
-        origin, is_days = "spreadsheet", "number BETWEEN 10000 AND 120000"
+        origin = "spreadsheet"
+        is_days = "number BETWEEN 10000 AND 120000"
         # 100412 is a day of 2174 to a spreadsheet. If every number reads as 2010-04-12 does, it is not that.
         is_short_year = "length(spelling) = 6 AND try_strptime(spelling, '%y%m%d') IS NOT NULL"
         if not intake.count("days", f"{is_days} AND NOT ({is_short_year})"):

@@ -61,7 +61,9 @@ def _first_edition() -> set[str]:
 def alternatives(label: str, path: Path | None = None) -> list[tuple[str, ...]]:
     """List the ways to write a label, `system:code`, in ICD-10-CM. A procedure has none."""
     system, _, code = label.partition(":")
-    return targets(code, path) if system == "icd9cm" else [(code,)] * (system == "icd10cm")
+    if system == "icd9cm":
+        return targets(code, path)
+    return [(code,)] if system == "icd10cm" else []
 
 
 @cache

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 Pairs = list[tuple[str, str]]  # of a note and a code
 
 _IDS = ["note_id", *answers.IDS]
-_FOREIGN_SHARE = 0.1  # of the answers. More that are of another version than the gold codes get a warning.
+_FOREIGN_FRACTION = 0.1  # of the answers. More that are of another version than the gold codes get a warning.
 
 
 def _read(path: Path, is_gold: bool = False) -> tuple[Pairs, set[str]]:
@@ -37,8 +37,10 @@ def _read(path: Path, is_gold: bool = False) -> tuple[Pairs, set[str]]:
 
 
 def score_files(gold_path: str | Path, ranked_path: str | Path) -> dict[str, float]:
-    gold_path, ranked_path = Path(gold_path).expanduser(), Path(ranked_path).expanduser()
-    (gold, _), (ranked, answered) = _read(gold_path, is_gold=True), _read(ranked_path)
+    gold_path = Path(gold_path).expanduser()
+    ranked_path = Path(ranked_path).expanduser()
+    gold, _ = _read(gold_path, is_gold=True)
+    ranked, answered = _read(ranked_path)
     if not gold:
         raise UserError(f"{gold_path} has no rows of a note and a code")
     if unranked := sorted({note for note, _ in gold} - answered):
@@ -57,11 +59,17 @@ def _spellings(paths: list[Path], sets: list[set[str]]) -> dict[str, str]:
     spelled = {code: code if keeps_dots else code.replace(".", "") for code in sets[0] | sets[1]}
     sets = [{spelled[code] for code in codes} for codes in sets]
     for path, written, meant in zip(paths, sets, reversed(sets), strict=True):
-        if (loss := spellings.loss_of(written, meant, spellings.OF_PROCEDURES)).name:
-            log.info(f"{path} writes ICD-9 {loss.name}, so those of both files are compared in that form")
-            spelled = {code: loss.spell(now) for code, now in spelled.items()}
-        if (loss := spellings.loss_of(written, meant)).of_diagnoses:  # 428 may be 428.0, or a broad answer
-            log.warning(f"{path} seems to write {loss.name}, and those count as wrong; export them as text")
+        lost = spellings.lost_zeros(written, meant, spellings.OF_PROCEDURES)
+        if lost.description:
+            log.info(
+                f"{path} writes ICD-9 {lost.description}, so those of both files are compared in that form"
+            )
+            spelled = {code: lost.spell(now) for code, now in spelled.items()}
+        lost = spellings.lost_zeros(written, meant)
+        if lost.of_diagnoses:  # 428 may be 428.0, or a broad answer
+            log.warning(
+                f"{path} seems to write {lost.description}, and those count as wrong; export them as text"
+            )
     return {code: now.rstrip(".") for code, now in spelled.items()}
 
 
@@ -70,11 +78,13 @@ def _require_one_version(gold: Pairs, ranked: Pairs, spelled: dict[str, str], pa
     gold_codes = {code for _, code in gold}
     possible = {spelled[code] for code in gold_codes}
     wrong = Counter(code for _, code in ranked if spelled[code] not in possible)
-    if wrong.total() <= _FOREIGN_SHARE * len(ranked):
+    if wrong.total() <= _FOREIGN_FRACTION * len(ranked):
         return
     versions = set(map(_version, gold_codes)) - {None}
     foreign = [code for code, _ in wrong.most_common() if _version(code) not in {None, *versions}]
-    if len(versions) == 1 and (count := sum(wrong[code] for code in foreign)) > _FOREIGN_SHARE * len(ranked):
+    if len(versions) == 1 and (count := sum(wrong[code] for code in foreign)) > _FOREIGN_FRACTION * len(
+        ranked
+    ):
         line = f"{path}: {count:,} of {len(ranked):,} answers are in {_version(foreign[0])}, such as "
         line += f"{foreign[0]}, and the gold codes are in {versions.pop()}"
         if wrong.total() == len(ranked):

@@ -32,17 +32,18 @@ def readings(written: str, systems: Collection[str], parsing: str, dotted: bool 
     return found
 
 
-class Loss(NamedTuple):
+class LostZeros(NamedTuple):
     """One way in which ICD-9 codes lose zeros. Each function is applied to such codes in turn."""
 
-    name: str
+    description: str  # empty if no zero is lost
     of_procedures: tuple[Callable[[str], str], ...] = ()
     of_diagnoses: tuple[Callable[[str], str], ...] = ()
 
     def spell(self, code: str) -> str:
         if _NUMBER.fullmatch(code):
             is_procedure = "." in code and code.index(".") <= 2
-            for step in self.of_procedures if is_procedure else self.of_diagnoses:
+            steps = self.of_procedures if is_procedure else self.of_diagnoses
+            for step in steps:
                 code = step(code)
         return code
 
@@ -56,35 +57,38 @@ def _as_float(code: str) -> str:
     return f"{float(code):g}"
 
 
-INTACT = Loss("")
+INTACT = LostZeros("")
 OF_PROCEDURES = (
-    Loss("procedures without their leading zeros (33.1 for 03.31)", (_as_integer,)),
-    Loss("procedures as numbers (66.0 for 00.66, 39.5 for 39.50)", (_as_integer, _as_float)),
+    LostZeros("procedures without their leading zeros (33.1 for 03.31)", (_as_integer,)),
+    LostZeros("procedures as numbers (66.0 for 00.66, 39.5 for 39.50)", (_as_integer, _as_float)),
 )
-_LOSSES = (
+_ALL_WAYS = (
     *OF_PROCEDURES,
-    Loss("codes as numbers (38.9 for 038.9, 66.0 for 00.66)", (_as_integer, _as_float), (_as_float,)),
-    Loss("codes as numbers (38.9 for 038.9, 250 for 250.00)", (_as_float,), (_as_float,)),
+    LostZeros("codes as numbers (38.9 for 038.9, 66.0 for 00.66)", (_as_integer, _as_float), (_as_float,)),
+    LostZeros("codes as numbers (38.9 for 038.9, 250 for 250.00)", (_as_float,), (_as_float,)),
 )
 
 
-def loss_of(written: Collection[str], meant: Collection[str], losses: Collection[Loss] = _LOSSES) -> Loss:
-    """Return the loss that best turns the codes that were `meant` into those `written`, or else INTACT.
-
-    For a loss speaks each written code that is no complete code and that the loss explains. Against it
-    speaks each that has a zero which the loss would have dropped.
-    """
+def lost_zeros(
+    written: Collection[str], meant: Collection[str], ways: Collection[LostZeros] = _ALL_WAYS
+) -> LostZeros:
+    """Return the way of losing zeros that best turns the codes `meant` into those `written`, or INTACT."""
     numbers = {code for code in written if _NUMBER.fullmatch(code)}
-    strays = [
+    incomplete = [
         code for code in numbers - set(meant) if not any(readings(code, ["icd9cm", "icd9pcs"], "").values())
     ]
 
-    def merit(loss: Loss) -> int:
-        spelled = set(map(loss.spell, meant))
-        kept = sum(_trimmed(loss.spell(code)) != _trimmed(code) for code in numbers)
-        return sum(loss.spell(code) in spelled for code in strays) - kept
+    def support(way: LostZeros) -> int:
+        """Count the incomplete codes that would be valid with their zeros restored.
 
-    return max([INTACT, *losses], key=merit) if strays else INTACT
+        Subtract the codes that still have a zero which this way would have dropped.
+        """
+        spelled = set(map(way.spell, meant))
+        explained = sum(way.spell(code) in spelled for code in incomplete)
+        contradicting = sum(_trimmed(way.spell(code)) != _trimmed(code) for code in numbers)
+        return explained - contradicting
+
+    return max([INTACT, *ways], key=support) if incomplete else INTACT
 
 
 def _trimmed(code: str) -> str:

@@ -17,7 +17,8 @@ def join(intake: Intake, table: str, keys: str, known: str, is_named: bool = Fal
     A note's rows share `keys`, where the condition `known` holds. `text` is SQL for the joined text. Unless
     the user named it, a `line` of words is something else.
     """
-    db, number = intake.db, "try_cast(line AS DOUBLE)"
+    db = intake.db
+    number = "try_cast(line AS DOUBLE)"
     if is_named:
         intake.refuse(table, f"line IS NOT NULL AND {number} IS NULL", "the line is not a number")
     if not intake.count(table, f"{number} IS NOT NULL"):
@@ -40,14 +41,14 @@ def join(intake: Intake, table: str, keys: str, known: str, is_named: bool = Fal
 
         CREATE TABLE parts AS  -- an export that joins notes to codes repeats each line for every code
         SELECT *, sum(size) OVER (ORDER BY note)::BIGINT // {_BYTES} AS bucket,
-               sum(size) OVER (PARTITION BY note) AS whole
+               sum(size) OVER (PARTITION BY note) AS note_size
         FROM (SELECT DISTINCT ON (note, number) * FROM lines ORDER BY id)""")
     limit = f"the lines of this note are together longer than {scans.NOTE_LIMIT:,} characters"
-    intake.refuse("parts", f"whole > {scans.NOTE_LIMIT}", limit)
+    intake.refuse("parts", f"note_size > {scans.NOTE_LIMIT}", limit)
     for (bucket,) in intake.rows("SELECT DISTINCT bucket FROM parts"):
         db.execute(f"""
-            UPDATE {table} SET text = {text.replace("{}", "whole_text")}
-            FROM (SELECT note, string_agg(text, chr(10) ORDER BY number) AS whole_text
+            UPDATE {table} SET text = {text.replace("{}", "joined_text")}
+            FROM (SELECT note, string_agg(text, chr(10) ORDER BY number) AS joined_text
                   FROM {table} JOIN parts ON {table}.rowid = parts.id WHERE bucket = {bucket} GROUP BY note)
             WHERE {table}.rowid = note""")
     later = f"DELETE FROM {table} WHERE rowid IN (SELECT id FROM lines WHERE id != note)"

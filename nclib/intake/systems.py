@@ -10,7 +10,7 @@ from nclib.intake.database import Intake
 
 GUESS = "?"  # begins the label of a value that need not be an ICD code at all
 _OTHER, _UNNAMED, _AMBIGUOUS, _ASSUMED, _MALFORMED = "other", "unnamed", "ambiguous", "assumed", ""
-_AMBIGUOUS_SHARE = 0.01  # of the rows. Up to this, those that nothing settles are left out.
+_AMBIGUOUS_FRACTION = 0.01  # of the rows. Up to this, those that nothing settles are left out.
 _SETTLED = {
     "encounter": "in the version of its encounter's other codes",
     "completeness": "in the version in which it is complete",
@@ -94,7 +94,7 @@ def bill(intake: Intake, rows: str, default: str | None) -> None:
     cause = f"{first('label', unnamed)} names no code system; write one of {', '.join(icd.SYSTEMS)}"
     intake.refuse(rows, unnamed, cause)
     cause = f"{first('code', ambiguous)} is a code in more than one system"
-    if intake.count(rows, ambiguous) > _AMBIGUOUS_SHARE * intake.count(rows):
+    if intake.count(rows, ambiguous) > _AMBIGUOUS_FRACTION * intake.count(rows):
         intake.refuse(rows, ambiguous, f"{cause}; {_advice(intake)}")
     intake.remark("dropped_code_rows_ambiguous", rows, ambiguous, f"{cause}, and is left out")
     for how, finding in _SETTLED.items():
@@ -136,7 +136,7 @@ class _Outcomes(NamedTuple):
 
 def _outcomes(label: str, written: str, default: str | None, dotted: bool) -> _Outcomes:
     is_category = dotted and len(written) == 3 and written.isdigit() and allows(label, "icd9cm")
-    code = written + "." * is_category  # among dotted codes, 496 is not 49.6
+    code = f"{written}." if is_category else written  # among dotted codes, 496 is not 49.6
     declared = resolve(label, code, default)
     # A declared system holds for a row that says nothing. A guess, as among OMOP's values, is still a guess.
     plain = resolve(label, code, None) if label.startswith(GUESS) else declared
@@ -183,10 +183,11 @@ def _with_outcomes(intake: Intake, rows: str, default: str | None) -> str:
 
 
 def _advice(intake: Intake) -> str:
-    """Advise `data.system` only if no code of the file speaks against one system for all."""
+    """Say how to settle ambiguous codes. Suggest `data.system` only if the others are all in one system."""
     guessing = intake.count("outcomes", f"label LIKE '{GUESS}%'")
     advice = "give each row its system"
-    advice += ", through its source concept and the ICD rows of the table concept" * bool(guessing)
+    if guessing:
+        advice += ", through its source concept and the ICD rows of the table concept"
     query = "SELECT DISTINCT plain FROM outcomes WHERE plain LIKE 'icd%'"
     found = [system for (system,) in intake.rows(query)]
     if len({system[:4] for system in found} if guessing else found) > 1:

@@ -37,7 +37,8 @@ def read(path: str | Path) -> list[tuple[str, str]]:
 def _table(path: Member) -> Iterator[tuple[str, str]]:
     for batch in reader.batches(path, [_CODE, _TERM]):
         for code, term, row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            code, term = (code or "").strip(), str(term or "").strip()
+            code = (code or "").strip()
+            term = str(term or "").strip()
             if bool(code) != bool(term):
                 raise UserError(f"{scans.place(path, row)}: the row has no {'term' if code else 'code'}")
             if len(term) > _LONGEST:

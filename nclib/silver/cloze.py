@@ -43,7 +43,8 @@ class Cloze:
     def of_pairs(
         cls, model: Reranker, shards: Shards, pairs: SilverPairs, settings: params.Cloze, token_budget: int
     ) -> Self:
-        labels, sentences = pairs.labels(), pairs.sentences
+        labels = pairs.labels()
+        sentences = pairs.sentences
         of_row = pairs.codes.groupby("row")["label"].agg(list).map(labels.index.get_indexer)
         texts = NotesThenSentences(shards, of_row.index.to_numpy(), sentences["token_ids"], model.encoder)
         own = [*of_row, *map(labels.index.get_indexer, sentences["labels"])]
@@ -88,7 +89,8 @@ class Cloze:
             mixed, indices=mixed.indices[: len(batch.indices) + round(left * self.settings.sentences)]
         )
         questions = {index: self.question(index, batch.rng(index)) for index in batch.indices}
-        prompts, answers = [], [questions[index][1] for index in batch.share]
+        prompts = []
+        answers = [questions[index][1] for index in batch.share]
         for index in batch.share:
             prompt = Prompt(self.labels["description"].iloc[questions[index][0]].tolist(), self.model.encoder)
             prompts.append((prompt.before(self.texts[index]), np.array(prompt.slots)))

@@ -35,7 +35,8 @@ class SilverPairs:
         self.sentences.to_parquet(folder / "sentences.parquet", index=False)
 
     def counts(self) -> dict[str, int]:
-        is_gold, rows = self.codes["is_gold"], self.codes["row"]
+        is_gold = self.codes["is_gold"]
+        rows = self.codes["row"]
         return {
             "coded_notes": rows[is_gold].nunique(),
             "silver_notes": rows[~is_gold].nunique(),
@@ -82,7 +83,10 @@ class NotesThenSentences(Sequence[Tokens]):
     """Some rows of the shards and then some sentences, each framed for an encoder on demand."""
 
     def __init__(self, shards: Shards, rows: np.ndarray, sentences: pd.Series, encoder: Framing) -> None:
-        self.shards, self.rows, self.sentences, self.encoder = shards, rows, sentences.tolist(), encoder
+        self.shards = shards
+        self.rows = rows
+        self.sentences = sentences.tolist()
+        self.encoder = encoder
 
     def __len__(self) -> int:
         return len(self.rows) + len(self.sentences)

@@ -53,11 +53,14 @@ class Teacher:
             found = self.signals.of_spans(spans)
             probabilities = expit(self.calibrator.logits(found.signals))
             kept = probabilities >= self.threshold
-            codes, probabilities = found.codes[kept], probabilities[kept]
+            codes = found.codes[kept]
+            probabilities = probabilities[kept]
             cosines = np.full((len(codes), len(note.passages)), -np.inf, np.float32)
             np.put_along_axis(cosines, note.passage[found.spans[kept]], found.cosines[kept], 1)
         else:
-            codes, probabilities, cosines = gold, np.ones(len(gold), np.float32), self._cosines(spans, gold)
+            codes = gold
+            probabilities = np.ones(len(gold), np.float32)
+            cosines = self._cosines(spans, gold)
         holds = cosines >= cosines.max(1, keepdims=True) - HELD_WITHIN
         return Labelled([passage.ids[1:-1] for passage in note.passages], codes, probabilities, holds)
 
@@ -78,8 +81,11 @@ def choose_notes(index: pd.DataFrame, task: Task, most: int, seed: int) -> pd.Da
 
 def silver_pairs(teacher: Teacher, notes: pd.DataFrame, tables: Path, params: Params) -> SilverPairs:
     """Label the notes that `choose_notes` gave. An ICD-9 code gets a seeded draw of its ICD-10 targets."""
-    catalogue, codes, sentences = teacher.signals.catalogue.codes, [], []
-    labels, descriptions = catalogue.index.to_numpy(), catalogue["description"].to_numpy()
+    catalogue = teacher.signals.catalogue.codes
+    codes = []
+    sentences = []
+    labels = catalogue.index.to_numpy()
+    descriptions = catalogue["description"].to_numpy()
     for number, (found, (row, note_id, gold)) in enumerate(
         zip(_labelled(teacher, tables, notes), notes.itertuples(), strict=True), 1
     ):
@@ -108,7 +114,8 @@ def silver_pairs(teacher: Teacher, notes: pd.DataFrame, tables: Path, params: Pa
 
 def _labelled(teacher: Teacher, tables: Path, notes: pd.DataFrame) -> Iterator[Labelled | None]:
     def of(some: pd.DataFrame) -> Iterator[Labelled | None]:
-        texts, gold = cohort.texts(tables, some["note_id"], lines=True).tolist(), some["gold"].tolist()
+        texts = cohort.texts(tables, some["note_id"], lines=True).tolist()
+        gold = some["gold"].tolist()
         return corpus.each(teacher.signals.index, texts, lambda n, spans: teacher.label(spans, gold[n]))
 
     for start in range(0, len(notes), _NOTES_AT_ONCE):

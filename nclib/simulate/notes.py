@@ -74,7 +74,8 @@ def _uncoded(rng: Random, admission: Admission, among: list[str], course: str) -
 
 def _daily_entries(rng: Random, days: int, followed: list[Condition]) -> list[str]:
     words_a_day = rng.randint(*_DAILY_WORDS) / days
-    entries, words = [], 0
+    entries = []
+    words = 0
     for day in range(1, days + 1):
         sentences = [f"Day {day}:", _say(rng, _FOLLOWED, rng.choice(followed))]
         words += _count_words(" ".join(sentences))
@@ -100,9 +101,9 @@ def _family_history(rng: Random, admission: Admission) -> str:
     return "".join(f"{rng.choice(_RELATIVES)} had {_name(rng, condition)}." for condition in theirs)
 
 
-def _lacked(style: Random, admission: Admission, course: str, share: float, most: int) -> list[str]:
-    """Name, in that share of the admissions, up to `most` conditions that the patient does not have."""
-    draws = most if style.random() < share else 0
+def _lacked(style: Random, admission: Admission, course: str, fraction: float, most: int) -> list[str]:
+    """Name, in that fraction of the admissions, up to `most` conditions that the patient does not have."""
+    draws = most if style.random() < fraction else 0
     found = [each for _ in range(draws) for each in _uncoded(style, admission, list(themes()), course)]
     return [_name(style, each) for each in dict.fromkeys(found)]
 
@@ -120,7 +121,10 @@ def _past_history(style: Random, admission: Admission, names: list[str], is_pros
         yes, no = style.choice(_FORMS)
         lines = [*map(yes.format, names), *map(no.format, lacked)]
         return "\n".join(style.sample(lines, len(lines)))
-    return _list(style, [style.choice(_NO_ALLERGIES)] * (style.random() < 0.2) + names)
+    no_allergies = style.choice(_NO_ALLERGIES)  # drawn even if unused, since later draws follow from it
+    if style.random() < 0.2:
+        names = [no_allergies, *names]
+    return _list(style, names)
 
 
 def _course(rng: Random, admission: Admission, told: list[Condition], late: list[Condition]) -> str:
@@ -150,7 +154,7 @@ def _summary(rng: Random, admission: Admission, others: list[Condition], late: l
     sections = {
         "Chief Complaint": _name(rng, principal),
         "History of Present Illness": _presentation(rng, principal),
-        "Review of Systems": f"Denies {', '.join(denied)}." * bool(denied),
+        "Review of Systems": f"Denies {', '.join(denied)}." if denied else "",
         "Past Medical History": _past_history(style, admission, [_name(rng, d) for d in past], is_prose),
         "Family History": _family_history(rng, admission)
         or _list(style, _lacked(style, admission, "chronic", 0.1, 2)),

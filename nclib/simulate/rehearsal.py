@@ -6,6 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow as pa
+from pyarrow import feather
+
 from nclib import icd
 from nclib.data import labels
 from nclib.errors import UserError
@@ -129,7 +132,8 @@ def _as_mimic4(patients: int, seed: int) -> Iterator[tuple[str, Row]]:
             if note:
                 yield "note/discharge", note
             stays[patient] += 1
-            admission, note = row, {}
+            admission = row
+            note = {}
             yield "hosp/admissions", row | {"race": "UNKNOWN"}
         elif table == "NOTEEVENTS":  # an admission has one row here, addenda included
             text = str(note.get("text", "")) + re.sub(r"\[\*\*.*?\*\*\]", "___", str(row["text"]))
@@ -153,9 +157,6 @@ def _codes(table: str, icd9: str, version: int) -> list[str]:
 
 
 def _edin(folder: Path, patients: int, seed: int) -> None:
-    import pyarrow as pa
-    from pyarrow import feather
-
     splits: dict[object, dict[object, str]] = {9: {}, 10: {}}
     for _, row in _as_mimic4(patients, seed):
         if "icd_code" in row and (split := _split(row["subject_id"])):

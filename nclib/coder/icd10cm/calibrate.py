@@ -26,9 +26,11 @@ def shortlists(signals: Signals, tables: Path, split: str) -> tuple[list[np.ndar
     """Return each coded note's signals, which of its codes are right, and the number of gold codes."""
     gold = cohort.read(tables, "codes").query("system == 'icd10cm'").merge(cohort.read(tables, "splits"))
     gold = gold[gold["split"] == split].groupby("encounter_id")["code"].agg(list)
-    encoder, texts = signals.index.matcher.encoder, cohort.texts(tables, gold.index, lines=True)
+    encoder = signals.index.matcher.encoder
+    texts = cohort.texts(tables, gold.index, lines=True)
     found = list(signals.shortlists([reading.read(text, encoder) for text in texts]))
-    labels, hits = signals.catalogue.codes.index.to_numpy(str), []
+    labels = signals.catalogue.codes.index.to_numpy(str)
+    hits = []
     for note, codes in zip(found, gold, strict=True):
         # CodiEsp has incomplete codes, and those of 2018. Each counts for the best candidate below it.
         below = [np.char.startswith(labels[note.codes], f"icd10cm:{code[:7]}") for code in codes]
@@ -41,7 +43,8 @@ def write(signals: Signals, tables: Path, folder: Path) -> Settings:
     dev, hits, count = shortlists(signals, tables, "dev")
     logits = np.concatenate([calibration.demoted(calibrator.logits(note), note) for note in dev])
     missed = np.ones(count - sum(map(np.sum, hits)), bool)
-    gold, scores = np.concatenate([*hits, missed]), np.r_[logits, np.full(len(missed), -np.inf)]
+    gold = np.concatenate([*hits, missed])
+    scores = np.r_[logits, np.full(len(missed), -np.inf)]
     threshold = metrics.floored_threshold(gold[None], scores[None], calibration.NEGATED_CEILING)
     settings = Settings(float(expit(threshold)), params.Retriever().candidates, demotes_denied=True)
     calibrator.write(folder)

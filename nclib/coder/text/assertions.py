@@ -26,7 +26,7 @@ _RULES = (
     (scopes.negated, NEGATED),
     (scopes.conditions, HYPOTHETICAL),
 )
-_ANSWERS = {forms.NO: NEGATED, forms.FULL: HYPOTHETICAL}
+_ANSWERS = {forms.NO: NEGATED, forms.UNANSWERED: HYPOTHETICAL}
 _LONGEST_HEADING = 300  # characters, from its end
 _RUN = re.compile(rb"\x01+|\x02+|\x03+")
 _OF_CUES = {"family": FAMILY, "hypothetical": HYPOTHETICAL}  # the other lists of a language negate
@@ -39,7 +39,8 @@ def assertion(text: str, start: int, end: int, language: str = "en") -> str:
     if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= start < end <= len(text)):
         raise UserError(f"start and end must be whole numbers with 0 <= start < end <= {len(text):,}")
     refuse_rtf(text)
-    text, read_as = without_markup(text), Language.of(language)
+    text = without_markup(text)
+    read_as = Language.of(language)
     return of_spans(text, marked(text, layout.items(text), read_as), [(start, end)], read_as)[0]
 
 
@@ -56,9 +57,11 @@ def of_spans(
         painted[start:end] = bytes([ASSERTIONS.index(kind)]) * (end - start)
     withouts = {found.end(): found.start() for found in language.qualifiers().finditer(text)}
     runs = [run.span() for run in _RUN.finditer(painted)]
-    ends, found = [end for _, end in runs], []
+    ends = [end for _, end in runs]
+    found = []
     for start, end in spans:
-        kinds, at = set(), bisect_right(ends, start)
+        kinds = set()
+        at = bisect_right(ends, start)
         while at < len(runs) and (first := runs[at][0]) < end:
             if withouts.get(first, -1) <= start:
                 kinds.add(ASSERTIONS[painted[first]])
@@ -69,13 +72,16 @@ def of_spans(
 
 def marked(text: str, items: Sequence[Item], language: Language = ENGLISH) -> list[Mark]:
     """Return the (start, end, assertion) of all that is not affirmed. Later marks override earlier ones."""
-    text, marks = plain(text), []
-    section, has_relative = AFFIRMED, False
+    text = plain(text)
+    marks = []
+    section = AFFIRMED
+    has_relative = False
     for item in items:
         words, places = squeezed(text, item.start, item.end)
         words = forms.YES_OR_NO.sub(lambda found: "_" * len(found[0]), words.replace("\t", " "))
         if item.kind == "heading":
-            section, has_relative = _section(words[-_LONGEST_HEADING:], language), False
+            section = _section(words[-_LONGEST_HEADING:], language)
+            has_relative = False
         elif not item.heading or (section != AFFIRMED and _ends(section, item, words, has_relative)):
             section = AFFIRMED
         has_relative = section == FAMILY and (has_relative or bool(cues.A_RELATIVE.search(words)))
@@ -103,7 +109,7 @@ def _in_sentence(words: str, language: Language) -> list[Mark]:
 
 
 def _section(heading: str, language: Language) -> str:
-    """Return what a heading makes of the items under it."""
+    """Return the assertion that a heading gives to the items under it."""
     # A lead-in such as "Call if you have:" does to its list what it would do to one more word.
     probe = f"{heading} it"
     kinds = [kind for start, end, kind in _in_sentence(probe, language) if start < end == len(probe)]

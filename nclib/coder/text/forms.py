@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nclib.coder.text.wording import PROSE, dangles
 
-YES, NO, FULL = "yes", "no", "open"  # an open field was asked and not answered
+YES, NO, UNANSWERED = "yes", "no", "open"
 
 _TICKED = r"\[\s?[xX✓✔√*+Yy]\s?\]|\(\s?[xX✓✔+]\s?\)|[☑☒✓✔✅]"
 _BOX = rf"(?:{_TICKED}|\[\s?[-_Nn]?\s?\]|\((?:\s|\s?[-–−]\s?)\)|[☐□⬜])"
@@ -57,7 +57,8 @@ def fields(text: str) -> list[Field]:
     answers = _answers(text)
     if not answers:
         return _boxes(text)
-    found, done = [], 0
+    found = []
+    done = 0
     for match in answers:
         answer = _meaning(match)
         is_result = match[0].lower().endswith(("negative", "neg", "-ve"))
@@ -74,7 +75,9 @@ def _answers(text: str) -> list[re.Match[str]]:
     """Return the words that answer a label. In "Lungs: no wheeze", "no" does not."""
     answers: list[re.Match[str]] = []
     for match in reversed(list(_FIELD.finditer(text))):
-        word, end, delimiter = (match["no"] or match["yes"] or "").lower(), match.end(), match["delimiter"]
+        word = (match["no"] or match["yes"] or "").lower()
+        end = match.end()
+        delimiter = match["delimiter"]
         if delimiter == "-" and word not in ("yes", "no"):  # "triple-negative"
             continue
         is_bare = not delimiter and "/" not in match[0] and not match["choice"]
@@ -95,10 +98,14 @@ def _answers(text: str) -> list[re.Match[str]]:
 
 def _meaning(match: re.Match[str]) -> str:
     if not (choice := match["choice"]):
-        return YES if match["yes"] else NO if match["no"] else FULL
+        if match["yes"]:
+            return YES
+        return NO if match["no"] else UNANSWERED
     words = re.findall(_WORD, BOX.sub(" ", choice).lower())
     ticked = [word for word, box in zip(words, BOX.findall(choice), strict=True) if _TICK.match(box)]
-    return FULL if len(ticked) != 1 else YES if ticked[0].startswith("y") else NO
+    if len(ticked) != 1:
+        return UNANSWERED
+    return YES if ticked[0].startswith("y") else NO
 
 
 def _label_start(label: str, is_narrow: bool) -> int:

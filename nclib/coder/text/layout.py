@@ -53,7 +53,8 @@ class _Section:
         if marker and marker == self.marker and not is_deeper:  # the heading was one item of a list
             return False
         if self.first is None:
-            self.first, self.is_double_spaced = (marker, block.indent), block.blank_lines > 0
+            self.first = (marker, block.indent)
+            self.is_double_spaced = block.blank_lines > 0
             return not self.is_inline or (not block.blank_lines and bool(marker or is_deeper))
         first_marker, first_indent = self.first
         if (first_marker and not marker and block.indent <= first_indent) or block.blank_lines > 1:
@@ -66,7 +67,8 @@ class _Section:
 
 def items(text: str) -> list[Item]:
     """Return the note's items in order. They hold every word but the numbers, letters and ticks of lists."""
-    text, found = plain(text), []
+    text = plain(text)
+    found = []
     section: _Section | None = None
     for block in lines.blocks(text):
         words, places = squeezed(text, block.start, block.end)
@@ -136,9 +138,11 @@ def _parts(text: str) -> Iterator[tuple[int, int, str, str]]:
 
 def _around_headings(text: str) -> Iterator[tuple[int, int, bool]]:
     """Yield the known headings within a sentence, and the stretches around them."""
-    done, opening = 0, _WORD.search(text, marker.end() if (marker := sentences.MARKER.match(text)) else 0)
+    done = 0
+    opening = _WORD.search(text, marker.end() if (marker := sentences.MARKER.match(text)) else 0)
     for found in _INLINE.finditer(text):
-        name, start = found["name"], found.start()
+        name = found["name"]
+        start = found.start()
         is_first = opening is not None and start == opening.start()
         if found["colon"]:
             stands_out = is_first or name[0].isupper() or " " in name
@@ -161,10 +165,13 @@ def _cut(start: int, end: int, offsets: Iterable[int]) -> Iterator[tuple[int, in
 
 def _trimmed(text: str, item: Item) -> Item | None:
     """Return the item without its bullet, its box and the separators around it, if any word is left."""
-    start, end, kind = item.start, item.end, item.kind
+    start = item.start
+    end = item.end
+    kind = item.kind
     while start < end:
         if marker := sentences.MARKER.match(text, start, end) or forms.BOX.match(text, start, end):
-            start, kind = marker.end(), "listed" if kind == "sentence" else kind
+            start = marker.end()
+            kind = "listed" if kind == "sentence" else kind
         elif text[start] in " \t,;:|)":
             start += 1
         else:

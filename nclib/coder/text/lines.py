@@ -79,7 +79,8 @@ def _joined(lines: list[_Line]) -> Iterator[Block]:
     )
 
     # Backwards, since a line end is judged by whether the words after it come to a full stop.
-    owners, reaches_stop = [0], bool(stops[-1])
+    owners = [0]
+    reaches_stop = bool(stops[-1])
     for at in reversed(range(len(lines) - 1)):
         is_over = len(lines[at].text) in stops[at]
         wraps = _wraps(lines[at], lines[at + 1], paragraph, is_over, reaches_stop)
@@ -98,7 +99,8 @@ def _stops(line: _Line, following: str) -> list[int]:
 
 def _wraps(line: _Line, after: _Line, paragraph: _Paragraph, is_over: bool, reaches_stop: bool) -> bool:
     """Say whether `after` goes on with `line`. `is_over` says that a sentence ends where the line does."""
-    text, word = line.text, after.text.split(" ", 1)[0]
+    text = line.text
+    word = after.text.split(" ", 1)[0]
     is_lower = word.lstrip("(\"'")[:1].islower()
     is_open = 0.9 * min(paragraph.width, _USUAL) < len(text) + 1 + len(word) and len(text) < _WIDEST
     if forms.ANSWER_ALONE.fullmatch(after.text) and not line.is_form and not text.endswith("."):

@@ -47,7 +47,8 @@ def _without_tags(text: str) -> str:
         if not runs or text[runs[-1][-1].end() : tag.start()].strip():
             runs.append([])
         runs[-1].append(tag)
-    parts, done = [], 0
+    parts = []
+    done = 0
     for run in runs:
         start = done + len(text[done : run[0].start()].rstrip())
         end = run[-1].end()

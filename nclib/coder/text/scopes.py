@@ -25,7 +25,8 @@ def negated(text: str) -> Iterator[Range]:
         is_list = is_sure or not cue["short"] or (cue[0][0] in "wW" and _follows(cues.EXAMINED, text, cue))
         yield start, _forward(unbracketed, start, limit, is_sure, is_list)
     for cue, earliest, _ in _each(cues.NEGATED_BEFORE, text):
-        end, verb = cue.start(), (cue["verb"] or cue["short"] or "").lower()
+        end = cue.start()
+        verb = (cue["verb"] or cue["short"] or "").lower()
         if verb.startswith("be ") or _follows(cues.DOUBT, text, cue):
             continue
         is_plural = verb.startswith(("are", "were", "have")) or cue[0].lower() == "denied"
@@ -82,7 +83,8 @@ def conditions(text: str) -> Iterator[Range]:
 def _each(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int, int]]:
     """Yield each cue, with the end of the one before it and the start of the next."""
     found = list(pattern.finditer(text))
-    ends, starts = [0, *(cue.end() for cue in found)], [*(cue.start() for cue in found[1:]), len(text)]
+    ends = [0, *(cue.end() for cue in found)]
+    starts = [*(cue.start() for cue in found[1:]), len(text)]
     return zip(found, ends, starts, strict=False)
 
 
@@ -117,7 +119,8 @@ def _forward(
         item = text[joint.end() : stop]
         predicate = cues.PREDICATE.search(item)
         if cues.OR.search(item, 0, predicate.start() if predicate else len(item)):
-            end, is_list = stop, is_list and is_sure
+            end = stop
+            is_list = is_list and is_sure
             continue
         # "No murmurs, rubs, gallops heard" is a list, where "no fever, pneumonia seen" is not.
         is_shared = at and predicate and predicate["seen"] and not item[predicate.end() :].strip(" .")

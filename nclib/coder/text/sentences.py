@@ -71,7 +71,8 @@ def _is_end(text: str, stop: re.Match[str]) -> bool:
 def numbers(text: str) -> Iterator[int]:
     """Yield where each number of a list begins, as in "1. Gout 2. Anemia". It must be in sequence."""
     found = [n for n in _NUMBER.finditer(text) if not COUNTED.search(text, max(0, n.start() - 8), n.start())]
-    values, last = [int(n[1]) if n[1].isdigit() else " abcdefgh".index(n[1]) for n in found], -1
+    values = [int(n[1]) if n[1].isdigit() else " abcdefgh".index(n[1]) for n in found]
+    last = -1
     for at, (number, value) in enumerate(zip(found, values, strict=True)):
         if not number.start() or value == last + 1 or values[at : at + 2] == [1, 2]:
             last = value

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import chardet
+
 from nclib.errors import UserError
 from nclib.intake.files import archive
 from nclib.intake.files.archive import Member
@@ -13,7 +15,8 @@ from nclib.intake.files.archive import Member
 NOT_TEXT = "the text is not all UTF-8, UTF-16 or Windows-1252; save the file as UTF-8"
 # With more to choose from, the library takes a short file's "naïve" for Czech or its "µg" for Thai.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-_BLOCK_BYTES, _SAMPLE_BYTES = 2**20, 1000
+_BLOCK_BYTES = 2**20
+_SAMPLE_BYTES = 1000
 
 
 @contextmanager
@@ -21,10 +24,8 @@ def decoded(
     file: Member, errors: str = "strict", first_bytes: int | None = None
 ) -> Iterator[io.TextIOWrapper]:
     """Open a file, or only its first bytes, as a stream of text with its line ends as they are."""
-    import chardet
-
-    with archive.opened(file) as whole:
-        stream: Any = whole if first_bytes is None else io.BytesIO(whole.read(first_bytes))
+    with archive.opened(file) as opened:
+        stream: Any = opened if first_bytes is None else io.BytesIO(opened.read(first_bytes))
         encoding = chardet.detect(_sample(stream), include_encodings=_ENCODINGS)["encoding"]
         if encoding is None:
             raise UserError(f"{file}: {NOT_TEXT}")

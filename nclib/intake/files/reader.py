@@ -3,8 +3,6 @@
 No message quotes a row, since a row can hold a note. DuckDB's own messages do, so they stop here.
 """
 
-from __future__ import annotations
-
 import logging
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -12,16 +10,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+import duckdb
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
 from nclib.errors import UserError
 from nclib.intake.files import archive, encoding, excel, scans
 from nclib.intake.files.archive import Member
 from nclib.system import logs
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-    from duckdb import DuckDBPyConnection
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +36,9 @@ class Column:
 
     def among(self, names: list[str]) -> list[int]:
         """Return this column's places in a header. Case is ignored, and a space equals an underscore."""
-        for patterns in [self.aliases] if self.many else [[alias] for alias in self.aliases]:
+        # A list takes the columns of all its aliases, and a single column those of the first that matches.
+        attempts = [self.aliases] if self.many else [[alias] for alias in self.aliases]
+        for patterns in attempts:
             if found := [place for place, name in enumerate(names) if matches(name, patterns)]:
                 return found
         return [place for place, name in enumerate(names) if matches(name, [self.name])]
@@ -139,9 +139,6 @@ def load_table(
 
     Return the number of rows in the file. One thread reads, while DuckDB's others clean and store.
     """
-    import duckdb
-    import pyarrow as pa
-
     wanted = [Column(column) if isinstance(column, str) else column for column in columns]
     scan = describe(file, wanted, to_end=True)
     create_table(db, table, wanted)

@@ -4,8 +4,6 @@ Python's csv module reads the CSV, as it is strict and follows every quote from 
 DuckDB 2.0 in parallel takes a line within a note for a row, and alone it passes over a quote left open.
 """
 
-from __future__ import annotations
-
 import csv
 import json
 import re
@@ -14,14 +12,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, product
-from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from nclib.errors import UserError
 from nclib.intake.files import archive, encoding, excel
 from nclib.intake.files.archive import Member
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 KINDS = "CSV, TSV, Parquet, JSON Lines or .xlsx"
 SEPARATORS = "\t,;|"
@@ -31,7 +30,8 @@ _TOO_LONG = f"a value is longer than {NOTE_LIMIT:,} characters, the limit for a 
 _SUFFIX = re.compile(r"(?i)\.(?:(?:csv|tsv|txt|psv|(jsonl|ndjson|json))(?:\.gz)?|(parquet|pq)|(xlsx|xlsm))$")
 _TITLE_LINES = 20  # the header is among these
 _KEYED_LINES = 1000  # of JSON Lines are read to check its keys, if they have those that are needed
-_BATCH_ROWS, _BATCH_CHARACTERS = 16_384, 8_000_000
+_BATCH_ROWS = 16_384
+_BATCH_CHARACTERS = 8_000_000
 
 Row = tuple[int, Sequence[str | None]]  # its number, and a value for each name
 Fit = Callable[[list[str]], int]  # scores the values of a line
@@ -81,9 +81,6 @@ def describe(file: Member, fit: Fit, suits: Suits, to_end: bool = False) -> Scan
 
 
 def refuse_long_values(file: Member, batch: pa.RecordBatch) -> None:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     for column in batch.columns:
         if column.nbytes > NOTE_LIMIT:
             long = pc.greater(pc.utf8_length(column.cast(pa.large_string())), NOTE_LIMIT)
@@ -99,8 +96,6 @@ def _lines(file: Member) -> Iterator[Iterator[str]]:
 
 
 def _batches(file: Member, rows: Callable[[], Iterable[Row]], places: list[int]) -> Iterator[pa.RecordBatch]:
-    import pyarrow as pa
-
     def batch(held: list[Row]) -> pa.RecordBatch:
         try:
             columns = [pa.array([values[at] for _, values in held], pa.string()) for at in places]
@@ -117,7 +112,8 @@ def _batches(file: Member, rows: Callable[[], Iterable[Row]], places: list[int])
         size += sum(map(len, filter(None, row[1])))
         if len(held) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
             yield batch(held)
-            held, size = [], 0
+            held = []
+            size = 0
     if held:
         yield batch(held)
 
@@ -181,7 +177,8 @@ def _delimited_rows(
     file: Member, header_line: int, separator: str, quote: str | None, width: int
 ) -> Iterator[Row]:
     csv.field_size_limit(NOTE_LIMIT)
-    number, widths = 0, set()
+    number = 0
+    widths = set()
     with _lines(file) as lines:
         body = islice(lines, header_line, None)
         rows = csv.reader(body, delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
@@ -203,10 +200,6 @@ def _delimited_rows(
 
 
 def _parquet(file: Member) -> Scan:
-    import numpy as np
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     @contextmanager
     def opened() -> Iterator[pq.ParquetFile]:
         with archive.opened(file) as stream:
@@ -218,7 +211,8 @@ def _parquet(file: Member) -> Scan:
                 raise UserError(f"{file} is not a Parquet file, or is damaged or cut short") from None
 
     def batches(places: list[int]) -> Iterator[pa.RecordBatch]:
-        names, done = [schema.names[at] for at in places], 0
+        names = [schema.names[at] for at in places]
+        done = 0
         with opened() as parquet:
             for batch in parquet.iter_batches(1024, columns=names):
                 columns = [_as_text(file, batch[name], done + 1) for name in names]
@@ -226,16 +220,14 @@ def _parquet(file: Member) -> Scan:
                 yield pa.record_batch([*columns, rows], [*map(str, places), "row"])
 
     with opened() as parquet:
-        schema, has_rows = parquet.schema_arrow, parquet.metadata.num_rows > 0
+        schema = parquet.schema_arrow
+        has_rows = parquet.metadata.num_rows > 0
     numeric = {c.name for c in schema if re.match(r"u?int|float|double|decimal", str(c.type))}
     return Scan(schema.names, batches, has_rows, numeric=numeric)
 
 
 def _as_text(file: Member, column: pa.Array, first_row: int) -> pa.Array:
     """Read bytes as text, which is how Hive and Impala write it, and a time as its zone's clocks show it."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     if pa.types.is_timestamp(column.type):
         return pc.local_timestamp(column)

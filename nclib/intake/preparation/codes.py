@@ -15,13 +15,14 @@ from nclib.intake.preparation import misfits, titles
 
 log = logging.getLogger(__name__)
 
-_MALFORMED_SHARE = 0.01  # up to this they are slips. More mean a wrong system, or leading zeros lost.
+_MALFORMED_FRACTION = 0.01  # up to this they are slips. More mean a wrong system, or leading zeros lost.
 
 
 def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
     """Make the table `codes`. Python parses each spelling once, and SQL joins them to millions of rows."""
     log.info("parsing codes")
-    parsed, malformed = {}, {}
+    parsed = {}
+    malformed = {}
     for system, written in intake.rows("SELECT DISTINCT system, written FROM billed ORDER BY ALL"):
         try:
             parsed[system, written] = icd.parse(written, system) if system else icd.refuse(written)
@@ -59,7 +60,7 @@ def parse(intake: Intake, seed: int, gem_path: Path | None) -> None:
 
 
 def with_standing(intake: Intake, standing: icd.Standing) -> list[str]:
-    """List such codes as system:code, the commonest first, less those of the data's own dictionary."""
+    """List the codes of this standing as system:code, commonest first, unless the data gives a title."""
     query = """SELECT system, code FROM codes ANTI JOIN titles USING (system, code)
                GROUP BY system, code ORDER BY count(*) DESC, system, code"""
     return [
@@ -71,9 +72,10 @@ def _malformed_rows(intake: Intake, causes: dict[tuple[str, str], str]) -> int:
     rows = "billed ANTI JOIN spellings USING (system, written)"
     query = f"SELECT file, row, system, written FROM {rows} ORDER BY file, abs(row), written LIMIT 1"
     [(file, row, system, written)] = intake.rows(query)
-    count, total = intake.count(rows), intake.count("billed")
+    count = intake.count(rows)
+    total = intake.count("billed")
     line = f"{scans.place(file, row)}: {causes[system, written]} ({count:,} of {total:,} codes are malformed"
-    if count > _MALFORMED_SHARE * total:
+    if count > _MALFORMED_FRACTION * total:
         raise UserError(f"{line})")
     intake.warn(f"{line}, and are left out)")
     return count

@@ -46,10 +46,11 @@ def place(intake: Intake, lists: Lists, stop: Stop) -> None:
 def count(intake: Intake, lists: Lists, stop: Stop) -> None:
     """Make the table `lists`, of the listed admissions that have a summary among the prepared notes."""
     listed = _found(intake, "listed")
-    found = _found(intake, "(FROM whole_notes WHERE summary)")
+    found = _found(intake, "(FROM assembled_notes WHERE summary)")
     kept = _found(intake, "(FROM notes WHERE summary)")
     for (task, split), size in listed.items():
-        here, usable = found.get((task, split), 0), kept.get((task, split), 0)
+        here = found.get((task, split), 0)
+        usable = kept.get((task, split), 0)
         intake.counts[f"listed_{task}_{split}"] = usable
         intake.counts[f"listed_{task}_{split}_missing"] = size - here
         intake.counts[f"listed_{task}_{split}_copies"] = here - usable

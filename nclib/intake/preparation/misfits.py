@@ -10,7 +10,9 @@ from nclib.intake.database import Intake
 from nclib.intake.files import scans
 
 _EXAMPLES = 5
-_BROAD_SHARE = 0.25  # of a system's codes. With more that are not complete, the data writes such on purpose.
+_BROAD_FRACTION = (
+    0.25  # of a system's codes. With more that are not complete, the data writes such on purpose.
+)
 _CAUSES = {  # what the codes are, and what to do
     "filler": ("end in a filler X, so each is a code apart from its category", "remove the X"),
     "zeros": ("seem to have lost zeros, as numbers do", "export the codes as text"),
@@ -27,8 +29,9 @@ class _Spelling(NamedTuple):
 
 
 def better(written: str, system: str) -> tuple[str, str] | None:
-    """Return a key of `_CAUSES` and the code that was meant, if some reading stands higher than `system`."""
-    code, own = written.strip().upper(), icd.standing(written, system)
+    """Return a key of `_CAUSES` and the code that was meant, if another reading is more valid than this."""
+    code = written.strip().upper()
+    own = icd.standing(written, system)
     readings = [("filler", code.rstrip("X").rstrip("."), system)] if len(code.replace(".", "")) <= 5 else []
     if system != "icd10cm":
         ends = ["", "0", "00"] if re.fullmatch(r"\d{3}|\d+\.\d*", code) else [""]  # a float's are lost too
@@ -61,14 +64,14 @@ def warn(intake: Intake) -> None:
         total = intake.count("spellings", f"system = '{system}'")
         for cause, found in _by_cause(spellings, system, total).items():
             examples = ", ".join(
-                each.written + f" ({meant})" * (meant not in ("", each.written.upper()))
+                each.written if meant in ("", each.written.upper()) else f"{each.written} ({meant})"
                 for each, meant in found[:_EXAMPLES]
             )
             finding, advice = _CAUSES[cause]
             where = scans.place(*found[0][0].first)
             rows = sum(each.rows for each, _ in found)
-            share = f"{len(found):,} of {total:,} {system} codes"
-            intake.warn(f"{where}: {share} {finding}, such as {examples}; {advice} (rows: {rows:,})")
+            how_many = f"{len(found):,} of {total:,} {system} codes"
+            intake.warn(f"{where}: {how_many} {finding}, such as {examples}; {advice} (rows: {rows:,})")
             if cause not in ("ancestor", "unknown"):
                 intake.counts["codes_that_fit_another_reading"] += len(found)
         if system == "icd10cm":
@@ -82,7 +85,7 @@ def _by_cause(spellings: list[_Spelling], system: str, total: int) -> dict[str, 
     # Some of any list of categories turn into complete codes by chance, with a zero more.
     unexplained = sum(each.standing == Standing.BRANCH and not reading for each, reading in readings)
     only_categories = all("." not in icd.dotted(each.written, system) for each in spellings)
-    is_broad = unexplained > _BROAD_SHARE * total or (only_categories and system.endswith("cm"))
+    is_broad = unexplained > _BROAD_FRACTION * total or (only_categories and system.endswith("cm"))
     found = defaultdict(list)
     for each, reading in readings:
         if each.standing == Standing.BRANCH and (is_broad or not reading):

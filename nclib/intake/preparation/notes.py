@@ -26,18 +26,19 @@ def assemble(intake: Intake) -> None:
         CREATE TABLE prints AS
         SELECT note_id, patient_id, summary, strlen(text) AS size, md5_number({FLAT_TEXT}) AS print,
                list_position(['train', 'dev', 'test'], split) AS side
-        FROM whole_notes JOIN splits USING (patient_id);
+        FROM assembled_notes JOIN splits USING (patient_id);
 
         CREATE TABLE copies AS  -- the copy in test stays, so that the test set is the one that was asked for
         SELECT note_id FROM prints QUALIFY side < max(side) OVER (PARTITION BY print);
 
-        CREATE VIEW notes AS FROM whole_notes ANTI JOIN copies USING (note_id)""")
+        CREATE VIEW notes AS FROM assembled_notes ANTI JOIN copies USING (note_id)""")
     intake.tally("""
         SELECT count(*) AS notes, count(*) FILTER (summary) AS summaries,
                (SELECT count(*) FROM copies) AS dropped_notes_copying_held_out
         FROM prints ANTI JOIN copies USING (note_id)""")
-    parts, whole = intake.count("written_notes"), intake.count("prints")
-    intake.counts["dropped_notes_empty"] += parts - whole - intake.counts["note_rows_joined_to_summary"]
+    parts = intake.count("written_notes")
+    assembled = intake.count("prints")
+    intake.counts["dropped_notes_empty"] += parts - assembled - intake.counts["note_rows_joined_to_summary"]
 
 
 def require_translations(intake: Intake) -> None:
@@ -61,7 +62,8 @@ def _join_summaries(intake: Intake) -> None:
         FROM (SELECT patient_id, encounter_id, true AS summary, count(*) AS parts, sum(length(text)) AS size
               FROM filled WHERE filled.summary GROUP BY patient_id, encounter_id HAVING count(*) > 1)""")
     query = f"SELECT encounter_id, parts FROM several WHERE size > {scans.NOTE_LIMIT} ORDER BY ALL LIMIT 1"
-    for encounter, count in intake.rows(query):
+    if too_long := intake.rows(query):
+        [(encounter, count)] = too_long
         raise UserError(
             f"data.path: the {count:,} notes of encounter {encounter} are together longer than "
             f"{scans.NOTE_LIMIT:,} characters; choose among them with data.summaries"
@@ -76,7 +78,7 @@ def _join_summaries(intake: Intake) -> None:
             FROM parts GROUP BY patient_id, encounter_id""").unregister("parts")
     intake.tally("SELECT coalesce(sum(parts - 1), 0) AS note_rows_joined_to_summary FROM several")
     db.execute("""
-        CREATE VIEW whole_notes AS
+        CREATE VIEW assembled_notes AS
         SELECT * EXCLUDE (place) FROM filled ANTI JOIN several USING (patient_id, encounter_id, summary)
         UNION ALL FROM joined""")
 

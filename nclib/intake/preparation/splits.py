@@ -9,7 +9,7 @@ def assign(intake: Intake, seed: int, data: params.Data, fixed: bool) -> None:
     """Give each patient the split that came with the data, or else train.
 
     Unless that split is `fixed`, a dev or test side that it lacks is drawn from the training patients:
-    they are put in the order of a seeded hash, and cut at the shares.
+    they are put in the order of a seeded hash, and cut by `dev_share` and `test_share`.
     """
     intake.db.execute("""
         CREATE TABLE given AS
@@ -19,11 +19,11 @@ def assign(intake: Intake, seed: int, data: params.Data, fixed: bool) -> None:
     placed = intake.count("given", "split IS NOT NULL")
     if intake.count("published") and not fixed:
         _check_splits_file(intake, placed)
-    shares = {"test": data.test_share, "dev": data.dev_share}
-    drawn = [] if fixed else [side for side in shares if not intake.count("given", f"split = '{side}'")]
+    fractions = {"test": data.test_share, "dev": data.dev_share}
+    drawn = [] if fixed else [side for side in fractions if not intake.count("given", f"split = '{side}'")]
     if placed and drawn:
         intake.warn(f"the splits file has no {' or '.join(drawn)} patient, so some are drawn from train")
-    sizes = {side: f"greatest(1, round({shares[side]}::DOUBLE * count(*) OVER ()))" for side in drawn}
+    sizes = {side: f"greatest(1, round({fractions[side]}::DOUBLE * count(*) OVER ()))" for side in drawn}
     order = f"coalesce(split, 'train') != 'train', md5('{seed}:' || patient_id)"
     intake.db.execute(f"""
         CREATE TABLE splits AS
@@ -44,7 +44,8 @@ def assign(intake: Intake, seed: int, data: params.Data, fixed: bool) -> None:
 def _check_splits_file(intake: Intake, placed: int) -> None:
     if not placed:
         raise UserError("data.path: no patient of the splits file has a note or a code; do the ids agree?")
-    unplaced, absent = intake.count("given") - placed, intake.count("published") - placed
+    unplaced = intake.count("given") - placed
+    absent = intake.count("published") - placed
     if unplaced:
         intake.counts["patients_not_in_splits_file"] = unplaced
         intake.warn(f"patients who are not in the splits file are put in train: {unplaced:,}")

@@ -6,6 +6,8 @@ A report has no patient id and no date, so it is one patient with one encounter,
 import re
 from pathlib import Path
 
+import pooch
+
 from nclib import params
 from nclib.data.cleaning import LINED
 from nclib.errors import UserError
@@ -32,8 +34,6 @@ _COPIES = {
 
 def download() -> Path:
     """Return the zip's path in the user's cache folder, fetching it from Zenodo the first time."""
-    import pooch
-
     store = pooch.create(path=pooch.os_cache("notecontrast"), base_url=f"{_DOI}/")
     cached = Path(store.abspath) / _ZIP
     if cached.exists():  # pooch gives a file this name only once its checksum has matched
@@ -50,7 +50,8 @@ def download() -> Path:
 
 def _find(source: params.Source, language: str = "") -> dict[str, Member]:
     """Find the reports and the lists, keyed as train/trainD.tsv is. Background is optional."""
-    path, (folder, kinds) = source.path or download(), _LAYOUTS[language or getattr(source, "language", "en")]
+    path = source.path or download()
+    folder, kinds = _LAYOUTS[language or getattr(source, "language", "en")]
     wanted = rf"(.*/|)((?:train|dev|test|background)/{folder}/[^/]+\.txt|(train|dev|test)/\3[{kinds}]\.tsv)"
     members = archive.members(path)
     matches = [match for name in members if (match := re.fullmatch(wanted, name))]
@@ -82,8 +83,8 @@ def load_codes(intake: Intake, source: params.Source) -> None:
     texts = {name: reader.read_text(file) for name, (_, file) in reports.items()}
     if getattr(source, "translated", False):
         english = _reports(_find(source, "en"))
-        for name in sorted(texts.keys() - english.keys()):
-            raise UserError(f"{reports[name][1]} has no translation in text_files_en")
+        if untranslated := texts.keys() - english.keys():
+            raise UserError(f"{reports[min(untranslated)][1]} has no translation in text_files_en")
         for name, text in texts.items():
             texts[name] = f"{text.rstrip()}\n\n{params.TRANSLATION}\n{reader.read_text(english[name][1])}"
     rows = [
@@ -113,7 +114,8 @@ def load_codes(intake: Intake, source: params.Source) -> None:
 
 
 def load_evidence(intake: Intake, source: params.Data) -> None:
-    found, rows = _find(source), []
+    found = _find(source)
+    rows = []
     for file in (found[f"{split}/{split}X.tsv"] for split in SPLITS):
         for row, line in enumerate(reader.read_lines(file), 1):
             if len(cells := line.split("\t")) == 5:

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+import pooch
+import pyarrow as pa
+from pyarrow import feather
+
 from nclib import params
 from nclib.errors import UserError
 from nclib.intake.files import archive, reader, scans
@@ -76,12 +80,11 @@ def find(data: params.Data) -> list[Member]:
 
 def download(name: str) -> list[Path]:
     """Return the lists' paths in the user's cache, fetching them from their authors the first time."""
-    import pooch
-
     pooch.get_logger().setLevel("WARNING")
     paths = []
     for address, checksum in FILES[name].items():
-        file, url = PurePosixPath(address).name, f"{HOST}/{address}"
+        file = PurePosixPath(address).name
+        url = f"{HOST}/{address}"
         try:
             paths.append(Path(pooch.retrieve(url, checksum, file, pooch.os_cache("notecontrast"))))
         except (OSError, ValueError) as error:
@@ -96,7 +99,8 @@ def download(name: str) -> list[Path]:
 def read(data: params.Data) -> Lists:
     assert data.lists
     files = find(data) or list(download(data.lists))
-    rows, altered = [], []
+    rows = []
+    altered = []
     for file, (address, checksum) in zip(files, FILES[data.lists].items(), strict=True):
         parse = {"csv": _caml, "py": _kept, "feather": _edin}[address.rpartition(".")[2]]
         rows += parse(file)
@@ -142,7 +146,8 @@ def _kept(file: Member) -> list[Listed]:
     }
     rows = []
     for split in SPLITS:
-        ids, labels = literals.get(f"{split}_ids"), literals.get(f"{split}_labels")
+        ids = literals.get(f"{split}_ids")
+        labels = literals.get(f"{split}_labels")
         if ids is None or labels is None or len(ids) != len(labels):
             raise UserError(f"{file}: expected {split}_ids and {split}_labels, as lists of one length")
         for number, (name, codes) in enumerate(zip(ids, labels, strict=True), 1):
@@ -153,9 +158,6 @@ def _kept(file: Member) -> list[Listed]:
 
 
 def _edin(file: Member) -> list[Listed]:
-    import pyarrow as pa
-    from pyarrow import feather
-
     try:
         table = feather.read_table(io.BytesIO(_bytes(file)), ["_id", "split"])
     except (pa.ArrowException, OSError, ValueError):

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+import pyarrow.parquet as pq
+
 from nclib import params
 from nclib.data.cleaning import LINED
 from nclib.errors import UserError
@@ -64,9 +66,8 @@ def _parents(files: list[Member]) -> Iterator[tuple[str, str]]:
 
 def has(source: params.Source, what: str) -> bool:
     """Tell whether there are notes, or codes, by reading the shards' distinct codes up to the first."""
-    import pyarrow.parquet as pq
-
-    found, (*_, code_column, text) = find(source), _columns(source, text=True)
+    found = find(source)
+    *_, code_column, text = _columns(source, text=True)
     patterns = getattr(source, "note_codes", [])
     local = {code for code, _ in _parents(found["codes"])} if what == "codes" else set()
     for file in found["events"]:
@@ -84,7 +85,8 @@ def has(source: params.Source, what: str) -> bool:
 
 
 def load_codes(intake: Intake, source: params.Source) -> None:
-    found, columns = find(source), _columns(source, text=False)
+    found = find(source)
+    columns = _columns(source, text=False)
     tables.publish(
         intake, found["splits"], Column("patient_id", _SUBJECT, sql=tables.ID, holds="ids"), Column("split")
     )

@@ -7,7 +7,7 @@ from nclib import params
 from nclib.data.cleaning import LINED
 from nclib.errors import UserError
 from nclib.intake import dates
-from nclib.intake.database import Intake, or_null, whole
+from nclib.intake.database import Intake, id_in_digits, or_null
 from nclib.intake.files import archive, reader, scans
 from nclib.intake.files.archive import Member
 from nclib.intake.files.reader import Column
@@ -36,9 +36,11 @@ def find(source: params.Source) -> dict[str, list[Member]]:
     """Find the files, at any depth and in any case. Code histories need only admissions and diagnoses."""
     assert source.path
     tables = list(zip(_TABLES, _FILES[source.format], strict=True))
+    if not isinstance(source, params.Data):
+        tables = tables[:2]
     in_path = archive.members(source.path)
     found = {}
-    for table, name in tables if isinstance(source, params.Data) else tables[:2]:
+    for table, name in tables:
         elsewhere = source.notes_path if isinstance(source, params.Data) and table == "notes" else None
         path, members = (elsewhere, archive.members(elsewhere)) if elsewhere else (source.path, in_path)
         names = [
@@ -59,7 +61,7 @@ def _columns(source: params.Source, table: str) -> list[Column]:
     further = {"admissions": "admittime", "notes": _NOTE_COLUMNS[source.format]}
     columns = []
     for name in f"subject_id hadm_id {further.get(table, _CODE_COLUMNS[source.format])}".split():
-        sql = whole(or_null("{}")) if name in _NUMBERS else or_null("{}")
+        sql = id_in_digits(or_null("{}")) if name in _NUMBERS else or_null("{}")
         advice = "is data.format that of the other MIMIC?" if name.startswith("icd") else ""
         columns.append(Column(name, sql=sql, advice=advice, holds=_HOLDS.get(name)))
     text = LINED.replace("{}", "replace({}, '___', '')") if source.format == "mimic4" else LINED

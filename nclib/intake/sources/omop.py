@@ -42,7 +42,9 @@ _NOTE = [
 def find(source: params.Source) -> dict[str, list[Member]]:
     assert source.path
     members = archive.members(source.path)
-    names = [*_EVENTS, "visit_occurrence", "concept", "splits", *["note"] * isinstance(source, params.Data)]
+    names = [*_EVENTS, "visit_occurrence", "concept", "splits"]
+    if isinstance(source, params.Data):
+        names.append("note")
     found = {name: tables.locate(source.path, members, name) for name in names}
     if not any(found.get(name) for name in ("condition_occurrence", "procedure_occurrence", "note")):
         raise UserError(f"{source.path} has no condition_occurrence or note table, as {scans.KINDS}")
@@ -65,7 +67,8 @@ def has(source: params.Source, what: str) -> bool:
 
 
 def load_codes(intake: Intake, source: params.Source) -> None:
-    found, db = find(source), intake.db
+    found = find(source)
+    db = intake.db
     for file in found.get("note", []):  # a wrong header shows now, and not after the codes
         reader.describe(file, _NOTE)
     tables.publish(intake, found["splits"], _PERSON, Column("split", sql=VALUE))

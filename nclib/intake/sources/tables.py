@@ -8,13 +8,13 @@ from nclib import params
 from nclib.data.cleaning import FLAT_TEXT, LINED
 from nclib.errors import UserError
 from nclib.intake import dates, split_notes, systems
-from nclib.intake.database import NOTHING, Intake, or_null, says_nothing, trimmed, whole
+from nclib.intake.database import NOTHING, Intake, id_in_digits, or_null, says_nothing, trimmed
 from nclib.intake.files import archive, excel, reader, scans
 from nclib.intake.files.archive import Member
 from nclib.intake.files.reader import Column
 
 # NA and None can be ids; these cannot.
-ID = rf"""CASE WHEN {trimmed("{}")} NOT IN ('', 'NULL', '\N') THEN {whole(trimmed("{}"))} END"""
+ID = rf"""CASE WHEN {trimmed("{}")} NOT IN ('', 'NULL', '\N') THEN {id_in_digits(trimmed("{}"))} END"""
 VALUE = or_null("{}")
 _PHRASES = ["phrase", "evidence", "covered_text", "text"]
 _TITLES = ["title", "long_title", "description", "name"]
@@ -112,7 +112,8 @@ def has(source: params.Source, what: str) -> bool:
 
 
 def load_codes(intake: Intake, source: params.Source) -> None:
-    found, columns = find(source), _columns(source, "codes")
+    found = find(source)
+    columns = _columns(source, "codes")
     for file in found.get("notes", []):  # a wrong header shows now, and not after the codes
         reader.describe(file, _columns(source, "notes"))
     for file in found["codes"]:
