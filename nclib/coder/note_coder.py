@@ -19,7 +19,7 @@ from nclib.coder import MOST_CHARACTERS, calibration, icd10cm, in_batches, readi
 from nclib.coder.blending import Blend
 from nclib.coder.index import Index
 from nclib.coder.signals import IS_NEGATED, Shortlist, Signals
-from nclib.coder.text import markup
+from nclib.coder.text import cleaning, markup
 from nclib.coder.text.assertions import AFFIRMED, ASSERTIONS
 from nclib.errors import COPY_AGAIN, UserError
 from nclib.models import checkpoints, devices
@@ -189,7 +189,7 @@ class NoteCoder:
         assert self.reranker
         asked = codes[: self.settings.reranked]
         descriptions = self.signals.catalogue.codes["description"].iloc[asked].tolist()
-        token_ids = self.reranker.encoder.token_ids(reading.cleaned(markup.without_markup(text))[0])
+        token_ids = self.reranker.encoder.token_ids(cleaning.cleaned(markup.without_markup(text)))
         logits = self.reranker.score_whole_note(token_ids, descriptions)
         return np.pad(logits, (0, len(codes) - len(asked)), constant_values=logits.min())
 

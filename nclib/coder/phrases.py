@@ -11,6 +11,7 @@ import pandas as pd
 
 from nclib.coder import reading
 from nclib.coder.reading import Reading
+from nclib.coder.text.cleaning import cleaned
 from nclib.coder.text.language import Language, folded
 from nclib.coder.text.markup import without_markup
 
@@ -61,7 +62,7 @@ def key(text: str, language: Language) -> Key:
 
 
 def _words_of(note: str, language: Language) -> Key:
-    return key(reading.cleaned(without_markup(language.parted(note)[0]))[0], language)
+    return key(cleaned(without_markup(language.parted(note)[0])), language)
 
 
 def _as_written(text: str) -> str:

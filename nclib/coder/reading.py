@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nclib.coder.text import assertions, layout
+from nclib.coder.text import assertions, cleaning, layout
 from nclib.coder.text.language import ENGLISH, WORD, Language
 from nclib.coder.text.markup import without_markup
 from nclib.data.tokens import Tokens
@@ -19,10 +19,6 @@ from nclib.models.spans import PASSAGE, Phrases
 
 WIDTHS = (1, 2, 3, 5)  # of a span, in words that carry meaning; "of the" and the like do not count
 OVERLAP = 24  # tokens. A sentence longer than a passage is read in overlapping parts.
-
-# MIMIC's. It holds no second opening, so that a text of unclosed ones is searched in linear time.
-_PLACEHOLDER = re.compile(r"\[\*\*(?:(?!\[\*\*)[^\]])*\*\*\]")
-_GAP = re.compile(rf"(?:[^\S\x1c-\x1f]|{_PLACEHOLDER.pattern})+")
 
 
 @dataclass(frozen=True)
@@ -60,21 +56,9 @@ def spans(readings: Sequence[Reading]) -> Phrases:
     return Phrases(passages, owner, np.concatenate([each.tokens for each in readings]))
 
 
-def cleaned(text: str) -> tuple[str, np.ndarray]:
-    """Return the text as `cohort.clean` leaves it, and each remaining character's index in the original."""
-    is_kept = np.ones(len(text), bool)
-    is_space = np.zeros(len(text), bool)
-    for gap in _GAP.finditer(text):
-        is_kept[gap.start() : gap.end()] = False
-        if gap.start() and gap.end() < len(text) and _PLACEHOLDER.sub("", gap[0]):
-            is_kept[gap.start()] = is_space[gap.start()] = True
-    places = np.flatnonzero(is_kept)
-    return "".join(" " if is_space[place] else text[place] for place in places.tolist()), places
-
-
 def sentences(text: str) -> list[str]:
     """Return a note's sentences and other items, or the note itself if it has no word."""
-    text = without_markup(text)
+    text = cleaning.spelled_plainly(without_markup(text)).text
     return [text[item.start : item.end] for item in layout.items(text)] or [text]
 
 
@@ -94,9 +78,10 @@ def read(text: str, encoder: NoteEncoder, language: Language = ENGLISH) -> Readi
 
 
 def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
-    given = without_markup(text)
-    items = layout.items(given)
-    text, places = cleaned(given)
+    lined = cleaning.spelled_plainly(without_markup(text))  # the rules read this, and the encoder `flat`
+    flat = cleaning.on_one_line(lined.text)
+    items = layout.items(lined.text)
+    text = flat.text
     if not language.is_english:  # names are in lower case, and multilingual vocabularies are cased
         text = "".join(character.lower()[0] for character in text)
     encoded = encoder.tokenizer(text, return_offsets_mapping=True, **AS_PLAIN_TEXT)
@@ -110,7 +95,7 @@ def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
     extents = np.array([word.span() for word in words], int).reshape(-1, 2)
     first_token, end_token = in_tokens(extents)
     end_token = np.minimum(end_token, first_token + OVERLAP)
-    item_extents = places.searchsorted(np.array([item[:2] for item in items], int).reshape(-1, 2))
+    item_extents = flat.starts.searchsorted(np.array([item[:2] for item in items], int).reshape(-1, 2))
 
     passages: list[Tokens] = []
     rows = []
@@ -125,10 +110,10 @@ def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
             passages.append(encoder.frame(ids[start:end]))
             rows += span_rows
     passage, first, last, token_start, token_end = np.array(rows, int).reshape(-1, 5).T
-    characters = np.c_[places[extents[first, 0]], places[extents[last, 1] - 1] + 1]
-    said = assertions.of_spans(
-        given, assertions.marked(given, items, language), characters.tolist(), language
-    )
+    in_lined = flat.in_source(np.c_[extents[first, 0], extents[last, 1]])
+    characters = lined.in_source(in_lined)
+    marks = assertions.marked(lined.text, items, language)
+    said = assertions.of_spans(lined.text, marks, in_lined.tolist(), language)
     numbers = np.array([assertions.ASSERTIONS.index(each) for each in said], int)
     lower_case = [word[0].lower() for word in words]
     tokens = np.c_[token_start, token_end]

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 
-from nclib.coder.text import cues, forms, layout, scopes
+from nclib.coder.text import cleaning, cues, forms, layout, scopes
 from nclib.coder.text.language import ENGLISH, Language
 from nclib.coder.text.layout import Item
 from nclib.coder.text.markup import refuse_rtf, without_markup
@@ -39,9 +39,10 @@ def assertion(text: str, start: int, end: int, language: str = "en") -> str:
     if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= start < end <= len(text)):
         raise UserError(f"start and end must be whole numbers with 0 <= start < end <= {len(text):,}")
     refuse_rtf(text)
-    text = without_markup(text)
+    text, starts, ends = cleaning.spelled_plainly(without_markup(text))
+    span = int(ends.searchsorted(start, "right")), int(starts.searchsorted(end))
     read_as = Language.of(language)
-    return of_spans(text, marked(text, layout.items(text), read_as), [(start, end)], read_as)[0]
+    return of_spans(text, marked(text, layout.items(text), read_as), [span], read_as)[0]
 
 
 def of_spans(

@@ -8,6 +8,8 @@ import re
 from array import array
 from collections.abc import Sequence
 
+from nclib.coder.text.cleaning import PLACEHOLDER
+
 RELATIVE = (
     r"(?:(?:step|half|great|grand)[- ]?){0,3}(?:mother|father|parent|brother|sister|sibling|son|daughter"
     r"|aunt|uncle|cousin|niece|nephew|mom|mum|dad|grandma|grandpa|relative|family member|wife|husband"
@@ -52,14 +54,13 @@ PROSE = re.compile(
 LABEL = re.compile(r"[\w'/&-]{1,30}(?:\s[\w'/&-]{1,30}){0,4}\s?:(?!\d)")  # "Ward round:", but not "10:30"
 COUNTED = re.compile(r"\b(?:type|stage|grade|class|day|week|level|room|number|of|x) ?$", re.IGNORECASE)
 
-_PLACEHOLDER = re.compile(r"\[\*\*[^\[\]]*\*\*\]")  # stopping at "[" keeps unclosed ones linear
 _PLAIN = str.maketrans(dict.fromkeys("\r\v\f\x85\u2028\u2029", "\n") | {"’": "'", "\ufeff": " "})
 _SOLID = re.compile(r"\S++(?: \S++)*+")  # words that are one space apart already
 
 
 def plain(text: str) -> str:
     """Return the text at the same length, with one kind of line end and zeros for MIMIC's placeholders."""
-    text = _PLACEHOLDER.sub(lambda found: "0" * len(found[0]), text)
+    text = PLACEHOLDER.sub(lambda found: "0" * len(found[0]) if found[1] else found[0], text)
     return text.replace("\r\n", " \n").translate(_PLAIN)
 
 
