@@ -18,7 +18,7 @@ FEW = {code: title for code, title in icd.billable("icd10cm").items() if code.st
 def few_codes(tmp_path, monkeypatch):
     monkeypatch.setattr(icd, "billable", lambda _: FEW)
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
-    monkeypatch.setattr("nclib.coder.index._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("nclib.system.logs.SECONDS_BETWEEN_COUNTS", 0)
     monkeypatch.chdir(tmp_path)
 
 
@@ -28,6 +28,7 @@ def test_the_catalogue_has_one_billable_code_for_all_seventh_characters():
     assert [label for label in labels if label.startswith("S72.001")] == ["S72.001A"]
 
 
+@pytest.mark.slow
 def test_the_index_is_built_once_even_after_a_killed_build_and_a_note_gets_its_codes(tmp_path, capsys):
     def killed(self, folder):
         (folder / "names.safetensors").write_bytes(b"cut")

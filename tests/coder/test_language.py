@@ -14,9 +14,12 @@ from nclib.coder.note_coder import NoteCoder
 from nclib.coder.text.language import ENGLISH, Language
 from nclib.errors import UserError
 from nclib.params import Wording, profiles
+from nclib.report import paper_tables
+from nclib.run import preflight
 from nclib.workbook import Workbook
 
 KINDS = {"+": "affirmed", "-": "negated", "^": "family", "?": "hypothetical"}
+TRANSLATION = "\n[translation]\nSeen today."
 SPANISH_PROSE = "Mujer de 60 años que acude por fiebre y tos, con dolor en el costado desde la noche."
 ENGLISH_PROSE = (
     "A woman of 60 came in with a fever and a cough, and has had pain in her side since the night."
@@ -68,7 +71,7 @@ def test_an_accent_of_its_own_does_not_split_a_word():
 def test_a_language_that_cannot_be_read_is_refused_before_any_work(setting, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(hospital(tmp_path))
     with pytest.raises(UserError, match=cause):
-        Workbook(profiles.load("smoke", ["tasks=full", setting], tmp_path / "out"))
+        preflight.models(Workbook(profiles.load("smoke", ["tasks=full", setting], tmp_path / "out")))
 
 
 def test_prose_in_another_language_is_doubted_and_a_bare_list_is_not():
@@ -84,7 +87,7 @@ def hospital(folder, translated=False):
     notes, codes, evidence = [], [], []
     for number in range(45):
         (code, words), split = findings[number % 3], ["train", "dev", "test"][number // 15]
-        text = f"Acude el día {number} con {words} de {split}." + "\n[translation]\nSeen today." * translated
+        text = f"Acude el día {number} con {words} de {split}.{TRANSLATION if translated else ''}"
         notes.append((number, number, text, split))
         codes.append((number, number, code))
         evidence += [(number, code.lower().replace(".", ""), each) for each in (words, f"{words} de {split}")]
@@ -104,17 +107,19 @@ def settings(folder, translated=False):
     return f"data={{{data}, open: true}}", f"matching={{{matching}}}", *coder_alone
 
 
+@pytest.mark.slow
 @brief_calibrator()
 @pytest.mark.parametrize("translated", [False, True])
 def test_a_run_learns_only_trainings_phrases_and_its_coder_warns_of_english(translated, tmp_path, capsys):
     book = run_in_process("smoke", tmp_path / "out", *settings(hospital(tmp_path, translated), translated))
     assert re.search(r"the same words +1\.0", capsys.readouterr().out)
-    coder, more = NoteCoder.load(book.coder.folder), "\n[translation]\nSeen today." * translated
+    coder = NoteCoder.load(book.coder.folder)
+    more = TRANSLATION if translated else ""
     learned = set(coder.signals.catalogue.phrases["name"])
     assert "hta de train" in learned and not any(name.endswith(("dev", "test")) for name in learned)
     assert "tensión alta" in coder.signals.catalogue.codes.loc["icd10cm:I10", "names"]
     assert coder.code(f"Tiene orina roja.{more}", 1)[0].code == "R31.9"
-    assert book.retriever.ablation().loc["none", "map"] == 1
+    assert paper_tables.ablation(book).loc["none", "map"] == 1
     with pytest.warns(UserWarning, match="not to be in the coder's language, es"):
         coder.code(ENGLISH_PROSE + more)
     (tmp_path / "note.txt").write_text(ENGLISH_PROSE + more)
@@ -125,7 +130,7 @@ def test_a_run_learns_only_trainings_phrases_and_its_coder_warns_of_english(tran
 def test_the_words_and_the_terms_decide_the_matcher_by_their_contents(tmp_path):
     def decided(*more):
         params = profiles.load("smoke", [*settings(tmp_path), *more], tmp_path / "out")
-        return Workbook(params).retriever.matcher.settings
+        return Workbook(params).matcher.settings
 
     hospital(tmp_path)
     before = decided()

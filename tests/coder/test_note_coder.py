@@ -101,6 +101,7 @@ def test_a_negation_does_not_cancel_a_mention_elsewhere(coder):
     assert best.code == "R50.9" and best.evidence[0].start > text.index("Friday")
 
 
+@pytest.mark.slow
 def test_a_diagnosis_in_the_last_line_of_20000_tokens_is_found(coder):
     text = "The family visited in the afternoon and the room was tidied afterwards by the staff.\n" * 1200
     assert len(coder.signals.index.matcher.encoder.token_ids(text)) > 20_000
@@ -376,7 +377,7 @@ def test_a_killed_job_goes_on_and_ends_as_an_unbroken_one(folder, tmp_path, monk
 
 
 @pytest.mark.usefixtures("loaded")
-def test_a_second_job_on_one_file_is_refused_and_the_first_ends_whole(folder, tmp_path, monkeypatch, capsys):
+def test_a_second_job_on_one_file_is_refused_and_the_first_ends_intact(folder, tmp_path, monkeypatch, capsys):
     TABLE.to_csv(table := tmp_path / "notes.csv", index=False)
     arguments, code, second = ["code", str(folder), str(table), "--out"], NoteCoder._codes, []
 

@@ -42,7 +42,7 @@ EVIDENCE = pd.DataFrame(
 
 
 def taught(language=SPANISH):
-    texts = [text + "\n[translation]\nPain." * language.is_translated for text in TEXTS]
+    texts = [f"{text}\n[translation]\nPain." for text in TEXTS] if language.is_translated else TEXTS
     return naming.with_evidence(replace(NEAR, language=language), EVIDENCE, texts, GOLD)
 
 
@@ -125,7 +125,8 @@ def test_an_index_with_more_names_equals_one_built_anew():
 @pytest.mark.parametrize("language", [SPANISH, TRANSLATED])
 def test_a_reloaded_coder_gives_the_phrase_as_evidence_and_reads_its_negation(language, tmp_path):
     (original := coder(language)).save(tmp_path)
-    reloaded, more = NoteCoder.load(tmp_path), "\n[TRANSLATION]\nSeen today." * language.is_translated
+    reloaded = NoteCoder.load(tmp_path)
+    more = "\n[TRANSLATION]\nSeen today." if language.is_translated else ""
     assert reloaded.signals.catalogue.language == language
     text = f"Paciente con hipertension. Niega dolor abdominal.{more}"
     codes = reloaded.code(text, 50)

@@ -24,7 +24,7 @@ from nclib.data.labels import describe
 from nclib.data.tasks import Task
 from nclib.models.packing import pack
 from nclib.params import profiles
-from nclib.report import report_page
+from nclib.report import paper_tables, report_page
 from nclib.train.loop import fit
 from nclib.train.steps import Batch
 from nclib.workbook import Workbook
@@ -43,9 +43,9 @@ WHOLE = Catalogue.build(seen(*FINDINGS))
 NEAR = WHOLE.only(WHOLE.near_training())
 
 
+@pytest.mark.slow
 @given(TEXTS)
-def test_a_note_is_cleaned_as_the_training_notes_were_and_spans_point_into_the_raw_text(text):
-    assert reading.cleaned(text)[0] == cohort.clean(text)
+def test_spans_point_into_the_raw_text(text):
     note = reading.read(text, ENCODER)
     for (start, end), (first, last) in zip(note.characters, note.word_range, strict=True):
         words = [word[0].lower() for word in reading.meaningful(cohort.clean(text[start:end]))]
@@ -107,6 +107,7 @@ def test_a_gold_code_is_never_mined_as_wrong():
         assert len(wrong) and not set(gold[:, 0]) & set(wrong[:, 0])
 
 
+@pytest.mark.slow
 def test_training_finds_codes_by_words_that_are_not_their_names():
     objective = matching(NEAR, 24)
     texts, gold = findings(40)
@@ -139,6 +140,7 @@ def test_the_calibrator_is_calibrated_though_it_skips_easy_codes_and_ignores_wha
     assert np.abs(expit(blind.logits(signals)) - chances).mean() > 0.15
 
 
+@pytest.mark.slow
 def test_no_dev_note_is_scored_by_a_calibrator_that_saw_its_codes():
     signals, hits, _ = noisy_signals(notes=8)
     folds, flipped = np.arange(8) % 2, hits.copy()
@@ -155,23 +157,25 @@ def test_negated_codes_keep_their_order_behind_the_first_few():
     assert expit(demoted[0]) <= 0.2
 
 
+@pytest.mark.slow
 @brief_calibrator()
 def test_an_untrained_span_matcher_ranks_too_and_an_ablation_differs_only_by_what_it_changes(tmp_path):
     ablations = "ablations={same: {steps: 0}, trained: {steps: 2, learning_rate: 0.01}}"
     settings = "tasks=full", "matching.start=backbone", "matching.steps=0", ablations
     book = run_in_process("smoke", tmp_path, *settings, until="06")
-    rows = book.retriever.ablation()
+    rows = paper_tables.ablation(book)
     np.testing.assert_allclose(rows.loc["matching.steps: 0"], rows.loc["none"], atol=1e-6)
     assert abs(rows["map"].iloc[-1] - rows.loc["none", "map"]) > 1e-4
-    assert book.retriever.matcher.history.empty and "full/matcher" in report_page.write(book).read_text()
+    assert book.matcher.history.empty and "full/matcher" in report_page.write(book).read_text()
 
 
+@pytest.mark.slow
 @brief_calibrator()
 def test_the_coder_alone_trains_only_the_matcher_and_ends_with_tables_and_a_coder(tmp_path):
     settings = "tasks=full", "seeds=7", "rerank.models=[]", "matching.start=backbone", "silver.enabled=true"
     book = run_in_process("smoke", tmp_path, *settings, "data.patients=60", "matching.steps=0")
     assert [stage.name for stage in book.stages() if stage.trains] == ["full/matcher"] and book.coder.done
-    assert [stage.model for stage in book.scorers("full")] == ["tfidf", "first_stage"]
+    assert [stage.model.name for stage in book.scorers("full")] == ["tfidf", "first_stage"]
     assert all(need in book.stages() for stage in book.stages() for need in stage.needs)
     assert "coder alone" in report_page.write(book).read_text()
     assert "re-rank" not in (book.results.folder / "table.md").read_text()

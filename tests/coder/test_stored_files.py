@@ -23,6 +23,8 @@ from nclib.embed import export
 from nclib.models import checkpoints
 from nclib.models.fast.stored_tokenizer import AS_PLAIN_TEXT
 from nclib.models.heads.reranker import Reranker
+from nclib.store.places import Place
+from nclib.workbook.model import Model
 from nclib.workbook.stage import Stage
 
 CHECKPOINT = [
@@ -59,7 +61,7 @@ def stored(coder, tmp_path_factory):
     """A finished coder and a finished checkpoint, with their manifests, and a note."""
     root = tmp_path_factory.mktemp("stored")
     for name, save in (("coder", coder.save), ("dual", lambda to: checkpoints.save(tiny_dual(), to, "dual"))):
-        stage = Stage(name, "", root / name, {})
+        stage = Stage(name, name, "", Place(root, name), {}, Model(name))
         save(stage.start())
         stage.finish()
     (root / "notes.csv").write_text("id,text\n1,Fever and a cough\n")
@@ -81,11 +83,11 @@ def use(stored, tmp_path, capsys, command):
 @pytest.mark.parametrize("command", ["code", "embed", "export"])
 def test_weights_that_differ_from_the_manifest_are_refused(use):
     folder, run = use
-    whole = (path := folder / "model.safetensors").read_bytes()
-    path.write_bytes(whole[: -len(whole) // 5].ljust(len(whole), b"\0"))
+    intact = (path := folder / "model.safetensors").read_bytes()
+    path.write_bytes(intact[: -len(intact) // 5].ljust(len(intact), b"\0"))
     status, said = run()
     assert status == 1 and f"{path} has changed" in said
-    path.write_bytes(whole)
+    path.write_bytes(intact)
     assert run()[0] == 0
 
 
@@ -93,9 +95,12 @@ def test_weights_that_differ_from_the_manifest_are_refused(use):
 def test_without_a_manifest_a_damaged_file_is_named_in_one_line(use, name):
     folder, run = use
     (folder / "manifest.json").unlink()
-    whole = (path := folder / name).read_bytes()
-    for content in (whole[: len(whole) // 2], b"", b"{}", None):
-        path.unlink() if content is None else path.write_bytes(content)
+    intact = (path := folder / name).read_bytes()
+    for content in (intact[: len(intact) // 2], b"", b"{}", None):
+        if content is None:
+            path.unlink()
+        else:
+            path.write_bytes(content)
         status, said = run()
         assert status == 1 and path.name in said and said.count("\n") == 1, content
 
@@ -162,6 +167,7 @@ def test_a_bare_model_s_tokenizer_answers_as_the_stock_one(stored):
     assert bare.decode(bare("no [MASK]").input_ids) == "[CLS] no [MASK] [SEP]"
 
 
+@pytest.mark.slow
 def test_coding_a_note_imports_nothing_that_only_training_needs(stored, tmp_path):
     (tmp_path / "note.txt").write_text("Fever and a cough")
     script = "import sys; from nclib.cli import main; assert not main(sys.argv[1:]); print(*sys.modules)"

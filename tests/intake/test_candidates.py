@@ -2,12 +2,12 @@ import gzip
 
 import pandas as pd
 import pytest
-from test_tasks import data
 
 from nclib import params
-from nclib.data import tasks
+from nclib.data import labels, tasks
 from nclib.errors import UserError
 from nclib.intake import candidates
+from nclib.system import logs
 
 BILLED = {
     "10": ("train", "401.9 03.31"),
@@ -26,13 +26,28 @@ def lines(form, rows=ROWS):
     return "".join(form.format(*row) + "\n" for row in rows)
 
 
+def data(billed):
+    """The index of the notes and their codes, from note: (split, dotted ICD-9 codes)."""
+    notes = [(note, note, note, True, 5, split) for note, (split, _) in billed.items()]
+    codes = [
+        (note, note, *labels.of_dotted_icd9(code).split(":"))
+        for note, (_, own) in billed.items()
+        for code in own.split()
+    ]
+    return (
+        pd.DataFrame(notes, columns=["note_id", "patient_id", "encounter_id", "summary", "length", "split"]),
+        pd.DataFrame(codes, columns=["patient_id", "encounter_id", "system", "code"]),
+    )
+
+
 def read(folder, files, parsing="correct", depth=300, billed=BILLED, report=print):
     for name, content in files.items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     settings = params.Task(parsing=parsing)
     run = params.Params(out=folder, task=settings, retriever={"candidates_path": folder, "candidates": depth})
     task = tasks.build("full", *data(billed), settings)
-    rankings, _ = candidates.read(run, task, folder, report)
+    with logs.sent_to(report):
+        rankings, _ = candidates.read(run, task, folder)
     return {
         note: " ".join(ranking.labels[place].split(":")[1] for place in places if place >= 0)
         for split, ranking in rankings.items()

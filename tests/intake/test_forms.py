@@ -23,6 +23,7 @@ from nclib.intake import gem, scoring, sources, terms, to_embed
 from nclib.intake.files import encoding, reader
 from nclib.intake.sources import lists
 from nclib.simulate import rehearsal
+from nclib.system import logs
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
@@ -62,11 +63,13 @@ def save(folder, table, form):
 
 
 def notes_of(given, report=print):
-    return pd.concat(to_embed.notes(given, report=report))[["id", "text"]].values.tolist()
+    with logs.sent_to(report):
+        return pd.concat(to_embed.notes(given))[["id", "text"]].values.tolist()
 
 
-def history(path, as_of=None, report=print, **keys):
-    rows = to_embed.histories(path, as_of, keys, None, report)
+def history(path, as_of=None, warn=print, **keys):
+    with logs.sent_to(logs.silent, warn):
+        rows = to_embed.histories(path, as_of, keys, None)
     return [(patient, str(day)[:10]) for patient, day in rows[["patient_id", "date"]].values]
 
 
@@ -113,6 +116,7 @@ def test_the_first_accent_may_come_late(tmp_path, name, beyond):
     assert notes_of(save(tmp_path, f"{start}{long}\n2,è\n", f"{name} t.csv.gz")) == [["1", long], ["2", "è"]]
 
 
+@pytest.mark.slow
 def test_an_export_of_excel_files_gives_the_same_tables(tmp_path):
     codes = [[*row[:-1], datetime.fromisoformat(row[-1])] for row in cells(CODES)[1:]]
     codes = [cells(CODES)[0], *([7.0, *row[1:]] if row[0] == "7" else row for row in codes)]
@@ -192,6 +196,7 @@ def test_a_placeholder_is_no_date_and_is_counted(tmp_path):
     assert "row 2 below the header: DATE is a placeholder" in lines[0] and "(1 in all)" in lines[0]
 
 
+@pytest.mark.slow
 def test_stored_placeholders_are_no_dates_either(tmp_path):
     times = pa.array([datetime.min, datetime.max], pa.timestamp("us"))
     table = pa.table([["p1", "p2"], [1, 2], ["I10"] * 2, times], HEADER)
@@ -215,7 +220,8 @@ def test_the_key_says_where_day_numbers_begin(tmp_path, origin, zero):
     assert "day_numbers" not in params.Data().settings()
 
 
-def test_rs_round_ids_are_whole_in_every_reader(tmp_path):
+@pytest.mark.slow
+def test_rs_round_ids_are_spelled_in_digits_in_every_reader(tmp_path):
     table = "patient_id,encounter_id,note_id,code,text\n1e+05,2.000000E+06,1.23e+08,I10,Gout.\n"
     path = save(tmp_path, table, "t.csv")
     assert history(path) == [("100000", "NaT")] and notes_of(path) == [["123000000", "Gout."]]

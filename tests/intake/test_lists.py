@@ -83,6 +83,7 @@ def test_a_patient_on_two_sides_is_refused(data, tmp_path, size):
         cohort.prepare(data, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_published_counts_must_hold_but_a_copied_summary_is_only_left_out(data, tmp_path, monkeypatch):
     publish(data, monkeypatch)
     copy, original, absent = ids(data, "train")[0], ids(data, "test")[0], ids(data, "dev")[0]
@@ -96,7 +97,7 @@ def test_published_counts_must_hold_but_a_copied_summary_is_only_left_out(data, 
     listed = set(cohort.read(tmp_path / "out", "lists").encounter_id)
     assert (counts["lists_are_published"], counts["listed_full_train_copies"]) == (1, 1)
     assert original in listed and copy not in listed
-    assert audit.warnings(data, audit.run(data, tmp_path / "out")) == []
+    assert audit.warnings(audit.run(tmp_path / "out")) == []
 
     edit_notes(data, lambda notes: notes[absent != notes.HADM_ID])
     size = len(ids(data, "dev"))

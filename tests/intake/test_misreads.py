@@ -96,6 +96,7 @@ def test_a_code_of_both_versions_follows_its_encounter_and_then_its_completeness
     assert prepared.warns("encounter's other codes", "3 in all") and prepared.warns("complete", "2 in all")
 
 
+@pytest.mark.slow
 def test_data_system_is_not_advised_for_a_file_of_both_versions(tmp_path):
     with pytest.raises(UserError, match=r"'E882'.*table concept, since the file has icd10cm, icd9cm$"):
         Prepared(tmp_path, omop(["4019", "I10", "E882"]), "omop")
@@ -115,6 +116,7 @@ MIMIC = {
 DICTIONARY = "icd_code,icd_version,long_title\n5A1D60Z,10,Filtration\n7895,9,Stimulator\n0000,9,Unused\n"
 
 
+@pytest.mark.slow
 def test_mimics_dictionary_gives_titles_and_reruns_no_stage(tmp_path):
     before = Prepared(tmp_path, MIMIC, "mimic4")
     files = sources.files(before.data)
@@ -142,6 +144,7 @@ def test_omop_and_meds_have_dictionaries_too(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_own_titles_reach_the_labels_and_the_catalogue(tmp_path):
     files = {
         "codes.csv": "patient_id,encounter_id,code\n"
@@ -155,7 +158,7 @@ def test_own_titles_reach_the_labels_and_the_catalogue(tmp_path):
     assert task.labels["description"].tolist() == ["Essential (primary) hypertension", "Stroke"]
     assert Catalogue.build(task.labels, further_names=False).codes["names"]["icd10cm:I64"][0] == "stroke"
     assert not prepared.warns() and cohort.texts(str(out), ["0"]).item() == "Note 0."
-    assert audit.run(prepared.data, str(out))["notes_checked"] == 5
+    assert audit.run(str(out))["notes_checked"] == 5
 
 
 @pytest.mark.parametrize(

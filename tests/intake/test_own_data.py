@@ -17,6 +17,7 @@ from nclib.data import cohort
 from nclib.errors import UserError
 from nclib.intake import sources, systems
 from nclib.intake.files import scans
+from nclib.system import logs
 
 NOTES = """patient_id,encounter_id,text
 007,a,"Chest pain, ""crushing"".
@@ -60,7 +61,8 @@ def export(folder, files):
 class Prepared:
     def __init__(self, folder, contents, format="tables", **settings):
         self.data, self.lines = params.Data(format=format, path=export(folder, contents), **settings), []
-        self.counts = cohort.prepare(self.data, folder / "out", self.lines.append)
+        with logs.sent_to(self.lines.append):
+            self.counts = cohort.prepare(self.data, folder / "out")
         codes = cohort.read(folder / "out", "codes").drop(columns="icd10")
         self.codes = codes.assign(date=codes.date.dt.strftime("%Y-%m-%d")).values.tolist()
         self.notes = cohort.read(folder / "out", "notes")[

@@ -9,6 +9,7 @@ import pytest
 from nclib.errors import UserError
 from nclib.evaluation import results
 from nclib.intake import scoring
+from nclib.system import logs
 
 GOLD = {"501": ["401.9", "428.0", "37.22"], "502": ["486"], "503": ["311"]}
 RANKED = {"501": ["401.9", "V58.61", "37.22"], "502": ["038.9", "486"], "503": []}
@@ -29,7 +30,8 @@ def by_note(form, between, notes=RANKED):
 def score(folder, ranked, gold=None, name="ranked.txt"):
     for file, content in [("gold.txt", gold or by_code("{0}\t{1}", GOLD)), (name, ranked)]:
         (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return scoring.score_files(str(folder / "gold.txt"), str(folder / name))
+    with logs.sent_to(logs.to_stderr):
+        return scoring.score_files(str(folder / "gold.txt"), str(folder / name))
 
 
 LAYOUTS = [

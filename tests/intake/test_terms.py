@@ -7,6 +7,7 @@ from nclib.coder import naming
 from nclib.coder.catalogue import Catalogue
 from nclib.errors import UserError
 from nclib.intake import terms
+from nclib.system import logs
 
 INDEX = """<?xml version="1.0" encoding="utf-8"?>
 <ICD10CM.index><indexHeading><head col="1">Neoplasm</head><head col="2">Benign</head></indexHeading><letter>
@@ -55,7 +56,8 @@ def test_an_index_gives_each_code_the_titles_that_lead_to_it(tmp_path):
 )
 def test_terms_become_names_of_a_code_and_its_seventh_characters_and_strays_are_counted(content, tmp_path):
     lines = []
-    names = naming.with_terms(DIAGNOSES, written(tmp_path, content), "correct", lines.append).codes["names"]
+    with logs.sent_to(lines.append):
+        names = naming.with_terms(DIAGNOSES, written(tmp_path, content), "correct").codes["names"]
     assert names["icd10cm:E11.9"] == [*DIAGNOSES.codes.loc["icd10cm:E11.9", "names"], "dm2"]
     assert names["icd10cm:W19.XXXA"][-1] == names["icd10cm:W19.XXXD"][-1] == "caída"
     assert len(lines) == 1 and "1 of 3 terms are left out" in lines[0] and "A00" in lines[0]
@@ -86,6 +88,7 @@ def test_an_undotted_code_of_two_systems_is_refused_and_its_dot_settles_it(tmp_p
     assert "lhc" in names["icd9pcs:37.22"] and "lhc" not in names["icd9cm:372.2"]
 
 
+@pytest.mark.slow
 def test_procedure_stems_are_codes_only_where_training_uses_them():
     assert catalogue("icd10pcs:0TTB").codes.loc["icd10pcs:0TT6", "names"] == ["resection of right ureter"]
     assert set(catalogue("icd10pcs:0TTB0ZZ").codes.index.str.len()) == {len("icd10pcs:0TTB0ZZ")}

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import brief_calibrator, run_cells, run_in_process
+from conftest import brief_calibrator, run_in_process
 
 from nclib import NoteContrast
 from nclib.coder import reading
@@ -61,8 +61,9 @@ def planned(tmp_path, *settings):
     return Workbook(profiles.load("smoke", [*SETTINGS, *settings], tmp_path))
 
 
+@pytest.mark.slow
 def test_only_training_patients_get_silver_codes_and_coded_notes_keep_their_gold(workbook):
-    pairs, tables = SilverPairs.read(workbook.silver.pairs.require()), workbook.data.folder
+    pairs, tables = SilverPairs.read(workbook.silver_pairs.require()), workbook.data.folder
     codes = pairs.codes.merge(cohort.read(tables, "notes")).merge(cohort.read(tables, "splits"))
     assert set(codes["split"]) == {"train"} and codes.groupby("is_gold")["row"].nunique().max() == 20
     assert codes.loc[~codes["is_gold"], "probability"].between(0.05, 1).all() and not codes["is_gold"].all()
@@ -72,8 +73,9 @@ def test_only_training_patients_get_silver_codes_and_coded_notes_keep_their_gold
     assert all(tuple(row.icd10) in (gem.alternatives(row.label) or [()]) for row in codes.itertuples())
 
 
+@pytest.mark.slow
 def test_every_code_has_a_sentence_and_every_sentence_is_of_its_note(workbook):
-    pairs, tokens = SilverPairs.read(workbook.silver.pairs.folder), shards.Shards.open(workbook.tokens.folder)
+    pairs, tokens = SilverPairs.read(workbook.silver_pairs.folder), shards.Shards.open(workbook.tokens.folder)
     held = pairs.sentences.explode("labels")
     assert set(zip(held["row"], held["labels"], strict=True)) == set(
         pairs.codes.set_index(["row", "label"]).index
@@ -82,6 +84,7 @@ def test_every_code_has_a_sentence_and_every_sentence_is_of_its_note(workbook):
         assert sentence.token_ids.astype(np.int64).tobytes() in tokens.token_ids(sentence.row).tobytes()
 
 
+@pytest.mark.slow
 def test_other_test_notes_and_labels_change_no_silver_pair(workbook, source, tmp_path):
     source, splits = shutil.copytree(source, tmp_path / "source"), cohort.read(workbook.data.folder, "splits")
     for name, column, value in [("DIAGNOSES_ICD", "ICD9_CODE", "0010"), ("NOTEEVENTS", "TEXT", "Cholera.")]:
@@ -89,13 +92,12 @@ def test_other_test_notes_and_labels_change_no_silver_pair(workbook, source, tmp
         in_test = rows.index[rows["SUBJECT_ID"].isin(splits.query("split == 'test'")["patient_id"])][::2]
         rows.loc[in_test, column] = value if column == "ICD9_CODE" else rows.loc[in_test, column] + value
         rows.to_csv(source / f"{name}.csv.gz", index=False)
-    other = run(source, tmp_path / "out", until="01")
-    with brief_calibrator():
-        run_cells("14_silver_pairs", params_path=tmp_path / "out" / "params.yaml")
+    other = run(source, tmp_path / "out", until="01")  # which takes in 01b
     assert other.data.manifest["digest"] != workbook.data.manifest["digest"]
-    assert other.silver.pairs.manifest["digest"] == workbook.silver.pairs.manifest["digest"]
+    assert other.silver_pairs.manifest["digest"] == workbook.silver_pairs.manifest["digest"]
 
 
+@pytest.mark.slow
 def test_the_pairs_reach_the_code_encoder_the_contrastive_stages_and_the_head(workbook, source, tmp_path):
     plain = run_in_process(
         "smoke",
@@ -107,14 +109,16 @@ def test_the_pairs_reach_the_code_encoder_the_contrastive_stages_and_the_head(wo
         until="04",
     )
     for name in ("code_encoder", "notecontrast_4k", "notecontrast_8k"):
-        assert workbook.pretrained[name].facts["examples"] > plain.pretrained[name].facts["examples"]
-    cloze = checkpoints.load(workbook.clozes[1].folder, "notecontrast_8k_cloze")
+        assert workbook.stage(name).facts["examples"] > plain.stage(name).facts["examples"]
+    [stage] = [each for each in workbook.of_kind("cloze") if each.model.name == "notecontrast_8k_cloze"]
+    cloze = checkpoints.load(stage.folder, "notecontrast_8k_cloze")
     tuned = checkpoints.load(
         workbook.params.out / "top50/notecontrast_8k_cloze/seed_7", "notecontrast_8k_cloze"
     )
     assert 0 < (cloze.linear.weight - tuned.linear.weight).abs().max() < 1e-3
 
 
+@pytest.mark.slow
 def test_no_head_scores_are_a_labels_best_cosine_with_a_sentence(workbook):
     model, folder = NoteContrast.load(workbook.notecontrast_8k.folder), workbook.params.out / "top50"
     scores = pd.read_parquet(folder / "notecontrast_8k_no_head/seed_7/scores_dev.parquet")
@@ -125,6 +129,7 @@ def test_no_head_scores_are_a_labels_best_cosine_with_a_sentence(workbook):
     assert scores[label].iloc[0] == pytest.approx((sentences @ code).max(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_models_that_trained_on_the_pairs_say_so_wherever_they_show(workbook, tmp_path):
     listed = "not in the paper: Plain backbone, cloze; NoteContrast 8k, cloze; NoteContrast 8k, no head. "
     tables = (workbook.results.folder / "tables.md").read_text()
@@ -151,8 +156,14 @@ def test_jobs_come_after_those_that_they_need_and_until_follows_that_order(tmp_p
     plan = jobs.plan(workbook)
     for place, job in enumerate(plan.values()):
         assert set(jobs.needs(job)) <= set(list(plan)[:place])
-    assert [job.name[:2] for job in runner._up_to(list(plan.values()), "02")] == ["00", "01", "14", "02"]
-    assert estimates.table(workbook, workbook.clozes)["tokens"].gt(0).tolist() == [True] * 3
+    assert [job.name.partition("_")[0] for job in runner._up_to(list(plan.values()), "02")] == [
+        "00",
+        "01",
+        "01b",
+        "02",
+    ]
+    clozes = workbook.of_kind("cloze")
+    assert clozes and estimates.table(workbook, clozes)["tokens"].gt(0).tolist() == [True for _ in clozes]
 
 
 def test_without_silver_its_keys_change_no_stage(tmp_path):

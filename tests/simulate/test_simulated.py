@@ -149,6 +149,7 @@ def test_denied_findings_and_family_history_are_not_coded(stays):
     assert len(in_family) > 0.15 * len(stays) and not in_family.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "said"),
     [
@@ -220,7 +221,7 @@ def test_nearly_every_code_has_one_target_and_themes_keep_to_their_chapters():
         ((chapter, count),) = found.most_common(1)
         assert count > 0.9 * len(members)
         chapters.add(chapter)
-    assert len(chapters) == 12
+    assert len(chapters) == len(themes())
 
 
 def test_notes_use_abbreviations_and_inclusion_terms_and_seldom_paste_a_description(stays):
@@ -230,9 +231,12 @@ def test_notes_use_abbreviations_and_inclusion_terms_and_seldom_paste_a_descript
         target = gem.targets(CODE_OF[name])[0][0]
         known = simple_icd_10_cm.is_valid_item(target)
         terms = simple_icd_10_cm.get_inclusion_term(target) if known else []
-        kinds["abbreviation"] += count * bool(re.search("[A-Z]{2}", name))
-        kinds["inclusion term"] += count * (name.lower() in {t.lower().removesuffix(" nos") for t in terms})
-        kinds["description"] += count * (name.lower() == icd.parse(target, "icd10cm").description.lower())
+        if re.search("[A-Z]{2}", name):
+            kinds["abbreviation"] += count
+        if name.lower() in {term.lower().removesuffix(" nos") for term in terms}:
+            kinds["inclusion term"] += count
+        if name.lower() == icd.parse(target, "icd10cm").description.lower():
+            kinds["description"] += count
     assert kinds["abbreviation"] > 0.05 * len(stays)
     assert kinds["inclusion term"] > 0.02 * len(stays)
     assert kinds["description"] < 0.2 * len(stays)
