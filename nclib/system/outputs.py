@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from nclib.errors import UserError
-from nclib.system import named_code
 
 
 def require_outside(out: Path, model: Path) -> None:
@@ -24,7 +23,7 @@ def require_own(out: Path, inputs: Iterable[Path], is_own: Callable[[Path], bool
         return
     if not out.is_file() or any(path.exists() and out.samefile(path) for path in inputs):
         raise UserError(f"--out {out}: that is a folder or one of the inputs; give another name")
-    if out.stat().st_size and not named_code.is_reference(out):
+    if out.stat().st_size and not is_own(out):
         raise UserError(
             f"--out {out}: that file exists, and this command did not write it; give another name"
         )
