@@ -21,10 +21,12 @@ def folder(params: Params) -> Path:
 def claim(params: Params) -> Path:
     """Return the benchmark's folder, unless a file of the user's there has the name of one of its own."""
     path = folder(params)
+    if path.exists() and not path.is_dir():
+        raise UserError(f"speed.out: {path} is a file; give a folder")
     present = [path / name for name in _FILES if (path / name).exists()]
-    if present and not (
-        (path / "speed.csv").is_file() and b"items_per_s" in (path / "speed.csv").read_bytes()
-    ):
+    rates = path / "speed.csv"  # the first that the benchmark writes
+    has_run_here = rates.is_file() and b"items_per_s" in rates.read_bytes()
+    if present and not has_run_here:
         raise UserError(f"speed.out: {present[0]} is not the benchmark's; move it, or give another folder")
     path.mkdir(parents=True, exist_ok=True)
     return path

@@ -48,9 +48,10 @@ def each_sent_to(report: Report, items: Iterator[_Item]) -> Iterator[_Item]:
     lines = _Lines(report, report)
     while True:
         with _handled_by(lines):
-            item = next(items, None)
-        if item is None:
-            return
+            try:
+                item = next(items)
+            except StopIteration:
+                return
         yield item
 
 
