@@ -60,7 +60,8 @@ def alternatives(kind: Any) -> list[str]:
 
 def in_words(kind: Any, metadata: Sequence[Any] = ()) -> str:
     """Describe a type and its range."""
-    origin, arguments = get_origin(kind) or kind, get_args(kind)
+    origin = get_origin(kind) or kind
+    arguments = get_args(kind)
     if origin is Annotated:
         return in_words(arguments[0], [*arguments[1:], *metadata])
     if origin in (Literal, Union, UnionType):

@@ -136,7 +136,7 @@ def is_listed(text: str, system: str) -> bool:
 
 
 def titles(system: str) -> dict[str, str]:
-    """Map every dotted code that a coder may answer with to its title. ICD-10-CM's include branches."""
+    """Map every dotted code that may be an answer to its title. ICD-10-CM's include branches."""
     known = _cms_titles(system) | _main_catalogue(system)
     if system == "icd10cm":
         known |= {bare: _other_edition(bare) for bare in _newest_edition() if bare not in known}
@@ -157,7 +157,7 @@ def billable(system: str) -> dict[str, str]:
 
 def block(code: str) -> str:
     """Return the range of categories that an ICD-10-CM code is listed under, such as I20-I25."""
-    import simple_icd_10_cm
+    import simple_icd_10_cm  # it takes seconds
 
     category = code[:3]
     parent = simple_icd_10_cm.get_parent(category) if simple_icd_10_cm.is_valid_item(category) else category
@@ -166,7 +166,7 @@ def block(code: str) -> str:
 
 def inclusion_terms(code: str) -> list[str]:
     """Return the other terms that the ICD-10-CM tabular list gives for a code."""
-    import simple_icd_10_cm
+    import simple_icd_10_cm  # it takes seconds
 
     if not simple_icd_10_cm.is_valid_item(code):
         return []
@@ -183,8 +183,9 @@ def _split(text: str, system: str) -> tuple[str, str]:
 
 
 def refuse(text: str, kind: str = "ICD") -> NoReturn:
-    several = "; give one code in a cell" * bool(re.search(r"\d\s*[;,| ]\s*[A-Za-z]?\d", text))
-    raise UserError(f"{shown(text)} is not an {kind} code{several}")
+    is_several = re.search(r"\d\s*[;,| ]\s*[A-Za-z]?\d", text)
+    advice = "; give one code in a cell" if is_several else ""
+    raise UserError(f"{shown(text)} is not an {kind} code{advice}")
 
 
 def shown(text: str) -> str:
@@ -233,7 +234,7 @@ def _other_edition(bare: str) -> str:
 
 def _newest_edition() -> list[str]:
     """Return the sorted codes of the newest ICD-10-CM that we have, branches included."""
-    import simple_icd_10_cm
+    import simple_icd_10_cm  # it takes seconds
 
     return sorted(filter(_SHAPES["icd10cm"].fullmatch, simple_icd_10_cm.get_all_codes(with_dots=False)))
 
@@ -262,7 +263,7 @@ def _broadest(titles: list[str]) -> str:
 def _main_catalogue(system: str) -> dict[str, str]:
     if system != "icd10cm":
         return _cms_titles(system)
-    import icd10
+    import icd10  # it reads its whole catalogue, which most commands do not need
 
     return {bare: title for bare, (_, title) in icd10.codes.items()}
 

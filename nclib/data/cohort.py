@@ -16,7 +16,8 @@ from nclib.errors import UserError
 
 Table = Literal["notes", "codes", "splits", "histories", "lists", "evidence", "titles"]
 
-VERSION_KEY, VERSION = "notecontrast_format", "1"
+VERSION_KEY = "notecontrast_format"
+VERSION = "1"
 NOTES_VERSION = "2"  # the text keeps its lines; version 1 is the same table with every text on one line
 
 
@@ -88,13 +89,14 @@ def titles(folder: str | Path) -> dict[str, str]:
 def texts(folder: str | Path, note_ids: Iterable[str], lines: bool = False) -> pd.Series:
     """Read some notes' text, by id and in the order asked for, without loading the whole table.
 
-    With `lines`, a text keeps its line ends and indents, which the coder reads.
+    With `lines`, a text keeps its line ends and indents.
     """
     wanted = list(note_ids)
     with open_table(folder, "notes") as file:
         ids = file.read(["note_id"])["note_id"]
         chosen = pc.is_in(ids, pa.array(wanted, pa.string()))
-        found, start = [], 0
+        found = []
+        start = 0
         for group in range(file.num_row_groups):
             here = chosen.slice(start, file.metadata.row_group(group).num_rows)
             start += len(here)

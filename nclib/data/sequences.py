@@ -57,7 +57,7 @@ class Vocabulary:
         return table
 
     def encounter(self, codes: Iterable[str], max_length: int = 512) -> Tokens:
-        """Tokenize one encounter alone, as the contrastive stages see it, leaving out unknown codes."""
+        """Tokenize one encounter alone, as the contrastive loss sees it, leaving out unknown codes."""
         dotted = (
             icd.dotted(c, "icd10cm") if c not in self.ids and icd.is_shaped(c, "icd10cm") else c
             for c in codes

@@ -36,12 +36,14 @@ FEATURES = datasets.Features(
 
 
 def write(tables: str | Path, tokenizer: Any, folder: str | Path) -> None:
-    """Write every note's token ids, uncut, since each stage cuts notes to its own length."""
-    tables, shards = Path(tables), Path(folder, "shards")
+    """Write every note's token ids, uncut, since each encoder cuts notes to its own length."""
+    tables = Path(tables)
+    shards = Path(folder, "shards")
     shutil.rmtree(shards, ignore_errors=True)
     shards.mkdir(parents=True)
     with cohort.open_table(tables, "notes") as file:
-        total, done = file.metadata.num_rows, 0
+        total = file.metadata.num_rows
+        done = 0
     with pa.ipc.new_stream(str(shards / _FILE), FEATURES.arrow_schema) as stream:
         if not total:
             stream.write_batch(pa.RecordBatch.from_pylist([], FEATURES.arrow_schema))
@@ -115,7 +117,7 @@ class Shards:
 
 @dataclass(frozen=True)
 class TokenIds(Sequence[np.ndarray]):
-    """Some rows of the shards, whole, fetched on demand."""
+    """Some rows of the shards, uncut, fetched on demand."""
 
     shards: Shards
     rows: np.ndarray
@@ -135,7 +137,9 @@ class Notes(Sequence[Tokens]):
     """Some rows of the shards, cut to what an encoder reads, fetched on demand."""
 
     def __init__(self, shards: Shards, rows: Sequence[int] | np.ndarray, encoder: Framing) -> None:
-        self.shards, self.rows, self.encoder = shards, rows, encoder
+        self.shards = shards
+        self.rows = rows
+        self.encoder = encoder
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -33,14 +33,14 @@ class BatchTokenizer:
             type(self._backend.pre_tokenizer).__name__ in ("BertPreTokenizer", "ByteLevel")
             and getattr(self._backend.pre_tokenizer, "use_regex", True)
             and all(t.special or not (" " in t.content or t.lstrip or t.rstrip) for t in added)
-            and self._word_by_word(probe).equals(self._whole(probe))
+            and self._word_by_word(probe).equals(self._text_by_text(probe))
         )
 
     def __call__(self, texts: pa.Array) -> pa.ListArray:
         """Turn texts that `cohort.clean` has cleaned into lists of int32 ids, without special tokens."""
-        return self._word_by_word(texts) if self.by_word else self._whole(texts)
+        return self._word_by_word(texts) if self.by_word else self._text_by_text(texts)
 
-    def _whole(self, texts: pa.Array) -> pa.ListArray:
+    def _text_by_text(self, texts: pa.Array) -> pa.ListArray:
         ids: list[list[int]] = []
         for start in range(0, len(texts), 20_000):  # an encoding is far larger than its ids
             some = texts[start : start + 20_000].to_pylist()
@@ -55,13 +55,13 @@ class BatchTokenizer:
         return pa.ListArray.from_arrays(tokens.offsets.take(words.offsets), tokens.values)
 
     def _remembered(self, words: pa.Array) -> pa.ListArray:
-        kept, kept_ids = self._kept  # one tuple, replaced whole, so a thread never sees half of an update
+        kept, kept_ids = self._kept  # one tuple, so that a thread never sees half of an update
         place = pc.index_in(kept, words).fill_null(-1).to_numpy()  # this way round hashes the shorter array
         rows = np.full(len(words), -1)
         rows[place[place >= 0]] = np.flatnonzero(place >= 0)
         new = words.filter(rows < 0)
         rows[rows < 0] = len(kept) + np.arange(len(new))
-        ids = pa.concat_arrays([kept_ids, self._whole(new)])
+        ids = pa.concat_arrays([kept_ids, self._text_by_text(new)])
         if len(kept) < _KEPT_WORDS:
             self._kept = pa.concat_arrays([kept, new]), ids
         return ids.take(rows)

@@ -60,7 +60,8 @@ vectors = F.normalize(states @ dense["linear.weight"].T)
 
 def write(checkpoint: str | Path, folder: str | Path) -> str:
     """Export the checkpoint's note encoder. Return a line on how far the stock libraries agree with us."""
-    checkpoint, folder = Path(checkpoint).expanduser(), Path(folder).expanduser()
+    checkpoint = Path(checkpoint).expanduser()
+    folder = Path(folder).expanduser()
     stage = checkpoints.read_record(checkpoint, None)["stage"]
     outputs.require_outside(folder, checkpoint)
     integrity.verify(checkpoint)
@@ -70,7 +71,8 @@ def write(checkpoint: str | Path, folder: str | Path) -> str:
         raise UserError(f"{checkpoint} holds {stage}; {advice}")
     if (pooling := getattr(model, "choices", {}).get("pooling", "cls")) not in list(_POOLED):
         raise UserError(f"{checkpoint} has your own pooling, which the stock libraries cannot do")
-    encoder, projection = checkpoints.note_encoder(model), getattr(model, "note_projection", None)
+    encoder = checkpoints.note_encoder(model)
+    projection = getattr(model, "note_projection", None)
     is_cls_global = encoder.pattern == "longformer" and projection is not None and pooling == "cls"
     agreement = f"{_agreement(encoder, is_cls_global)} {silver.notice(checkpoint)}".strip()
     readme = _readme(stage, agreement, projection is not None, pooling, is_cls_global)
@@ -89,7 +91,8 @@ def _filling(folder: Path) -> Iterator[Path]:
 
     The draft lies inside, since the folder may be a mount, or the only place that the user may write.
     """
-    draft, is_new = folder / f".{_DRAFT}.draft", not folder.exists()
+    draft = folder / f".{_DRAFT}.draft"
+    is_new = not folder.exists()
     try:
         with outputs.locked(folder / _DRAFT):
             if any(not path.name.startswith(f".{_DRAFT}.") for path in folder.iterdir()):
@@ -121,7 +124,8 @@ def _write_transformer(folder: Path, encoder: NoteEncoder) -> None:
         stock.state_dict()[unused].zero_()
     stock.save_pretrained(folder)
     tokenizer = encoder.tokenizer
-    tokenizer.model_max_length, tokenizer.split_special_tokens = encoder.max_length, True
+    tokenizer.model_max_length = encoder.max_length
+    tokenizer.split_special_tokens = True
     tokenizer.init_kwargs["split_special_tokens"] = True  # "[MASK]" in a note is text
     checkpoints.save_tokenizer(tokenizer, folder)
 

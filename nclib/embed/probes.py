@@ -31,7 +31,7 @@ def measure(scores: Mapping[str, np.ndarray], gold: Mapping[str, np.ndarray]) ->
 
 
 def hierarchy(codes: Sequence[str], vectors: np.ndarray | None) -> dict[str, float]:
-    """Return the share of a code's nearest codes that are in its chapter, and in its block.
+    """Return the fraction of a code's nearest codes that are in its chapter, and in its block.
 
     Codes of its own three-character category are no candidates, since they would be too easy. With no
     vectors, return what a random choice among the same candidates would get.
@@ -42,7 +42,7 @@ def hierarchy(codes: Sequence[str], vectors: np.ndarray | None) -> dict[str, flo
     }
     groups = {level: pd.factorize(np.array(list(names)))[0] for level, names in levels.items()}
     categories = pd.factorize(np.array([code[:3] for code in codes]))[0]
-    shares: dict[str, list] = {level: [] for level in groups}
+    fractions: dict[str, list] = {level: [] for level in groups}
     for start in range(0, len(codes), _CODES_AT_ONCE):
         rows = slice(start, start + _CODES_AT_ONCE)
         chosen = categories[rows, None] != categories  # [rows, codes]
@@ -52,7 +52,7 @@ def hierarchy(codes: Sequence[str], vectors: np.ndarray | None) -> dict[str, flo
             np.put_along_axis(is_near, nearest, True, axis=1)
             chosen &= is_near
         for level, group in groups.items():
-            shares[level].extend(
+            fractions[level].extend(
                 (chosen & (group[rows, None] == group)).sum(1) / np.maximum(1, chosen.sum(1))
             )
-    return {f"same_{level}": float(np.mean(each)) for level, each in shares.items()}
+    return {f"same_{level}": float(np.mean(each)) for level, each in fractions.items()}

@@ -1,3 +1,7 @@
 """Metrics, rankings, comparisons between models, and the TF-IDF baselines."""
 
-BASELINES = TFIDF, LABEL_ATTENTION, RETRIEVER = "tfidf", "label_attention", "first_stage"  # in metrics.csv
+# The baselines' names in metrics.csv.
+TFIDF = "tfidf"
+LABEL_ATTENTION = "label_attention"
+RETRIEVER = "first_stage"
+BASELINES = (TFIDF, LABEL_ATTENTION, RETRIEVER)

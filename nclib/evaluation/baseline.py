@@ -16,7 +16,8 @@ from nclib.settings import Ridge
 from nclib.system import parallel
 
 INVERSE_PENALTIES = (1.0, 10.0, 100.0)
-RIDGE, LOGISTIC = "ridge regression on word pieces", "logistic regression on words"
+RIDGE = "ridge regression on word pieces"
+LOGISTIC = "logistic regression on words"
 LOGISTIC_UP_TO = 5_000_000  # training notes times labels
 _THREADS = 4  # each holds a copy of the training notes' terms
 
@@ -72,10 +73,13 @@ def open_set_scores(
     One ridge regression serves any number of labels. A logistic regression for each is tried too, if it is
     affordable: on single words, by the dual solver, which is the fast one where words outnumber notes.
     """
-    depth, gold = settings.candidates, task.positives
+    depth = settings.candidates
+    gold = task.positives
     found = [(ridge.held_out(ridge.features(token_ids, settings.terms), task, depth)[0], RIDGE)]
-    if (seen := len(task.learnable)) * len(task.notes["train"]) <= LOGISTIC_UP_TO:
-        words, train = {split: texts(split) for split in task.notes}, gold["train"][:, :seen].toarray()
+    seen = len(task.learnable)
+    if seen * len(task.notes["train"]) <= LOGISTIC_UP_TO:
+        words = {split: texts(split) for split in task.notes}
+        train = gold["train"][:, :seen].toarray()
         for fit in logistic_fits(_terms(words, 1), train, dual=True, max_iter=20_000):
             found.append(
                 ({split: Ranking.of_best(task.labels.index, fit[split], depth) for split in fit}, LOGISTIC)

@@ -33,7 +33,8 @@ class Outcome:
 
 
 def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, threshold: float) -> Outcome:
-    called, ranks = scores >= threshold, metrics.gold_ranks(gold, scores)
+    called = scores >= threshold
+    ranks = metrics.gold_ranks(gold, scores)
     precisions = metrics.average_precisions(ranks)
     return Outcome(model, seed, csr_array(called), csr_array(called & gold), precisions)
 
@@ -96,7 +97,8 @@ def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int 
 
     Both are scored on the same resamples. Thresholds stay as dev chose them, and seeds are not resampled.
     """
-    means, rows = resampled_means(task, found, seed, resamples), []
+    means = resampled_means(task, found, seed, resamples)
+    rows = []
     for against, model in combinations(means, 2):
         rows += [(task.name, model, against, *gap) for gap in intervals(means[model] - means[against])]
     return pd.DataFrame(rows, columns=DIFFERENCES)
@@ -124,7 +126,8 @@ def by_group(task: Task, found: Sequence[Outcome]) -> pd.DataFrame:
     A call of a code that no note has is a wrong call in its chapter, and among the unseen codes.
     """
     bands = band_numbers(task.labels["training_notes"].to_numpy())
-    gold, width = task.positives["test"].sum(0), len(task.labels)
+    gold = task.positives["test"].sum(0)
+    width = len(task.labels)
     chapters = np.array([labels.chapter(label) for label in task.labels.index])
     commonest = pd.Series(gold).groupby(chapters).sum().sort_values(ascending=False, kind="stable").index
     groups = [("frequency", name, bands == place) for place, name in enumerate(BANDS)]

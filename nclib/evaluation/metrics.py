@@ -28,9 +28,12 @@ def micro_f1(gold: np.ndarray, predicted: np.ndarray) -> float:
 
 def macro_f1s(gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """Return the three numbers that the literature calls macro-F1."""
-    hits, positives, calls = (gold & predicted).sum(0), gold.sum(0), predicted.sum(0)
+    hits = (gold & predicted).sum(0)
+    positives = gold.sum(0)
+    calls = predicted.sum(0)
     each = f1(hits, positives, calls)
-    precision, recall = _ratio(hits, calls).mean(), _ratio(hits, positives).mean()
+    precision = _ratio(hits, calls).mean()
+    recall = _ratio(hits, positives).mean()
     return {
         "macro_f1": float(each.mean()),  # NoteContrast's: a label absent from the split scores 0
         "macro_f1_present": float(_ratio(each.sum(), (positives > 0).sum())),  # Edin's: it is left out
@@ -44,9 +47,11 @@ def has_auc(gold: np.ndarray) -> np.ndarray:
 
 
 def _auc(gold: np.ndarray, scores: np.ndarray) -> float:
-    """Return the share of positive and negative pairs that are in the right order; a tie counts half."""
-    ascending, of_gold = np.sort(scores, axis=None), scores[gold]
-    positives, negatives = len(of_gold), scores.size - len(of_gold)
+    """Return the fraction of positive and negative pairs that are in the right order; a tie counts half."""
+    ascending = np.sort(scores, axis=None)
+    of_gold = scores[gold]
+    positives = len(of_gold)
+    negatives = scores.size - len(of_gold)
     if not (positives and negatives):
         return float("nan")
     left, right = ascending.searchsorted(of_gold, "left"), ascending.searchsorted(of_gold, "right")
@@ -55,7 +60,8 @@ def _auc(gold: np.ndarray, scores: np.ndarray) -> float:
 
 
 def aucs(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    defined, each = np.flatnonzero(has_auc(gold)), []
+    defined = np.flatnonzero(has_auc(gold))
+    each = []
     for start in range(0, len(defined), _LABELS_AT_ONCE):  # one column at a time would miss the cache
         block = defined[start : start + _LABELS_AT_ONCE]
         each += list(map(_auc, gold.take(block, axis=1).T, scores.take(block, axis=1).T))
@@ -64,11 +70,13 @@ def aucs(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
 
 def best_threshold(gold: np.ndarray, scores: np.ndarray) -> float:
     """Return the one cut, for all labels, at which `scores >= cut` has the best micro-F1. Call it on dev."""
-    ascending, of_gold = np.sort(scores, axis=None), np.sort(scores[gold])
+    ascending = np.sort(scores, axis=None)
+    of_gold = np.sort(scores[gold])
     cuts = np.unique(of_gold[of_gold > -np.inf])[::-1]  # a cut at a negative's score only adds false calls
     if not len(cuts):
         return float(ascending[-1])
-    hits, calls = len(of_gold) - of_gold.searchsorted(cuts), scores.size - ascending.searchsorted(cuts)
+    hits = len(of_gold) - of_gold.searchsorted(cuts)
+    calls = scores.size - ascending.searchsorted(cuts)
     return float(cuts[np.argmax(f1(hits, len(of_gold), calls))])
 
 
@@ -123,7 +131,9 @@ def evaluate(
     Columns past the end of `seen` hold codes that are no label of the task. Calling one is a mistake like any
     other, but it has no part in the means over labels, nor in AUC.
     """
-    predicted, ranks, counts = scores >= threshold, gold_ranks(gold, scores), gold.sum(1)
+    predicted = scores >= threshold
+    ranks = gold_ranks(gold, scores)
+    counts = gold.sum(1)
     labels = np.s_[:, : None if seen is None else len(seen)]
     recall_at = RECALL_AT if seen is None else (*RECALL_AT, 300)
     values = {
@@ -139,7 +149,8 @@ def evaluate(
 
 def _subset_maps(gold: np.ndarray, scores: np.ndarray, seen: np.ndarray) -> dict[str, float]:
     """Return MAP among only the seen labels, and only the unseen, over the notes that have one, if any."""
-    seen, values = np.pad(seen, (0, gold.shape[1] - len(seen))), {}
+    seen = np.pad(seen, (0, gold.shape[1] - len(seen)))
+    values = {}
     for name, labels in {"map_seen": seen, "map_unseen": ~seen}.items():
         ranks = gold_ranks(gold.compress(labels, axis=1), scores.compress(labels, axis=1))
         if ranks := [row for row in ranks if len(row)]:
@@ -156,9 +167,11 @@ def _codes_by_note(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 def score_ranking(gold: Sequence[tuple[str, str]], ranked: Sequence[tuple[str, str]]) -> dict[str, float]:
     """Score (note, code) rows, best first within a note. Every gold note counts, and no other."""
-    gold_codes, ranked_codes = _codes_by_note(gold), _codes_by_note(ranked)
+    gold_codes = _codes_by_note(gold)
+    ranked_codes = _codes_by_note(ranked)
     hits = {note: np.isin(ranked_codes.get(note, []), codes) for note, codes in gold_codes.items()}
-    found, calls = sum(int(row.sum()) for row in hits.values()), sum(map(len, hits.values()))
+    found = sum(int(row.sum()) for row in hits.values())
+    calls = sum(map(len, hits.values()))
     positives = sum(map(len, gold_codes.values()))
     ranks = ranks_of_hits(hits.values(), map(len, gold_codes.values()))
     return {

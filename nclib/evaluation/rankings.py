@@ -39,7 +39,8 @@ class Ranking:
         cells = np.arange(max(1, counts.max())) < counts[:, None]
         nothing = np.full(cells.shape, NOTHING, np.int32)
         ranking = cls(names, nothing, np.full(cells.shape, -np.inf, np.float32))
-        ranking.places[cells], ranking.scores[cells] = places, scores
+        ranking.places[cells] = places
+        ranking.scores[cells] = scores
         return ranking
 
     @classmethod
@@ -60,7 +61,8 @@ class Ranking:
     @classmethod
     def read(cls, folder: Path, task: Task, split: str) -> Self:
         rows = pd.read_parquet(path(folder, split))
-        note_ids, ranked = rows["note_id"].astype("category").cat, rows["label"].astype("category").cat
+        note_ids = rows["note_id"].astype("category").cat
+        ranked = rows["label"].astype("category").cat
         names = task.labels.index.append(ranked.categories.difference(task.labels.index))
         notes = pd.Index(task.notes[split]["note_id"]).get_indexer(note_ids.categories)[note_ids.codes]
         places = names.get_indexer(ranked.categories)[ranked.codes]
@@ -114,7 +116,8 @@ class Ranking:
 
     def scores_of(self, other: Self) -> np.ndarray:
         """Return these scores in the order of another ranking of the same candidates."""
-        ours, theirs = np.argsort(self.places, axis=1), np.argsort(other.places, axis=1)
+        ours = np.argsort(self.places, axis=1)
+        theirs = np.argsort(other.places, axis=1)
         scores = np.empty_like(self.scores)
         np.put_along_axis(scores, theirs, np.take_along_axis(self.scores, ours, axis=1), axis=1)
         return scores
@@ -134,7 +137,7 @@ class Ranking:
         return hits
 
     def recalls(self, positives: csr_array) -> np.ndarray:
-        """Return [depth]: the mean share of a note's gold labels among its first 1, 2, ... candidates."""
+        """Return [depth]: the mean fraction of a note's gold labels among its first 1, 2, ... candidates."""
         return (1 / np.maximum(1, positives.sum(1)) @ self.hits(positives)).cumsum() / len(self.places)
 
     def matrices(self, positives: csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,8 @@ def gold_and_scores(folder: Path, task: Task, split: str) -> tuple[np.ndarray, n
 
 
 def collect(task: Task, scored: Iterable[Scores]) -> pd.DataFrame:
-    rows, seen = [], task.seen if task.is_full else None
+    rows = []
+    seen = task.seen if task.is_full else None
     for one in scored:
         for split in HELD_OUT:
             gold, scores = gold_and_scores(one.folder, task, split)
@@ -63,7 +64,10 @@ def export(folder: Path, task: Task, scored: Iterable[Scores]) -> None:
     notes, places = task.positives["test"].nonzero()
     gold = {"note_id": task.notes["test"]["note_id"].to_numpy()[notes], "label": task.labels.index[places]}
     _write_pairs(pd.DataFrame(gold), folder / "gold.tsv")
-    for model, one in {one.model: one for one in reversed(list(scored))}.items():
+    first_seeds: dict[str, Scores] = {}
+    for one in scored:
+        first_seeds.setdefault(one.model, one)
+    for model, one in first_seeds.items():
         _write_pairs(pd.read_parquet(rankings.path(one.folder, "test")), folder / f"{model}.tsv")
 
 

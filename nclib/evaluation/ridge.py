@@ -25,7 +25,8 @@ _NOTES_AT_ONCE = 4096
 
 
 def _counts(notes: Iterable[np.ndarray]) -> csr_array:
-    ids, counts = [], []
+    ids = []
+    counts = []
     for token_ids in notes:
         distinct, times = np.unique(token_ids, return_counts=True)
         ids.append(distinct.astype(np.int32))
@@ -65,7 +66,8 @@ class Sums:
     @classmethod
     def of(cls, x: csr_array, y: csr_array) -> Self:
         width = x.shape[1] + 1
-        gram, cross = np.zeros((width, width), np.float32), np.zeros((y.shape[1], width), np.float32)
+        gram = np.zeros((width, width), np.float32)
+        cross = np.zeros((y.shape[1], width), np.float32)
         for rows, block in _blocks(x):
             gram += block.T @ block
             cross += y[rows].T @ block
@@ -97,15 +99,19 @@ def _targets(task: Task) -> csr_array:
 
 def held_out(x: Mapping[str, csr_array], task: Task, depth: int) -> tuple[dict[str, Ranking], float, Sums]:
     """Return dev's and test's rankings, the penalty with the best recall on dev, and the training sums."""
-    sums, names = Sums.of(x["train"], _targets(task)), task.labels.index
-    rankings, best_recall, chosen = {}, -1.0, PENALTIES[0]
+    sums = Sums.of(x["train"], _targets(task))
+    names = task.labels.index
+    rankings = {}
+    best_recall = -1.0
+    chosen = PENALTIES[0]
     for penalty in PENALTIES:
         weights = sums.weights(penalty)
         dev = best(x["dev"], weights, names, depth)
         recall = dev.recalls(task.positives["dev"])[-1]
         log.info(f"penalty {penalty:g}, dev: recall {recall:.4f}")
         if recall > best_recall:
-            best_recall, chosen = recall, penalty
+            best_recall = recall
+            chosen = penalty
             rankings = {"dev": dev, "test": best(x["test"], weights, names, depth)}
     return rankings, chosen, sums
 
@@ -118,7 +124,9 @@ def candidates(
     A training note's candidates come from a fit without its patient, so they are no better than a test
     note's: the re-ranker would otherwise learn from lists that always hold the answer.
     """
-    y, names, depth = _targets(task), task.labels.index, settings.candidates
+    y = _targets(task)
+    names = task.labels.index
+    depth = settings.candidates
     rankings, chosen, sums = held_out(x, task, depth)
     folds = task.folds("train", settings.folds, seed)
     shape = len(folds), rankings["dev"].places.shape[1]
@@ -127,6 +135,7 @@ def candidates(
         rows = np.flatnonzero(folds == fold)
         left_out = x["train"][rows]
         ranked = best(left_out, (sums - Sums.of(left_out, y[rows])).weights(chosen), names, depth)
-        train.places[rows], train.scores[rows] = ranked.places, ranked.scores
+        train.places[rows] = ranked.places
+        train.scores[rows] = ranked.scores
         log.info(f"fold {fold + 1}/{settings.folds}")
     return {"train": train, **rankings}, chosen

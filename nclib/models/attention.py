@@ -54,19 +54,22 @@ def attended_blocks(blocks: int, layer: int, pattern: Blocks = _PAPERS_BLOCKS) -
     for block in range(1, blocks - 1):
         fixed = sorted({0, block - 1, block, block + 1, blocks - 1})
         drawn = rng.choice(np.setdiff1d(np.arange(blocks), fixed), pattern.random, replace=False)
-        table[block - 1, : len(fixed) + pattern.random] = [*fixed, *drawn * pattern.draws]
+        if not pattern.draws:
+            drawn = np.zeros_like(drawn)
+        table[block - 1, : len(fixed) + pattern.random] = [*fixed, *drawn]
     return table
 
 
 def allowed_pairs(lengths: Sequence[int], pattern: Pattern, layer: int = 0) -> Tensor:
     """Return the attention pattern as a [queries, keys] mask, for pictures and tests. Training needs none."""
-    plan, squares = Plan(lengths, pattern), []
+    plan = Plan(lengths, pattern)
+    squares = []
     for sequence, length in enumerate(lengths):
-        places, allowed = torch.arange(length), torch.ones(length, length, dtype=torch.bool)
+        places = torch.arange(length)
+        allowed = torch.ones(length, length, dtype=torch.bool)
         if plan.is_windowed[sequence]:
-            allowed = ((places[:, None] - places).abs() <= plan.reach) | (
-                places < plan.global_tokens[sequence]
-            )
+            is_near = (places[:, None] - places).abs() <= plan.reach
+            allowed = is_near | (places < plan.global_tokens[sequence])
         elif plan.is_sparse[sequence]:
             blocks = torch.ones(plan.blocks[sequence], plan.blocks[sequence], dtype=torch.bool)
             blocks[1:-1] = False
@@ -94,7 +97,7 @@ class Plan:
         self.blocks = -(-self.lengths // self.bigbird.size)
         self.is_sparse = (self.lengths > self.bigbird.dense_up_to) & (pattern in ("bigbird", self.bigbird))
         self.is_windowed = self.lengths > window.dense_up_to
-        self.global_tokens = np.array(window.global_tokens or 0) * self.is_windowed
+        self.global_tokens = np.where(self.is_windowed, window.global_tokens or 0, 0)
         rows = np.arange(self.lengths.sum()) if rows is None else rows
         self.queries = np.diff(np.searchsorted(rows, self.starts), append=len(rows))
         self.sequence = np.arange(len(lengths)).repeat(self.queries)  # [queries], like the next two

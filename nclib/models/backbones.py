@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 _WEIGHTS = (*_SAFE_WEIGHTS, "pytorch_model.bin", "pytorch_model.bin.index.json")
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "merges.txt")
-_CASED_FROM = 0.01  # the share of a vocabulary's words that have a capital. BERT's cased one has 0.3.
+_CASED_FROM = 0.01  # the fraction of a vocabulary's words that have a capital. BERT's cased one has 0.3.
 # What the families call the same settings.
 _DROPOUTS = ("hidden_dropout_prob", "hidden_dropout", "dropout", "embedding_dropout", "mlp_dropout")
 _ATTENTION_DROPOUTS = ("attention_probs_dropout_prob", "attention_dropout")
@@ -30,7 +30,7 @@ _LISTS_BY_LAYER = ("layer_types", "attention_window")
 
 @cache
 def _transformers() -> Any:
-    """Import transformers, which takes seconds that a finished coder does not need to spend."""
+    """Import transformers, which takes seconds that a bare model does not need to spend."""
     import transformers
 
     # Silence its table of missing weights: `load` handles a missing head, and refuses any other gap.
@@ -41,7 +41,7 @@ def _transformers() -> Any:
 
 def _source(name: str) -> dict[str, bool]:
     """Return the option that leaves the hub unasked if it can be. With no network, asking takes minutes."""
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache  # slow, and a bare model needs none of it
 
     def has(*files: str) -> bool:
         return any(isinstance(try_to_load_from_cache(name, file), str) for file in files)
@@ -183,7 +183,8 @@ def pattern(backbone: Backbone, config: Any) -> str:
 
 def load(backbone: Backbone) -> tuple[NoteEncoder, bool]:
     """Return the encoder at its published length, and whether it came with a trained masked-token head."""
-    config, name = load_config(backbone), backbone.name
+    config = load_config(backbone)
+    name = backbone.name
     encoder = NoteEncoder(config, load_tokenizer(backbone), pattern(backbone, config))
     if name == TINY:
         return encoder, False

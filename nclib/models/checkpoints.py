@@ -208,7 +208,7 @@ def _build_encoder(folder: Path, is_bare: bool, description: dict[str, Any]) -> 
     if is_bare and bare.can_build(description["config"]):
         config = bare.Config(**description["config"])
     else:
-        from transformers import AutoConfig
+        from transformers import AutoConfig  # it takes seconds, which a bare model spares
 
         config = AutoConfig.for_model(**description["config"])
     if description["kind"] == "codes":

@@ -46,7 +46,8 @@ def compute_of(model: nn.Module) -> Compute:
 def place(model: Model, compute: Compute) -> Model:
     """Move a model to the device, and tell its encoders how to compute there."""
     for encoder in _encoders(model):
-        encoder.compute, encoder.is_compiled = compute, bool(compute.compile)
+        encoder.compute = compute
+        encoder.is_compiled = bool(compute.compile)
     if (device := pick_device(compute)).type == "cuda":
         torch.cuda.set_device(device)
     return model.to(device)
@@ -93,7 +94,7 @@ def start_compiling(model: nn.Module) -> bool:
 @cache
 def compiled(function: Callable) -> Callable:
     """Compile a function for any layer and number of tokens. Each width and mode needs its own graph."""
-    from torch._dynamo import config
+    from torch._dynamo import config  # it takes seconds, and only compiling needs it
 
     config.recompile_limit = max(config.recompile_limit, 64)
     return torch.compile(function, dynamic=True)

@@ -48,7 +48,8 @@ class DualEncoder(nn.Module):
 
     def __init__(self, notes: NoteEncoder, codes: CodeEncoder) -> None:
         super().__init__()
-        self.notes, self.codes = notes, codes
+        self.notes = notes
+        self.codes = codes
         self.note_projection = Projection(notes.width, notes.width)
         self.code_projection = Projection(codes.width, notes.width)
         self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
@@ -59,8 +60,9 @@ class DualEncoder(nn.Module):
         self.code_pooling: Any = None
 
     def choose(self, choices: dict[str, Any]) -> None:
-        """Take a stage's loss, pooling and the like. Those that it omits or repeats stay as they are."""
-        choices, device = dict(choices), self.log_scale.device
+        """Set the loss, the pooling and the like. Any that is omitted or repeated stays as it is."""
+        choices = dict(choices)
+        device = self.log_scale.device
         if temperature := choices.pop("temperature", None):
             self.log_scale.data.fill_(math.log(1 / temperature))
         new = {key: value for key, value in choices.items() if value != self.choices.get(key)}

@@ -98,7 +98,7 @@ class CodeEncoder(Encoder):
 
     @classmethod
     def fresh(cls, vocabulary: sequences.Vocabulary, size: settings.CodeEncoder) -> Self:
-        from transformers import RobertaConfig
+        from transformers import RobertaConfig  # it takes seconds, which a bare model spares
 
         config = RobertaConfig(
             vocab_size=len(vocabulary),

@@ -22,7 +22,8 @@ def build(spec: dict[str, Any], *arguments: Any, **offered: Any) -> nn.Module:
 
     Of the `offered` values, it is given those that it has an argument for.
     """
-    module, name = named_code.load(spec), spec["code"].partition(":")[2]
+    module = named_code.load(spec)
+    name = spec["code"].partition(":")[2]
     found: Any = getattr(module, name, None)
     is_module = inspect.isclass(found) and issubclass(found, nn.Module)
     if not (is_module or inspect.isroutine(found)):

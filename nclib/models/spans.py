@@ -58,7 +58,7 @@ class Phrases:
 
     @classmethod
     def of_names(cls, names: Sequence[str], encoder: NoteEncoder) -> Self:
-        """Take each name whole, tokenized after a space as the same words would be in a sentence."""
+        """Make one phrase of each name, tokenized after a space as its words would be in a sentence."""
         encoded = encoder.tokenizer([f" {name}" for name in names], **AS_PLAIN_TEXT)
         return cls.of_windows([encoder.frame(ids, NAME_TOKENS) for ids in encoded.input_ids])
 
@@ -68,8 +68,10 @@ class Phrases:
         group_of, start_of = np.empty((2, len(self.sequences)), int)
         packs = [pack([self.sequences[i] for i in group]) for group in groups]
         for number, (group, batch) in enumerate(zip(groups, packs, strict=True)):
-            group_of[group], start_of[group] = number, batch.starts
-        parts, members = [], [np.flatnonzero(group_of[self.owner] == n) for n in range(len(groups))]
+            group_of[group] = number
+            start_of[group] = batch.starts
+        parts = []
+        members = [np.flatnonzero(group_of[self.owner] == n) for n in range(len(groups))]
         for batch, phrases in zip(packs, members, strict=True):
             starts, ends = (self.tokens[phrases] + start_of[self.owner[phrases], None]).T
             offsets = np.r_[0, (ends - starts).cumsum()]

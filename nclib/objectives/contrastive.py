@@ -133,7 +133,9 @@ class Contrastive:
         def packed(sequences: list[Tokens], group: list[int]) -> MaskedPack:
             if sequences is code_sets or self.mask_rate is None or self._word_weight == 0:
                 return MaskedPack(pack([sequences[i] for i in group]), NOTHING, NOTHING)
-            notes, share, rate = self.model.notes, batch.share, self.mask_rate
+            notes = self.model.notes
+            share = batch.share
+            rate = self.mask_rate
             return pack_masked([mask(sequences[i], notes, rate, batch.rng(share[i])) for i in group])
 
         sides = [(side, group) for side in (code_sets, texts) for group in chunks(side, self.token_budget)]
@@ -148,7 +150,8 @@ class Contrastive:
         Chunks past the budget keep only their pooled states. Once the softmax has left a gradient on those,
         each such chunk is read again, under the same dropout, and passes it on (Gao et al. 2021).
         """
-        model, processes = self.model, parallel.world_size()
+        model = self.model
+        processes = parallel.world_size()
         seeds = torch.randint(2**31, (len(prepared.chunks),)).tolist()
         cached = cached_chunks([len(chunk) for chunk in prepared.chunks], self.token_budget)
         masked_count = max(1, parallel.total(sum(len(chunk.masked.rows) for chunk in prepared.chunks)))
@@ -173,7 +176,8 @@ class Contrastive:
 
         for chunk, seed, first_read in zip(prepared.chunks[:cached], seeds, states, strict=False):
             cls, hidden = self._read(chunk, seed)
-            loss, parts = ((cls - cls.detach()) * first_read.grad).sum(), {}  # zero, with the cached gradient
+            loss = ((cls - cls.detach()) * first_read.grad).sum()  # zero, with the cached gradient
+            parts = {}
             if len(hidden):
                 parts["masked_word_loss"] = self._word_loss(chunk, hidden) / masked_count
                 loss = loss + parts["masked_word_loss"] * (weight or (-model.log_variances[1]).exp())
@@ -182,7 +186,8 @@ class Contrastive:
     def _read(self, chunk: Chunk, seed: int) -> tuple[Tensor, Tensor]:
         """Return the pooled states and those at the masked tokens: one forward pass feeds both losses."""
         torch.manual_seed(seed)
-        model, masked = self.model, chunk.masked
+        model = self.model
+        masked = chunk.masked
         if chunk.is_text:
             return pooled(model.notes, masked.pack, model.note_pooling, masked.rows)
         return pooled(model.codes, masked.pack, model.code_pooling, masked.rows)
@@ -194,7 +199,8 @@ class Contrastive:
 
     def _softmax_loss(self, prepared: Pairs, states: list[Tensor]) -> Tensor:
         """Return the contrastive loss of the chunks' pooled states, with negatives from every rank."""
-        model, vectors = self.model, []
+        model = self.model
+        vectors = []
         for is_text, projection in ((True, model.note_projection), (False, model.code_projection)):
             places = [place for place, chunk in enumerate(prepared.chunks) if chunk.is_text == is_text]
             side = in_given_order([states[i] for i in places], [prepared.chunks[i].pairs for i in places])
@@ -214,7 +220,8 @@ class Contrastive:
         for batch in batches(len(self), self.batch_size, seed=0):
             if batch.epoch:
                 break
-            rows, ignored = batch.indices, false_negatives(*numbers[batch.indices].T)
+            rows = batch.indices
+            ignored = false_negatives(*numbers[batch.indices].T)
             losses.append(self._loss(text_vectors[rows], code_vectors[rows], ignored))
         found = set_recalls(text_vectors, code_vectors, numbers[:, 1].numpy())
         return {"contrastive_loss": torch.stack(losses).mean().item(), **found}

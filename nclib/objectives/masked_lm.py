@@ -79,7 +79,8 @@ class MaskedLM:
     def evaluate(self) -> dict[str, float]:
         """Return the loss and perplexity over all examples, under the same masks every time."""
         self.model.eval()
-        totals, count = [], 0
+        totals = []
+        count = 0
         for start in range(0, len(self), EVALUATION_BATCH):
             batch = Batch(list(range(len(self))[start : start + EVALUATION_BATCH]), seed=0)
             for chunk in self._packs(batch, batch.indices):

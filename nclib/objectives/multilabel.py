@@ -59,7 +59,9 @@ class MultiLabel:
         return scores
 
     def _count(self, examples: list[int]) -> int:
-        return len(examples) * (1 if self.sums_labels else self.targets.shape[1])
+        if self.sums_labels:
+            return len(examples)
+        return len(examples) * self.targets.shape[1]
 
     def _in_chunks(self, examples: Sequence[int]) -> Iterator[tuple[Any, Inputs]]:
         """Yield, for each forward pass, the index of its cells in `targets` and its inputs."""
@@ -95,7 +97,8 @@ class Reranking(MultiLabel):
         seed: int,
     ) -> None:
         super().__init__(model, notes, targets, token_budget)
-        self.places, self.names = places, model.names(descriptions)
+        self.places = places
+        self.names = model.names(descriptions)
         draws = np.random.default_rng(seed).random(places.shape, np.float32)
         self._order = np.argsort(np.where(places < 0, np.inf, draws), axis=1).astype(np.int32)
         counts = (places >= 0).sum(1)

@@ -115,7 +115,9 @@ class Params(Section):
 
     @model_validator(mode="after")
     def _cloze_has_silver_pairs(self) -> Self:
-        for key, section in ((key, each) for key, each in self if isinstance(each, Finetune)):
+        for key, section in self:
+            if not isinstance(section, Finetune):
+                continue
             for model in [*section.models, *getattr(section, "from_top50", [])]:
                 if model.endswith(CLOZE) and not self.silver.enabled:
                     raise ValueError(f"{key}: {model} trains on silver pairs, so it needs silver.enabled")

@@ -70,10 +70,8 @@ class Finetune(Schedule):
         """Return the schedule at each point of its grid, or nothing if it has no grid."""
         if not (self.grid.learning_rate or self.grid.weight_decay):
             return []
-        rates, decays = (
-            self.grid.learning_rate or [self.learning_rate],
-            self.grid.weight_decay or [self.weight_decay],
-        )
+        rates = self.grid.learning_rate or [self.learning_rate]
+        decays = self.grid.weight_decay or [self.weight_decay]
         points = ({"learning_rate": rate, "weight_decay": decay} for rate in rates for decay in decays)
         return [self.model_copy(update=point) for point in points]
 
@@ -178,8 +176,8 @@ class Matching(Section):
     def schedules(self) -> list[MatchingRound]:
         """Return the schedule of each round that has a step."""
         shared = self.model_dump(include={"batch_size", "learning_rate", "warmup_steps", "weight_decay"})
-        shares = (len(range(first, self.steps, self.rounds)) for first in range(self.rounds))
-        return [self.round_kind(steps=steps, evaluations=1, **shared) for steps in shares if steps]
+        lengths = (len(range(first, self.steps, self.rounds)) for first in range(self.rounds))
+        return [self.round_kind(steps=steps, evaluations=1, **shared) for steps in lengths if steps]
 
 
 class LabelAttention(Schedule):

@@ -119,9 +119,9 @@ class Data(Source):
     translated: Annotated[bool, ADDED] = False
     """If true, each note is followed by a line `[translation]` and its English translation."""
     dev_share: Fraction = 0.1
-    """This share of the patients goes to dev, if the source has no published split."""
+    """This fraction of the patients goes to dev, if the source has no published split."""
     test_share: Fraction = 0.1
-    """This share of the patients goes to test, if the source has no published split."""
+    """This fraction of the patients goes to test, if the source has no published split."""
     gem_path: InputPath | None = None
     """CMS's ICD-9 to ICD-10 mapping is read from this file, in place of the bundled table."""
     histories: Source | None = None

@@ -49,9 +49,8 @@ def _not_blank(value: object) -> object:
     return value
 
 
-InputPath = Annotated[
-    Path, BeforeValidator(_not_blank), AfterValidator(_in_full)
-]  # `profiles.load` looks for it
+# It need not exist here, since a finished run outlives its source. `profiles.load` checks a new one.
+InputPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(_in_full)]
 Several = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
 Rate = Annotated[float, Field(gt=0)]
 Decay = Annotated[float, Field(ge=0)]
@@ -84,8 +83,9 @@ class Section(BaseModel):
         settings |= {
             name: part.settings() for name, part in self if isinstance(part, Section) and name in settings
         }
-        for key in (key for key in own_code.KEYS if named_code.is_reference(settings.get(key))):
-            settings[key], settings[f"{key}_source"] = named_code.identify(settings[key])
+        for key in own_code.KEYS:
+            if named_code.is_reference(settings.get(key)):
+                settings[key], settings[f"{key}_source"] = named_code.identify(settings[key])
         return settings
 
     @model_validator(mode="after")

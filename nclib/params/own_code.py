@@ -33,7 +33,8 @@ def built_in_or_own(*names: str) -> AfterValidator:
             return value
         if not (match := _REFERENCE.fullmatch(value)):
             raise ValueError(f"expected {', '.join(names)} or FILE:NAME for code of your own, got {value!r}")
-        file, folders = Path(f"{match[1]}.py").expanduser(), (info.context or {}).get("folders", [Path.cwd()])
+        file = Path(f"{match[1]}.py").expanduser()
+        folders = (info.context or {}).get("folders", [Path.cwd()])
         if not (found := [folder / file for folder in folders if (folder / file).is_file()]):
             raise ValueError(f"{folders[0] / file} does not exist")
         return f"{str(found[0].resolve()).removesuffix('.py')}:{match[2]}"

@@ -80,7 +80,7 @@ class CodeEncoder(Schedule):
     max_length: Length = 512
     """A history is cut to this many tokens."""
     mask_rate: Fraction = 0.2
-    """This share of the codes is chosen for prediction."""
+    """This fraction of the codes is chosen for prediction."""
     min_encounters: PositiveInt = 5
     """A patient needs this many encounters to be trained on."""
     min_count: PositiveInt = 10
@@ -109,7 +109,7 @@ class NoteLM(Schedule):
     max_length: Length = 4096
     """The 4k models read this many tokens of a note."""
     mask_rate: Fraction = 0.2
-    """This share of the tokens is chosen for prediction."""
+    """This fraction of the tokens is chosen for prediction."""
     head_steps: NonNegativeInt = 200
     """If the backbone has no masked-LM head, a new one first trains alone for this many steps."""
     dev_notes: PositiveInt = 20_000
@@ -140,8 +140,9 @@ class Aligning(Schedule):
     def choices(self) -> dict[str, Any]:
         """Return those that are set, as `DualEncoder.choose` takes them."""
         choices = self.model_dump(include=set(_PAPERS_CHOICES), exclude_none=True)
-        for key in (key for key in choices if named_code.is_reference(choices[key])):
-            choices[key] = named_code.spec(choices[key], getattr(self, f"{key}_params"))
+        for key, choice in choices.items():
+            if named_code.is_reference(choice):
+                choices[key] = named_code.spec(choice, getattr(self, f"{key}_params"))
         return choices
 
 
@@ -155,7 +156,7 @@ class Contrastive4k(Aligning):
     warmup_steps: NonNegativeInt = 1000
     weight_decay: Decay = 0.1
     mask_rate: Fraction = 0.2
-    """This share of a note's tokens is chosen for prediction."""
+    """This fraction of a note's tokens is chosen for prediction."""
     masked_word_weight: Annotated[Annotated[float, Field(ge=0)] | Literal["learned"] | None, ADDED] = None
     """The masked-word loss has this weight (at first `learned`). If null, as in the previous stage."""
     sentences: Annotated[NonNegativeInt, ADDED] = 128

@@ -89,7 +89,8 @@ def notebooks() -> Path:
 
 def notebook_file(name: str, folder: Path) -> Path:
     """Return a notebook of that folder, or the installed one if the folder lacks it."""
-    return path if (path := folder / f"{name}.ipynb").is_file() else BUNDLE / "notebooks" / path.name
+    path = folder / f"{name}.ipynb"
+    return path if path.is_file() else BUNDLE / "notebooks" / path.name
 
 
 def _find(profile: str, beside: Path, passed_over: tuple[Path, ...] = ()) -> Path:
@@ -134,9 +135,8 @@ class _Chain:
     def sort_out_code(self, params: Params) -> None:
         """Note which of the code that the params name is the user's own, and which a run has brought."""
         for reference in own_code.references(params.model_dump(mode="json")):
-            run = self.named_by_runs.get(reference.rpartition(":")[2]) or runs.around(
-                trust.file_of(reference)
-            )
+            name = reference.rpartition(":")[2]
+            run = self.named_by_runs.get(name) or runs.around(trust.file_of(reference))
             if run:
                 trust.add_from_run(reference, run)
             else:
@@ -154,9 +154,10 @@ def _changes(settings: Sequence[str]) -> dict:
     return trees.nested(changes)
 
 
-def _as_first_said(values: dict) -> dict:
-    """Tie a profile's `data.open` to the files that it was said of when it first ran in this folder."""
-    data, saved = values.get("data"), values["out"] / SAVED
+def _with_saved_open_digest(values: dict) -> dict:
+    """Add the folder's saved `data.open_digest`, so that `data.open` holds only for the same files."""
+    data = values.get("data")
+    saved = values["out"] / SAVED
     if not isinstance(data, dict) or "open_digest" in data or not runs.is_saved_params(saved):
         return values
     earlier = _Chain().read(saved).get("data", {})
@@ -164,10 +165,11 @@ def _as_first_said(values: dict) -> dict:
 
 
 def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = None) -> Params:
-    chain, changes = _Chain(), _changes(settings)
+    chain = _Chain()
+    changes = _changes(settings)
     values = chain.read(_find(str(profile), Path.cwd()))
     folder = out.expanduser().resolve() if out else chain.folder(trees.merged(values, changes))
-    values = trees.merged(_as_first_said(values | {"out": folder}), changes) | {"out": folder}
+    values = trees.merged(_with_saved_open_digest(values | {"out": folder}), changes) | {"out": folder}
     folders = [*(path.parent for path in chain.paths), home() / "params", BUNDLE / "params"]
     params = trees.validated(values, folders)
     ablations = {  # with full paths, as the variants get
@@ -187,7 +189,8 @@ def _require_new_paths(params: Params) -> None:
         named += trees.paths(params.ablation(name), f"ablations.{name}.")
     for variant in variants.expand(params):
         named += trees.paths(variant.params, f"variants.{variant.entry}.")
-    saved, earlier = params.out / SAVED, []
+    saved = params.out / SAVED
+    earlier = []
     if runs.is_saved_params(saved) and not all(path.exists() for _, path in named):
         for value in trees.flattened(_parse(saved.read_bytes(), str(saved))).values():
             earlier += value if isinstance(value, list) else [value]
@@ -226,8 +229,11 @@ def save(params: Params, path: Path) -> None:
     """Write every param. As a run's own `params.yaml` it has no `out`, and each variant gets a file too."""
     is_the_runs = path.resolve() == params.out / SAVED
     _write(params.model_dump(mode="json", exclude={"out"} if is_the_runs else None), path)
-    for variant in variants.expand(params) if is_the_runs else ():
-        (folder := params.out / VARIANTS / variant.name).mkdir(parents=True, exist_ok=True)
+    if not is_the_runs:
+        return
+    for variant in variants.expand(params):
+        folder = params.out / VARIANTS / variant.name
+        folder.mkdir(parents=True, exist_ok=True)
         _write({"extends": f"../../{SAVED}", "variant": variant.name}, folder / SAVED)
 
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from nclib.errors import UserError
 from nclib.params import Params, Section, own_code
 
-# When a key changes, what was said with it no longer holds: that one source is open says nothing of another.
+# When a key changes, its companion is reset: another source is not open, and another loss has other params.
 _GOES_WITH = dict.fromkeys(["format", "path", "notes_path", "files", "histories"], "open")
 _GOES_WITH |= {key: f"{key}_params" for key in own_code.KEYS}
 
@@ -20,11 +20,12 @@ def merged(base: Any, changes: Any) -> Any:
         return changes
     changed = (key for key in changes if merged(base.get(key), changes[key]) != base.get(key))
     outdated = {_GOES_WITH.get(key) for key in changed}
-    if "open" in changes:  # it is said anew, of the files that are there now
+    if "open" in changes:  # it then holds for the files that are there now
         outdated.add("open_digest")
     base = {key: value for key, value in base.items() if key not in outdated}
     if changes.get("variants", True) in ({}, None):  # none at all, and not "no change to them"
-        base, changes = base | {"variants": {}}, changes | {"variants": {}}
+        base = base | {"variants": {}}
+        changes = changes | {"variants": {}}
     tree = base | {key: merged(base.get(key), value) for key, value in changes.items()}
     if isinstance(entries := tree.get("variants"), dict):  # null drops one that an extended profile has
         tree["variants"] = {name: entry for name, entry in entries.items() if entry is not None}
@@ -57,9 +58,8 @@ def paths(section: Section, prefix: str = "") -> list[tuple[str, Path]]:
     """Return each file or folder that a section names as an input, with its key."""
     found = []
     for key, value in flattened(section.model_dump(exclude={"out", "speed", "variants"}), prefix).items():
-        found += [
-            (key, each) for each in (value if isinstance(value, list) else [value]) if isinstance(each, Path)
-        ]
+        values = value if isinstance(value, list) else [value]
+        found += [(key, each) for each in values if isinstance(each, Path)]
     return found
 
 
@@ -93,7 +93,11 @@ def shown(value: Any) -> str:
     """Spell a value as a profile would."""
     if isinstance(value, list):
         return f"[{', '.join(map(shown, value))}]"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -51,7 +51,8 @@ def typed(params: Params, folders: Sequence[Path]) -> dict[str, dict]:
     for variant in expand(params, folders):
         for key, value in variant.changes.items():
             listed = values[variant.entry].setdefault(key, [])
-            listed += [] if value in listed else [value]
+            if value not in listed:
+                listed.append(value)
     return {
         entry: trees.nested({key: _as_written(each) for key, each in keys.items()})
         for entry, keys in values.items()
@@ -64,7 +65,8 @@ def _as_written(values: list) -> Any:
 
 def _axes(entry: str, changes: dict, base: dict) -> dict[str, list]:
     """Return the values to try for each key. For a key that takes a list, a sweep is a list of lists."""
-    axes, present = {}, trees.flattened(base)
+    axes = {}
+    present = trees.flattened(base)
     for key, value in trees.flattened(changes).items():
         if key.partition(".")[0] in _OF_THE_WHOLE_RUN:
             raise UserError(
@@ -93,7 +95,8 @@ def _points(entry: str, axes: dict[str, list], base: dict, folders: Sequence[Pat
             raise UserError(f"variants.{entry}.{error}") from None
         if extra := [task for task in params.tasks if task not in base["tasks"]]:
             raise UserError(f"variants.{entry}.tasks: {extra[0]} is not among the run's own tasks")
-        changes, name = {key: _value(params.model_dump(mode="json"), key) for key in axes}, entry
+        changes = {key: _value(params.model_dump(mode="json"), key) for key in axes}
+        name = entry
         for key in swept:  # the name is a folder's too
             short = key.rpartition(".")[2]
             value = re.sub(r"[^\w.-]+", "_", trees.shown(trees.without_folders(changes[key]))).strip("_")

@@ -39,9 +39,11 @@ def read(model: Any, ids: Tensor, is_real: Tensor | None = None) -> Tensor:
 class Stock(nn.Module):
     def __init__(self, workload: Workload, shape: Shape, pattern: str) -> None:
         super().__init__()
-        width, vocabulary = shape.size.width, CODES if workload.reads_codes else None
+        width = shape.size.width
+        vocabulary = CODES if workload.reads_codes else None
         self.encoder = stock_model(shape.config(workload.max_length, vocabulary), pattern)
-        self.mask_id, self.ordinary_ids = 4, np.arange(5, self.encoder.config.vocab_size)
+        self.mask_id = 4
+        self.ordinary_ids = np.arange(5, self.encoder.config.vocab_size)
         if workload.prompted:
             self.linear = nn.Linear(width, 1)
         if workload.is_contrastive:
@@ -96,8 +98,10 @@ class Baseline:
         for row, (index, tokens) in enumerate(zip(indices, examples, strict=True)):
             if self.workload.masked:
                 masked = mask(tokens, self.model, MASK_RATE, batch.rng(index))
-                tokens, padded.labels[row, : len(tokens)] = masked.tokens, masked.labels
-            padded.ids[row, : len(tokens)], padded.is_real[row, : len(tokens)] = tokens.ids, 1
+                tokens = masked.tokens
+                padded.labels[row, : len(tokens)] = masked.labels
+            padded.ids[row, : len(tokens)] = tokens.ids
+            padded.is_real[row, : len(tokens)] = 1
         return padded
 
     def _read(self, padded: Padded) -> Tensor:
@@ -110,11 +114,13 @@ class Baseline:
         if self.workload.prompted:
             logits = self.logits(padded)
             return F.binary_cross_entropy_with_logits(logits, torch.eye(*logits.shape, device=device))
-        hidden, labels = self._read(padded), padded.labels.ravel()
+        hidden = self._read(padded)
+        labels = padded.labels.ravel()
         states = hidden.flatten(0, 1)
         if not self.padded_to:
             rows = np.flatnonzero(labels != UNMASKED)
-            states, labels = take(states, rows), labels[rows]
+            states = take(states, rows)
+            labels = labels[rows]
         loss = F.cross_entropy(model.encoder.cls(states), upload(labels, device))
         if self.workload.is_contrastive:
             code_sets = torch.randint(5, CODES, (len(hidden), CODES_IN_AN_ENCOUNTER), device=device)

@@ -48,16 +48,20 @@ def _fastest(timings: Iterable[Timing]) -> Timing:
 
 class Benchmark:
     def __init__(self, params: Params) -> None:
-        self.speed, self.pattern = params.speed, params.backbone.attention
-        self.compute, self.device = params.compute, devices.pick_device(params.compute)
-        self.device_name, on_gpu = devices.name(self.device), self.device.type == "cuda"
+        self.speed = params.speed
+        self.pattern = params.backbone.attention
+        self.compute = params.compute
+        self.device = devices.pick_device(params.compute)
+        self.device_name = devices.name(self.device)
+        on_gpu = self.device.type == "cuda"
         self.notes = self.speed.notes or (128 if on_gpu else 4)
         self.histories = self.notes * (16 if on_gpu else 8)
         # A CPU's fused attention has no dropout, so there every system goes without.
         size = SIZES[self.speed.size or ("base" if on_gpu else "minilm")]
-        self.shape = Shape(size, self.speed.dropout, self.speed.dropout * on_gpu)
+        self.shape = Shape(size, self.speed.dropout, self.speed.dropout if on_gpu else 0.0)
         [other] = set(PATTERNS) - {self.pattern}
-        self.systems, self.steps = ("ours", f"ours_{other}", "paper", "stock"), GPU_STEPS if on_gpu else 1
+        self.systems = ("ours", f"ours_{other}", "paper", "stock")
+        self.steps = GPU_STEPS if on_gpu else 1
         self._timed: dict[tuple[Workload, str], Timing] = {}
         self._found: dict[tuple[str, bool], Trial] = {}
 
@@ -103,7 +107,8 @@ class Benchmark:
         return pd.DataFrame([{"device": self.device_name, "workload": "coder", "system": "ours", **timed}])
 
     def reading_times(self) -> pd.DataFrame:
-        rows, lengths = [], sorted(self.speed.lengths)
+        rows = []
+        lengths = sorted(self.speed.lengths)
         for system, pattern in product(("ours", "stock"), PATTERNS):
             log.info(f"one note of each length, {system}, {pattern}")
             arguments = system, pattern, lengths, self.shape, self.compute, self.speed.seconds / 10
@@ -152,13 +157,15 @@ class Benchmark:
 
     def _doubling(self, trial: Trial) -> Iterator[dict[str, Any]]:
         """Yield timings with the batch doubled each time, for as long as it fits and is faster."""
-        timed, rate = self._fitting(trial), 0.0
+        timed = self._fitting(trial)
+        rate = 0.0
         while timed:
             yield timed
             trial = replace(trial, batch=2 * timed["trial"].batch)
             if trial.batch > trial.items or timed["items_per_s"] < WORTH_DOUBLING * rate:
                 return
-            rate, timed = timed["items_per_s"], self._time(trial)
+            rate = timed["items_per_s"]
+            timed = self._time(trial)
 
     def _figures(self, timed: Timing) -> dict[str, Any]:
         if not timed:

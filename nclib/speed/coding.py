@@ -21,13 +21,15 @@ from nclib.params import Compute
 from nclib.speed.ours import Shape
 
 SYSTEM_EXAMPLE = "icd10cm:I10"  # its code system decides which catalogue is built
-WORDS, SENTENCE = 500, 20
+WORDS = 500
+SENTENCE = 20
 WHOLE_UP_TO = 8  # letters. A longer word is two tokens, which gives about 1.4 tokens a word.
 
 
 def run(shape: Shape, compute: Compute, seconds: float) -> dict[str, float | str]:
     seen = pd.DataFrame({"description": ["example"], "training_notes": [1]}, [SYSTEM_EXAMPLE])
-    catalogue, rng = Catalogue.build(seen), np.random.default_rng(0)
+    catalogue = Catalogue.build(seen)
+    rng = np.random.default_rng(0)
     words = np.array(re.findall("[a-z]+", " ".join(catalogue.names)), object)
     pieces = {piece for word in set(words) for piece in (word[:WHOLE_UP_TO], f"##{word[WHOLE_UP_TO:]}")}
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *sorted(pieces)]

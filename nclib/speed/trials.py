@@ -83,12 +83,13 @@ def _peak_gib(device: torch.device) -> float:
 
 
 def _real_lengths(trial: Trial, lengths: np.ndarray) -> np.ndarray:
-    prompt = LABELS * LABEL_TOKENS * trial.workload.prompted
+    prompt = LABELS * LABEL_TOKENS if trial.workload.prompted else 0
     return (lengths + prompt).clip(max=trial.workload.max_length)
 
 
 def _objective(trial: Trial, model: Any, lengths: np.ndarray) -> Any:
-    workload, size = trial.workload, trial.shape.size
+    workload = trial.workload
+    size = trial.shape.size
     if trial.system == "ours":
         return ours.objective(workload, model, size, lengths, trial.batch)
     vocabulary = CODES if workload.reads_codes else size.vocabulary
@@ -109,10 +110,12 @@ def _stepper(trial: Trial, objective: Any, optimizer: Any, device: torch.device)
         return torch.no_grad()(lambda: torch.cat([objective.logits(one) for one in next(everything)]).cpu())
     size = min(len(objective), getattr(objective, "batch_size", len(objective)))
     schedule = _SCHEDULE.model_copy(update={"batch_size": size, "accumulate": len(objective) // size})
-    steps, numbers = Steps(objective, optimizer, schedule, 0, 0, workers), count(1)
+    steps = Steps(objective, optimizer, schedule, 0, 0, workers)
+    numbers = count(1)
 
     def step() -> None:
-        steps.backpropagate(number := next(numbers))
+        number = next(numbers)
+        steps.backpropagate(number)
         steps.update(number)
 
     return step
@@ -124,7 +127,8 @@ def _for_inference(model: Any, compute: Compute) -> Any:
 
 
 def run(trial: Trial) -> dict[str, float]:
-    workload, device = trial.workload, devices.pick_device(trial.compute)
+    workload = trial.workload
+    device = devices.pick_device(trial.compute)
     build = ours.model if trial.system == "ours" else baselines.Stock
     model = devices.place(build(workload, trial.shape, trial.pattern), trial.compute)
     if trial.system != "ours" and not workload.trains:
@@ -158,7 +162,8 @@ def reading_times(
     system: str, pattern: str, lengths: list[int], shape: ours.Shape, compute: Compute, seconds: float
 ) -> list[float]:
     """Return the seconds that the encoder takes to read one note of each length."""
-    device, longest = devices.pick_device(compute), -(-max(lengths) // 64) * 64
+    device = devices.pick_device(compute)
+    longest = -(-max(lengths) // 64) * 64
     if system == "ours":
         encoder = devices.place(ours.note_encoder(shape, longest, pattern), compute).eval()
     else:

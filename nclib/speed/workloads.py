@@ -9,14 +9,16 @@ from scipy.stats import lognorm
 from nclib.models.attention import BLOCK, FULL_ATTENTION_UP_TO, RANDOM_BLOCKS
 
 MASK_RATE = 0.2
-LABELS, LABEL_TOKENS = 50, 8  # a prompt: each label's name, mask and comma
-CODES, CODES_IN_AN_ENCOUNTER = 20_000, 14
+LABELS = 50
+LABEL_TOKENS = 8  # in a prompt: each label's name, mask and comma
+CODES = 20_000
+CODES_IN_AN_ENCOUNTER = 14
 DESCRIPTION_TOKENS = 16  # with its code
 ALL_NOTES_TOKENS = 500  # the mean over NoteLM's two million notes, most of which are not summaries
 SUMMARIES = lognorm(0.55, scale=2200)
 HISTORIES = lognorm(0.63, scale=70)  # a mean of 85
 STRATA = 8
-SPARSE_KEYS = (5 + RANDOM_BLOCKS + 2) * BLOCK  # a token's own blocks, and its share of the two global rows
+SPARSE_KEYS = (5 + RANDOM_BLOCKS + 2) * BLOCK  # a token's own blocks, and its part of the two global rows
 
 
 class Size(NamedTuple):
@@ -77,6 +79,8 @@ def useful_flops(workload: Workload, size: Size, lengths: np.ndarray, pattern: s
     """Count the FLOPs of a plain model's matrix products on real tokens, with no padding or recomputing."""
     is_sparse = (lengths > FULL_ATTENTION_UP_TO) & (pattern == "bigbird")
     keys = np.where(is_sparse, SPARSE_KEYS, lengths)  # for each token
-    vocabulary = (CODES if workload.reads_codes else size.vocabulary) * MASK_RATE * workload.masked
-    per_token = size.layers * (24 * size.width + 4 * keys) * size.width + 2 * size.width * vocabulary
+    per_token = size.layers * (24.0 * size.width + 4 * keys) * size.width
+    if workload.masked:  # only the masked tokens reach the vocabulary
+        vocabulary = CODES if workload.reads_codes else size.vocabulary
+        per_token += 2 * size.width * (vocabulary * MASK_RATE)
     return float((lengths * per_token).sum()) * (3 if workload.trains else 1)

@@ -6,7 +6,8 @@ import subprocess
 
 import torch
 
-DRIVER_FOR_CUDA_12, DRIVER_FOR_CUDA_13 = 525, 580
+DRIVER_FOR_CUDA_12 = 525
+DRIVER_FOR_CUDA_13 = 580
 _OTHER_BUILD = "docs/install.md says how"
 
 

@@ -18,7 +18,8 @@ def flush(path: Path) -> None:
 
 def follow_umask(path: Path) -> None:
     """Give a file the mode that a new file gets beside it. Libraries that write through a draft give 0600."""
-    (probe := path.with_name(f".{path.name}.mode.draft")).touch()
+    probe = path.with_name(f".{path.name}.mode.draft")
+    probe.touch()
     shutil.copymode(probe, path)
     probe.unlink()
 

@@ -26,7 +26,9 @@ def silent(line: str) -> None:
 class _Lines(logging.Handler):
     def __init__(self, report: Report, warn: Report) -> None:
         super().__init__()
-        self._report, self._warn, self._shown = report, warn, monotonic()
+        self._report = report
+        self._warn = warn
+        self._shown = monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
@@ -63,13 +65,16 @@ def only_warnings() -> Iterator[None]:
 
 @contextmanager
 def _handled_by(handler: logging.Handler) -> Iterator[None]:
-    handlers, propagate = _log.handlers, _log.propagate
-    _log.handlers, _log.propagate = [handler], False
+    handlers = _log.handlers
+    propagate = _log.propagate
+    _log.handlers = [handler]
+    _log.propagate = False
     try:
         with _from_level(COUNT):
             yield
     finally:
-        _log.handlers, _log.propagate = handlers, propagate
+        _log.handlers = handlers
+        _log.propagate = propagate
 
 
 @contextmanager

@@ -68,7 +68,8 @@ def load(spec: dict[str, Any]) -> ModuleType:
 @cache
 def _module(source: Source, digest: str) -> ModuleType:
     """Run the very bytes that were hashed, under a name that can shadow no other module."""
-    name, path = f"{source.path.stem}_{digest}", str(source.path)
+    name = f"{source.path.stem}_{digest}"
+    path = str(source.path)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = path
     if (folder := os.path.dirname(path)) not in sys.path:

@@ -42,7 +42,8 @@ def alone() -> Iterator[None]:
     try:
         yield
     finally:
-        os.environ.update({} if run is None else {"TORCHELASTIC_RUN_ID": run})
+        if run is not None:
+            os.environ["TORCHELASTIC_RUN_ID"] = run
 
 
 def cores() -> int:
@@ -51,7 +52,7 @@ def cores() -> int:
 
 
 def _group() -> Any:
-    import torch
+    import torch  # it takes seconds
     import torch.distributed as group
 
     if not group.is_initialized():
@@ -76,9 +77,10 @@ def total(count: int) -> int:
     """Sum a count over the ranks. The CPUs do it, so that no GPU is waited for."""
     if world_size() == 1:
         return count
-    import torch
+    import torch  # it takes seconds
 
-    all_reduce([summed := torch.tensor([count])])
+    summed = torch.tensor([count])
+    all_reduce([summed])
     return int(summed)
 
 
@@ -86,7 +88,8 @@ def from_all(own: Any) -> list[Any]:
     """Return every rank's object, in the order of the ranks."""
     if world_size() == 1:
         return [own]
-    _group().all_gather_object(gathered := [None] * world_size(), own)
+    gathered = [None] * world_size()
+    _group().all_gather_object(gathered, own)
     return gathered
 
 
@@ -95,7 +98,7 @@ def barrier() -> None:
 
 
 def all_gather(share: Tensor, size: int) -> Tensor:
-    """Gather [size, ...] from all ranks, for a loss that each computes whole and divides by `world_size()`.
+    """Gather [size, ...] from all ranks, for a loss that each computes in full and divides by their number.
 
     Only this rank's rows pass a gradient back, so it is multiplied by `world_size()` again.
     """
@@ -103,5 +106,6 @@ def all_gather(share: Tensor, size: int) -> Tensor:
         return share
     padded = share.new_zeros(size, *share.shape[1:])
     padded[rank() :: world_size()] = share
-    all_reduce([whole := padded.detach().clone()])
-    return whole + (padded - padded.detach()) * world_size()
+    gathered = padded.detach().clone()
+    all_reduce([gathered])
+    return gathered + (padded - padded.detach()) * world_size()

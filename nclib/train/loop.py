@@ -48,7 +48,8 @@ def fit(
 
     The `callbacks` are given the progress and the state to save, and may put a saved state in its place.
     """
-    model, callbacks = objective.model, callbacks or Callbacks()
+    model = objective.model
+    callbacks = callbacks or Callbacks()
     device = next(model.parameters()).device
     optimizer = optimizer_for(model, schedule, rate_factors or schedule.rate_factors())
     state = State(model, optimizer, Progress(schedule.steps))
@@ -118,14 +119,19 @@ class _Run:
     """One call of `fit`. It keeps the state fit to save at any stop, and decides when to sync and report."""
 
     def __init__(self, state: State, schedule: Schedule, callbacks: Callbacks) -> None:
-        self.state, self.progress, self.schedule, self.callbacks = state, state.progress, schedule, callbacks
+        self.state = state
+        self.progress = state.progress
+        self.schedule = schedule
+        self.callbacks = callbacks
         if self.progress.step:
             self.callbacks.report(f"resumed at step {self.progress.step}/{schedule.steps}")
         self._unsynced: list[dict[str, Tensor]] = []  # of the steps since the last sync
         self._is_intact = True
-        self._reported_step, self._synced = -schedule.steps, -math.inf
+        self._reported_step = -schedule.steps
+        self._synced = -math.inf
         self._saved = self._timed = monotonic()
-        self._is_warm, self._warm_up_seconds = False, 0.0
+        self._is_warm = False
+        self._warm_up_seconds = 0.0
 
     def take(self, steps: Steps, step: int, sync: bool) -> None:
         values = steps.backpropagate(step)
@@ -158,7 +164,8 @@ class _Run:
         with stops.uninterrupted():
             progress.dev.append((progress.step, metrics))
             if cost < progress.best_cost:
-                progress.best_cost, progress.best_step = cost, progress.step
+                progress.best_cost = cost
+                progress.best_step = progress.step
                 weights = checkpoints.weights(self.state.model).items()
                 self.state.best_weights = {name: one.detach().to("cpu", copy=True) for name, one in weights}
         self.callbacks.record("dev", progress.step, metrics)
@@ -170,16 +177,18 @@ class _Run:
 
     def is_out_of_patience(self) -> bool:
         """Return whether to stop early. Rank 0 decides, since GPUs can differ in a score's last digits."""
-        best, patience = self.progress.best_step, self.schedule.patience
+        best = self.progress.best_step
+        patience = self.schedule.patience
         if best is None or patience is None:
             return False
         is_out = sum(step > best for step, _ in self.progress.dev) >= patience
-        if has_ended := bool(parallel.total(int(is_out and parallel.rank() == 0))):
+        has_ended = parallel.total(int(is_out and parallel.rank() == 0)) > 0
+        if has_ended:
             self.callbacks.report(f"stopping early: dev was best at step {best}")
         return has_ended
 
     def end(self) -> None:
-        """Keep the best weights, and save them alone, in case the rest of the stage is cut short."""
+        """Keep the best weights, and save them alone, in case the caller is stopped before it stores them."""
         with stops.uninterrupted():
             if self.state.best_weights:
                 self.state.set_weights(self.state.best_weights)
@@ -212,7 +221,8 @@ class _Run:
             optimising = {"learning_rate": learning_rate(step, self.schedule), "gradient_norm": norm}
             self.callbacks.record("train", step, values | optimising)
         self._synced = monotonic()
-        seconds, self._timed = self._synced - self._timed, self._synced
+        seconds = self._synced - self._timed
+        self._timed = self._synced
         self._count(seconds, len(self._unsynced))
         self._unsynced.clear()
         pace = (self.progress.tokens - tokens_before) / (seconds or 1)
@@ -220,7 +230,7 @@ class _Run:
         self.callbacks.flush(self.progress)
 
     def _count(self, seconds: float, steps: int) -> None:
-        """Add the time of some steps. A first one, which loads or compiles, counts as a later one does."""
+        """Add the time of some steps. A warm-up step is later counted at the pace of those after it."""
         self.progress.seconds += seconds
         if self._warm_up_seconds:
             self.progress.seconds += seconds / steps - self._warm_up_seconds

@@ -36,7 +36,9 @@ class Progress:
             self.train.append(dict.fromkeys(losses, 0.0))
         for name, value in losses.items():
             self.train[-1][name] += value
-        self.step, self.tokens, self.loss = self.step + 1, self.tokens + tokens, losses["loss"]
+        self.step += 1
+        self.tokens += tokens
+        self.loss = losses["loss"]
 
     @property
     def seconds_left(self) -> float:

@@ -70,9 +70,8 @@ def batches(examples: int, batch_size: int, seed: int, skipped: int = 0) -> Iter
     for epoch in count(first_epoch):
         order = np.random.default_rng([seed, epoch]).permutation(examples)
         for start in range(first * size, examples - size + 1, size):
-            yield Batch(
-                order[start : start + size].tolist(), seed, epoch, epoch * (examples // size) + start // size
-            )
+            number = epoch * (examples // size) + start // size
+            yield Batch(order[start : start + size].tolist(), seed, epoch, number)
         first = 0
 
 
@@ -149,13 +148,17 @@ class Steps:
         if min(schedule.batch_size, len(objective)) < parallel.world_size():
             key = schedule.key("batch_size")
             raise UserError(f"{key}: a batch has fewer examples than there are processes")
-        self.objective, self.optimizer, self.schedule, self.seed = objective, optimizer, schedule, seed
+        self.objective = objective
+        self.optimizer = optimizer
+        self.schedule = schedule
+        self.seed = seed
         stream = batches(len(objective), schedule.batch_size, seed, skipped=done * schedule.accumulate)
         self._prepared = prefetched(objective.prepare, stream, workers)
 
     def backpropagate(self, step: int) -> dict[str, Tensor]:
         """Leave the step's gradients on the model. Return its loss, parts, tokens and gradient norm."""
-        model, accumulate = self.objective.model, self.schedule.accumulate
+        model = self.objective.model
+        accumulate = self.schedule.accumulate
         if not model.training:
             model.train()
         self.optimizer.zero_grad()

@@ -45,7 +45,8 @@ class _Embeddings(nn.Module):
         self.word_embeddings = table(config.vocab_size, config.pad_token_id)
         self.position_embeddings = table(config.max_position_embeddings, reserved)
         self.token_type_embeddings = table(config.type_vocab_size)
-        self.LayerNorm, self.dropout = _norm(config), nn.Dropout(config.hidden_dropout_prob)
+        self.LayerNorm = _norm(config)
+        self.dropout = nn.Dropout(config.hidden_dropout_prob)
 
     def forward(
         self,
@@ -64,7 +65,8 @@ def _norm(config: Config) -> nn.LayerNorm:
 
 
 def _layer(config: Config) -> nn.Module:
-    width, inner = config.hidden_size, config.intermediate_size
+    width = config.hidden_size
+    inner = config.intermediate_size
 
     def output(inputs: int) -> nn.Module:
         dropout = nn.Dropout(config.hidden_dropout_prob)
@@ -85,11 +87,14 @@ class Model(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config, width = config, config.hidden_size
+        self.config = config
+        width = config.hidden_size
         layers = nn.ModuleList(_layer(config) for _ in range(config.num_hidden_layers))
-        embeddings, decoder = _Embeddings(config), _Linear(width, config.vocab_size)
+        embeddings = _Embeddings(config)
+        decoder = _Linear(width, config.vocab_size)
         decoder.weight = embeddings.word_embeddings.weight
-        body, dense = _Parts(embeddings=embeddings, encoder=_Parts(layer=layers)), _Linear(width, width)
+        body = _Parts(embeddings=embeddings, encoder=_Parts(layer=layers))
+        dense = _Linear(width, width)
         if config.model_type == "bert":
             transform = nn.Sequential(OrderedDict(dense=dense, activation=nn.GELU(), LayerNorm=_norm(config)))
             self.bert = body

@@ -12,7 +12,8 @@ from nclib.models.packing import Pack
 
 
 def states(encoder: Any, batch: Pack, rows: np.ndarray | None, compiled: bool) -> Tensor:
-    body, config = encoder.lm.base_model, encoder.lm.config
+    body = encoder.lm.base_model
+    config = encoder.lm.config
     pattern: Pattern = encoder.pattern
     if config.model_type == "big_bird":
         blocks = Blocks(config.block_size, config.num_random_blocks, draws=body.training)

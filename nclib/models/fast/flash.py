@@ -23,7 +23,8 @@ def can_attend(query: Tensor) -> bool:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dropout: float) -> Tensor:
     """Attend from [queries, heads, size] to [tokens, heads, size] keys and values, in `plan`'s pattern."""
-    inner, outer = np.flatnonzero(plan.is_inner), np.flatnonzero(~plan.is_inner)
+    inner = np.flatnonzero(plan.is_inner)
+    outer = np.flatnonzero(~plan.is_inner)
     if not len(inner):
         reach = plan.reach if plan.is_windowed.any() else None
         return _kernel(query, key, value, plan.queries, plan.lengths, dropout, reach)

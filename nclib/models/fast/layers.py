@@ -28,7 +28,8 @@ def run(
         asking = hidden
         if rows is not None and number == len(layers) - 1:
             needed = np.union1d(batch.starts, rows)
-            plan, asking = Plan(batch.lengths, pattern, needed), take(hidden, needed)
+            plan = Plan(batch.lengths, pattern, needed)
+            asking = take(hidden, needed)
         attention = layer.attention.self
         projected = step(_project, compiled)(attention, asking, hidden)
         # BigBird's sparse attention has no dropout.

@@ -14,12 +14,14 @@ before_vocabulary = bert.before_vocabulary
 
 
 def states(encoder: Any, batch: Pack, rows: np.ndarray | None, compiled: bool) -> Tensor:
-    hidden, finish = bert.embedded(encoder, batch), layers.step(layers.finish, compiled)
+    hidden = bert.embedded(encoder, batch)
+    finish = layers.step(layers.finish, compiled)
     counts = batch.global_tokens or (0,) * len(batch.lengths)
     global_rows = np.flatnonzero(batch.positions < np.repeat(counts, batch.lengths))
     for number, layer in enumerate(encoder.lm.base_model.encoder.layer):
         attention = layer.attention.self
-        heads, rate = attention.num_heads, attention.dropout * attention.training
+        heads = attention.num_heads
+        rate = attention.dropout if attention.training else 0.0
         plan = Plan(batch.lengths, Window(attention.one_sided_attn_window_size, counts))
         projected = attention.query(hidden), attention.key(hidden), attention.value(hidden)
         context = layers.attend(projected, heads, plan, number, rate)

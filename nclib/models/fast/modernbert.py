@@ -11,23 +11,27 @@ from nclib.models.attention import Pattern, Plan, Window
 from nclib.models.fast import layers
 from nclib.models.packing import Pack, take
 
-_FULL, _SLIDING = "full_attention", "sliding_attention"
+_FULL = "full_attention"
+_SLIDING = "sliding_attention"
 
 
 def states(encoder: Any, batch: Pack, rows: np.ndarray | None, compiled: bool) -> Tensor:
-    body, config = encoder.lm.base_model, encoder.lm.config
-    project, finish = layers.step(_project, compiled), layers.step(_finish, compiled)
+    body = encoder.lm.base_model
+    config = encoder.lm.config
+    project = layers.step(_project, compiled)
+    finish = layers.step(_finish, compiled)
     ids, positions = (devices.upload(each, encoder.device) for each in (batch.ids, batch.positions))
     hidden = body.embeddings(input_ids=ids)
     patterns: dict[str, Pattern] = {_FULL: "dense", _SLIDING: Window(config.local_attention // 2)}
     plans = {kind: Plan(batch.lengths, patterns[kind]) for kind in set(config.layer_types)}
     angles = {kind: [each[0] for each in body.rotary_emb(hidden, positions[None], kind)] for kind in plans}
     for number, (layer, kind) in enumerate(zip(body.layers, config.layer_types, strict=True)):
-        rate = layer.attn.attention_dropout * layer.training
+        rate = layer.attn.attention_dropout if layer.training else 0.0
         projected = project(layer, hidden, *angles[kind])
         context = layers.attend(projected, config.num_attention_heads, plans[kind], number, rate)
         if rows is not None and layer is body.layers[-1]:
-            context, hidden = take(context, rows.ravel()), take(hidden, rows.ravel())
+            context = take(context, rows.ravel())
+            hidden = take(hidden, rows.ravel())
         hidden = layers.in_slabs(finish, layer, context, hidden)
     hidden = body.final_norm(hidden)
     return hidden if rows is None else hidden.unflatten(0, rows.shape)

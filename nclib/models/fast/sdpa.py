@@ -29,7 +29,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dr
     query_sizes = [count * queries for count, _, queries in runs]
     key_sizes = [count * length for count, length, _ in runs]
     pieces = zip(query.split(query_sizes), key.split(key_sizes), value.split(key_sizes), strict=True)
-    outputs, done = [], 0
+    outputs = []
+    done = 0
     for (count, _, queries), (q, k, v) in zip(runs, pieces, strict=True):
         sequence = plan.sequence[done]
         if plan.is_sparse[sequence]:
@@ -48,8 +49,8 @@ def _dense(query: Tensor, key: Tensor, value: Tensor, dropout: float, mask: Tens
     query, key, value = (states.transpose(1, 2) for states in (query, key, value))
     is_cpu_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16
     if is_cpu_bf16 and query.requires_grad and mask is None and key.shape[2] <= UNFUSED_UP_TO:
-        shares = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).softmax(-1)
-        return (F.dropout(shares, dropout) @ value).transpose(1, 2).flatten(0, 1)
+        weights = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).softmax(-1)
+        return (F.dropout(weights, dropout) @ value).transpose(1, 2).flatten(0, 1)
     return F.scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(0, 1)
 
 
@@ -57,7 +58,8 @@ def _windowed(
     query: Tensor, key: Tensor, value: Tensor, reach: int, global_tokens: int, dropout: float
 ) -> Tensor:
     """Attend within one long note: each block of queries meets the global keys and those within its reach."""
-    length, size = len(key), max(BLOCK, reach)
+    length = len(key)
+    size = max(BLOCK, reach)
     arange = partial(torch.arange, device=key.device)
     firsts = arange(0, length, size)[:, None]
     asking = (firsts + arange(size)).clamp(max=length - 1)  # [blocks, size]: the last repeats its last query
@@ -71,9 +73,8 @@ def _windowed(
         F.embedding(rows, states.flatten(1)).unflatten(2, states.shape[1:])
         for rows, states in ((asking, query), (seen, key), (seen, value))
     )
-    return _dense(query, key, value, dropout, F.pad(is_seen, (global_tokens, 0), value=True)[:, None])[
-        :length
-    ]
+    mask = F.pad(is_seen, (global_tokens, 0), value=True)[:, None]
+    return _dense(query, key, value, dropout, mask)[:length]
 
 
 def _bigbird(
@@ -92,7 +93,8 @@ def _bigbird(
 def _inner_blocks(
     query: Tensor, key: Tensor, value: Tensor, block: np.ndarray, pattern: Blocks, layer: int, dropout: float
 ) -> Tensor:
-    (length, heads, _), size = key.shape, pattern.size
+    (length, heads, _) = key.shape
+    size = pattern.size
     asking, firsts, counts = np.unique(block, return_index=True, return_counts=True)
     table = attended_blocks(-(-length // size), layer, pattern)[asking - 1]  # [asking, 8]
     seen = (table[:, :, None] * size + np.arange(size)).reshape(len(table), 1, 1, -1)

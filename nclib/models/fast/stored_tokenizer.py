@@ -49,7 +49,7 @@ class StoredTokenizer:
 
     @cached_property
     def stock(self) -> Any:
-        from transformers import AutoTokenizer
+        from transformers import AutoTokenizer  # it takes seconds, which a bare model spares
 
         with tempfile.TemporaryDirectory() as folder:  # the checkpoint may have been replaced by now
             self.save_pretrained(folder)

@@ -20,7 +20,8 @@ def cross_entropy(states: Tensor, decoder: nn.Linear, labels: Tensor, compiled: 
     bias = weight.new_zeros(len(weight)) if decoder.bias is None else decoder.bias.to(dtype)
     if device != "cpu":
         missing = -len(bias) % ALIGNMENT
-        weight, bias = F.pad(weight, (0, 0, 0, missing)), F.pad(bias, (0, missing), value=-torch.inf)
+        weight = F.pad(weight, (0, 0, 0, missing))
+        bias = F.pad(bias, (0, missing), value=-torch.inf)
     softmax = devices.compiled(_softmax) if compiled else _softmax
     with torch.autocast(device, enabled=False):
         learns = torch.is_grad_enabled()

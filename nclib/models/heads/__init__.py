@@ -41,7 +41,8 @@ class Head(nn.Module):
 
     def __init__(self, encoder: NoteEncoder, descriptions: Sequence[str] = ()) -> None:
         super().__init__()
-        self.encoder, self.descriptions = encoder, list(descriptions)
+        self.encoder = encoder
+        self.descriptions = list(descriptions)
 
     def in_chunks(self, notes: Sequence[Any], token_budget: int) -> Iterator[tuple[list[int], Inputs]]:
         """Yield groups of places in `notes` that fit the budget, each with what `read` takes."""
@@ -91,7 +92,8 @@ def build_own(spec: dict[str, Any], encoder: NoteEncoder, descriptions: list[str
     head = own_code.build(spec, encoder, descriptions)
     if not isinstance(head, Head):
         raise UserError(f"{spec['code']} must be a subclass of nclib.models.heads.Head")
-    head.own_code, head.descriptions = spec, descriptions
+    head.own_code = spec
+    head.descriptions = descriptions
     return head
 
 

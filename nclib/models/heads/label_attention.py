@@ -14,13 +14,14 @@ from nclib.models.packing import Pack, pack
 class LabelQueries(nn.Module):
     def __init__(self, width: int, labels: int) -> None:
         super().__init__()
-        self.keys, self.queries = nn.Linear(width, width, bias=False), nn.Linear(width, labels, bias=False)
+        self.keys = nn.Linear(width, width, bias=False)
+        self.queries = nn.Linear(width, labels, bias=False)
         self.answers = nn.Linear(width, labels)
 
     def forward(self, states: Tensor) -> Tensor:
         """Turn one note's [tokens, width] into [labels] logits."""
-        shares = self.queries(self.keys(states).tanh()).softmax(0)  # [tokens, labels]
-        return (shares * self.answers(states)).sum(0)
+        weights = self.queries(self.keys(states).tanh()).softmax(0)  # [tokens, labels]
+        return (weights * self.answers(states)).sum(0)
 
 
 class LabelAttender(heads.Head):
@@ -28,7 +29,8 @@ class LabelAttender(heads.Head):
 
     def __init__(self, encoder: NoteEncoder, labels: int, segment: int) -> None:
         super().__init__(encoder)
-        self.labels, self.segment = labels, min(segment, encoder.max_length)
+        self.labels = labels
+        self.segment = min(segment, encoder.max_length)
         self.head = LabelQueries(encoder.width, labels)
 
     def start_from_rates(self, rates: np.ndarray) -> None:

@@ -27,7 +27,7 @@ def short_names(descriptions: Sequence[str]) -> list[str]:
     """Cut each description at its first comma, unless two would then read alike, and lower its case."""
     cut = [description.lower().split(",")[0] for description in descriptions]
     uses = Counter(cut)
-    return [name if uses[name] == 1 else whole.lower() for name, whole in zip(cut, descriptions, strict=True)]
+    return [name if uses[name] == 1 else full.lower() for name, full in zip(cut, descriptions, strict=True)]
 
 
 def with_masks(names: Sequence[list[int]], mask_id: int, separator: Sequence[int] = ()) -> tuple[list, list]:
@@ -52,7 +52,8 @@ class Prompt:
     """`CLS name MASK, name MASK. note SEP`. The note is what gets cut, never a slot."""
 
     def __init__(self, descriptions: Sequence[str], encoder: NoteEncoder) -> None:
-        self.encoder, self.names = encoder, short_names(descriptions)
+        self.encoder = encoder
+        self.names = short_names(descriptions)
         names = [encoder.token_ids(f", {name}" if place else name) for place, name in enumerate(self.names)]
         self.ids, self.slots = with_masks(names, encoder.mask_id)
         self.ids += encoder.token_ids(".")
@@ -77,7 +78,7 @@ class SlotReader(Head):
     def __init__(self, encoder: NoteEncoder, head: str) -> None:
         super().__init__(encoder)
         if head not in PROMPT_HEADS:
-            raise UserError(f"head: a prompt has no head {head}; 07_finetune must make it with heads.build")
+            raise UserError(f"head: a prompt has no head {head}; make it with heads.build")
         self.head = head
         if head == "linear":
             self.linear = nn.Linear(encoder.width, 1)
@@ -85,7 +86,8 @@ class SlotReader(Head):
         no, yes = encoder.token_ids("no"), encoder.token_ids("yes")
         if len(no) != 1 or len(yes) != 1:
             raise UserError("head: verbaliser needs a tokenizer in which yes and no are one token each")
-        self.no_id, self.yes_id = no[0], yes[0]
+        self.no_id = no[0]
+        self.yes_id = yes[0]
 
     def answer(self, batch: Pack, slots: np.ndarray) -> Tensor:
         """Return a logit for each of `slots`, which are rows of the pack, in their shape."""
@@ -114,7 +116,8 @@ class PromptHead(SlotReader):
         self, encoder: NoteEncoder, descriptions: Sequence[str], head: str, span_window: int | None = None
     ) -> None:
         super().__init__(encoder, head)
-        self.descriptions, self.span_window = list(descriptions), span_window
+        self.descriptions = list(descriptions)
+        self.span_window = span_window
         self.prompt = Prompt(self.descriptions, encoder)
         if span_window and head == "linear":  # so that, untrained, the logit comes from the spans alone
             nn.init.zeros_(self.linear.weight)
@@ -141,11 +144,12 @@ class PromptHead(SlotReader):
 
     def best_span_cosines(self, notes: Sequence[Tokens], window: int) -> Tensor:
         """Return [notes, labels]: each name's highest cosine with any `window` consecutive tokens."""
-        encoder, best = self.encoder, []
+        encoder = self.encoder
+        best = []
         names = Phrases.of_windows(list(map(encoder.tokenize, self.prompt.names))).packed().vectors(encoder)
         for note in notes:
             ids = note.ids[1:-1]
-            # Passages overlap, so that every span lies whole in one of them.
+            # Passages overlap, so that every span lies entirely in one of them.
             starts = range(0, max(1, len(ids) - window + 1), PASSAGE - window + 1)
             spans = Phrases.of_windows([encoder.frame(ids[at : at + PASSAGE]) for at in starts], window)
             best.append((spans.packed().vectors(encoder) @ names.T).amax(0))

@@ -19,7 +19,8 @@ class Reranker(SlotReader):
 
     def __init__(self, encoder: NoteEncoder, head: str, slots: int = 50, name_words: int = 15) -> None:
         super().__init__(encoder, head)
-        self.slots, self.name_words = slots, name_words
+        self.slots = slots
+        self.name_words = name_words
         self._semicolon, self._stop = encoder.token_ids(";"), encoder.token_ids(".")
 
     def names(self, descriptions: Sequence[str]) -> list[list[int]]:
