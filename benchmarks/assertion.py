@@ -36,8 +36,11 @@ def main(path: Path, part: str) -> None:
     print(f"{'':14}{'labelled':>9}{'precision':>11}{'recall':>8}{'F1':>7}")
     for kind, gold in labels.items():
         hits = sum(is_gold and ours == kind for is_gold, ours in zip(gold, said, strict=True))
-        calls, wanted = said.count(kind), sum(gold)
-        precision, recall, f1 = hits / max(calls, 1), hits / max(wanted, 1), 2 * hits / max(calls + wanted, 1)
+        calls = said.count(kind)
+        wanted = sum(gold)
+        precision = hits / max(calls, 1)
+        recall = hits / max(wanted, 1)
+        f1 = 2 * hits / max(calls + wanted, 1)
         print(f"{kind:14}{wanted:9}{precision:11.3f}{recall:8.3f}{f1:7.3f}")
 
 

@@ -27,9 +27,12 @@ def without(text: str, spans: list[Span]) -> str:
 
 
 def main(out: Path, count: int) -> None:
-    workbook, rng, rows = Workbook.open(out / "params.yaml"), np.random.default_rng(0), []
-    params, folder = workbook.params, workbook.candidates.require()
-    signals = Signals(Index.read(workbook.retriever.matcher.require(), params.compute))
+    workbook = Workbook.open(out / "params.yaml")
+    rng = np.random.default_rng(0)
+    rows = []
+    params = workbook.params
+    folder = workbook.candidates.require()
+    signals = Signals(Index.read(workbook.matcher.require(), params.compute))
     settings = Settings(0.5, params.retriever.candidates, params.retriever.denied == "demote")
     coder = NoteCoder(signals, Calibrator.read(folder), settings)
     ids = pd.read_parquet(folder / "ranking_dev.parquet")["note_id"].unique()

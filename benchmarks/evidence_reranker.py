@@ -13,23 +13,25 @@ import torch
 from nclib.coder import blending
 from nclib.coder.index import Index
 from nclib.coder.signals import Signals
-from nclib.data import cohort, shards
 from nclib.evaluation.rankings import Ranking
 from nclib.models import checkpoints
 from nclib.models.devices import place
 from nclib.workbook import Workbook
-from nclib.workbook.prepared import read_tasks
+from nclib.workbook.prepared import Prepared
 
 DEPTH = 25
 
-workbook, cloze = Workbook.open(sys.argv[1]), Path(sys.argv[2])
-params, tables = workbook.params, workbook.data.require()
-task = read_tasks(tables, shards.Shards.open(workbook.tokens.require()).index, params, ["full"])["full"]
-signals = Signals(Index.read(workbook.retriever.matcher.require(), params.compute))
-model = place(checkpoints.load(cloze, cloze.name), params.compute).eval()
-first, codes = Ranking.read(workbook.candidates.require(), task, "dev"), signals.catalogue.codes
+workbook = Workbook.open(sys.argv[1])
+cloze = Path(sys.argv[2])
+params = workbook.params
+data = Prepared(workbook)
+task = data.task("full")
+signals = Signals(Index.read(workbook.matcher.require(), params.compute))
+model = place(checkpoints.load(cloze), params.compute).eval()
+first = Ranking.read(workbook.candidates.require(), task, "dev")
+codes = signals.catalogue.codes
 
-notes = list(map(signals.index.reading, cohort.texts(tables, task.notes["dev"]["note_id"], lines=True)))
+notes = list(map(signals.index.reading, data.texts(task, "dev", lines=True)))
 logits = np.empty_like(first.scores)
 for row, places, note, found in zip(logits, first.places, notes, signals.shortlists(notes), strict=True):
     asked = codes.index[found.codes].get_indexer(first.labels[places[:DEPTH]])
@@ -38,7 +40,8 @@ for row, places, note, found in zip(logits, first.places, notes, signals.shortli
     prompts = [model.prompt([name], note.passages[at]) for name, at in zip(names, sentences, strict=True)]
     with torch.no_grad():
         answers = model.read(model.inputs(prompts)).float().cpu().numpy()
-    row[:DEPTH], row[DEPTH:] = answers, answers.min()
+    row[:DEPTH] = answers
+    row[DEPTH:] = answers.min()
 
 blend, gain = blending.fit(first, logits, task.positives["dev"])
 print(f"Dev ({workbook.data_name}): {gain}. The blend is {'kept' if blend.reranker else 'not kept'}.")

@@ -15,26 +15,28 @@ from scipy.special import expit
 from nclib.coder import matching
 from nclib.coder.index import Index
 from nclib.coder.retriever import Listed, Retriever
-from nclib.data import cohort, shards
+from nclib.data import cohort
 from nclib.silver import teacher
 from nclib.train import loop
 from nclib.workbook import Workbook
-from nclib.workbook.prepared import read_tasks
+from nclib.workbook.prepared import Prepared
 
-workbook, steps = Workbook.open(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 40
-params, tables, seed = workbook.params, workbook.data.require(), workbook.params.pretraining_seed
-notes = shards.Shards.open(workbook.tokens.require()).index
-task = read_tasks(tables, notes, params, ["full"])["full"]
+workbook = Workbook.open(sys.argv[1])
+steps = int(sys.argv[2]) if sys.argv[2:] else 40
+params = workbook.params
+data = Prepared(workbook)
+seed = workbook.params.pretraining_seed
+task = data.task("full")
 settings = params.matching.model_copy(update={"steps": steps, "rounds": 1, "learning_rate": 5e-5})
 count = steps * settings.batch_size  # notes, so that each is read once
 
 
 def texts(note_ids: pd.Series) -> list[str]:
-    return cohort.texts(tables, note_ids, lines=True).tolist()
+    return cohort.texts(data.folder, note_ids, lines=True).tolist()
 
 
 def stored() -> Index:
-    index = Index.read(workbook.retriever.matcher.require(), params.compute)
+    index = Index.read(workbook.matcher.require(), params.compute)
     return index.of(index.catalogue.only(index.catalogue.near_training()))
 
 
@@ -49,7 +51,8 @@ def scores(retriever: Retriever, dev: list[Listed]) -> dict[str, float]:
 
 def trained(own_texts: list[str], gold: csr_array) -> dict[str, float]:
     index = stored()
-    mined, budget = matching.mine(index, own_texts, gold), params.compute.token_budget
+    mined = matching.mine(index, own_texts, gold)
+    budget = params.compute.token_budget
     counts = np.maximum(index.catalogue.counts, np.bincount(gold.indices, minlength=len(index.catalogue)))
     counted = replace(index.catalogue, codes=index.catalogue.codes.assign(training_notes=counts))
     examples = matching.SpanMatching(index.matcher, counted, own_texts, mined, settings, budget)
@@ -58,7 +61,8 @@ def trained(own_texts: list[str], gold: csr_array) -> dict[str, float]:
 
 
 def self_labelled(retriever: Retriever, dev: list[Listed], own_texts: list[str]) -> csr_array:
-    calibrator, signals = retriever.fit(dev), retriever.signals
+    calibrator = retriever.fit(dev)
+    signals = retriever.signals
     rows = np.zeros((len(own_texts), len(signals.catalogue)), bool)
     for row, found in zip(rows, signals.shortlists(list(map(signals.index.reading, own_texts))), strict=True):
         row[found.codes] = expit(calibrator.logits(found.signals)) >= params.silver.threshold
@@ -66,8 +70,9 @@ def self_labelled(retriever: Retriever, dev: list[Listed], own_texts: list[str])
 
 
 before = ranked(stored())
-coded, gold = texts(task.notes["train"]["note_id"].iloc[:count]), task.positives["train"][:count]
-uncoded = teacher.choose_notes(notes, task, count, seed).query("gold.isna()")
+coded = texts(task.notes["train"]["note_id"].iloc[:count])
+gold = task.positives["train"][:count]
+uncoded = teacher.choose_notes(data.tokens.index, task, count, seed).query("gold.isna()")
 uncoded = texts(uncoded["note_id"])
 table = {
     "none": scores(*before),

@@ -10,18 +10,20 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from nclib.data import cohort, shards, tasks
+from nclib.data import shards
 from nclib.models import checkpoints
 from nclib.models.devices import place
 from nclib.objectives.contrastive import Contrastive
-from nclib.silver import pairs
 from nclib.silver.cloze import Cloze
+from nclib.silver.pairs import NotesThenSentences, SilverPairs
 from nclib.train import loop
 from nclib.train.steps import Batch, Loss, batches
 from nclib.workbook import Workbook
-from nclib.workbook.prepared import read_tasks
+from nclib.workbook.prepared import Prepared
 
-ALIGNED, SENTENCES, DEV_NOTES = "notecontrast_8k_icd", 64, 100
+ALIGNED = "notecontrast_8k_icd"
+SENTENCES = 64
+DEV_NOTES = 100
 
 
 @dataclass
@@ -48,33 +50,34 @@ class Joint:
 
 
 def trained(workbook: Workbook, steps: int, is_joint: bool) -> dict[str, float]:
-    params, budget = workbook.params, workbook.params.compute.token_budget
+    params = workbook.params
+    budget = workbook.params.compute.token_budget
     further = {"steps": steps, "warmup_steps": steps // 10, "evaluations": 1, "dev_notes": DEV_NOTES}
     settings = params.cloze.model_copy(update=further | {"learning_rate": params.cloze.learning_rate / 4})
-    clozed = next(stage for stage in workbook.clozes if stage.needs[0].name == ALIGNED)
-    prompt = place(checkpoints.load(clozed.require(), clozed.name), params.compute)
-    dual = place(checkpoints.load(workbook.pretrained[ALIGNED].require(), ALIGNED), params.compute)
+    clozed = next(stage for stage in workbook.of_kind("cloze") if stage.model.base == ALIGNED)
+    prompt = place(checkpoints.load(clozed.require()), params.compute)
+    dual = place(checkpoints.load(workbook.stage(ALIGNED).require()), params.compute)
     dual.notes = prompt.encoder
 
-    tokens = shards.Shards.open(workbook.tokens.require())
-    pairs = pairs.SilverPairs.read(workbook.silver.pairs.require())
-    sizes = dual.codes.vocabulary, params.code_encoder.max_length
+    data = Prepared(workbook)
+    tokens = data.tokens
+    vocabulary = dual.codes.vocabulary
+    pairs = SilverPairs.read(workbook.silver_pairs.require())
     cloze = Cloze.of_pairs(prompt, tokens, pairs, settings, budget)
-    sentences, code_sets = pairs.sentence_pairs(*sizes)
-    texts = pairs.NotesThenSentences(tokens, tokens.index.index[:0].to_numpy(), sentences, dual.notes)
+    sentences, code_sets = pairs.sentence_pairs(vocabulary, params.code_encoder.max_length)
+    texts = NotesThenSentences(tokens, tokens.index.index[:0].to_numpy(), sentences, dual.notes)
     joint = Joint(cloze, Contrastive(dual, texts, code_sets, SENTENCES, budget))
     loop.fit(joint if is_joint else cloze, settings, params.pretraining_seed)
 
-    task = read_tasks(workbook.data.folder, tokens.index, params, ["full"])["full"]
-    codes = cohort.read(workbook.data.folder, "codes")
-    rows, dev_sets = tasks.pairs(tokens.index, codes, sizes[0], "dev", sizes[1])
+    rows, dev_sets = data.pairs("dev", vocabulary)
     found = Contrastive(dual, shards.Notes(tokens, rows, dual.notes), dev_sets, SENTENCES, budget).evaluate()
-    loss = Cloze.of_dev(prompt, tokens, task, settings, budget).evaluate()["loss"]
+    loss = Cloze.of_dev(prompt, tokens, data.task("full"), settings, budget).evaluate()["loss"]
     return {"cloze loss": loss, "recall@1": found["recall_at_1"], "recall@10": found["recall_at_10"]}
 
 
 if __name__ == "__main__":
-    workbook, steps = Workbook.open(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 40
+    workbook = Workbook.open(sys.argv[1])
+    steps = int(sys.argv[2]) if sys.argv[2:] else 40
     rows = {"the cloze alone": trained(workbook, steps, False), "both": trained(workbook, steps, True)}
     print(f"Dev after {steps} more steps ({workbook.data_name}, model-labelled silver pairs)")
     print(pd.DataFrame(rows).T.round(4))

@@ -12,24 +12,23 @@ import pandas as pd
 from nclib.coder import naming
 from nclib.coder.index import Index
 from nclib.coder.retriever import Retriever
-from nclib.data import cohort, shards
 from nclib.workbook import Workbook
-from nclib.workbook.prepared import read_tasks
+from nclib.workbook.prepared import Prepared
 
 workbook = Workbook.open(sys.argv[1])
-params, tables = workbook.params, workbook.data.require()
-task = read_tasks(tables, shards.Shards.open(workbook.tokens.require()).index, params, ["full"])["full"]
-train, dev = (
-    cohort.texts(tables, task.notes[split]["note_id"], lines=True).tolist() for split in ("train", "dev")
-)
-index, gold = Index.read(workbook.retriever.matcher.require(), params.compute), task.positives["train"]
+params = workbook.params
+data = Prepared(workbook)
+task = data.task("full")
+train, dev = (data.texts(task, split, lines=True).tolist() for split in ("train", "dev"))
+index = Index.read(workbook.matcher.require(), params.compute)
+gold = task.positives["train"]
 
 catalogues = {"none": index.catalogue}
 if index.catalogue.phrases is None:
     found = naming.found_spans(index, train, gold)
     catalogues["found spans"] = naming.with_evidence(index.catalogue, found, train, gold)
 for path in map(Path, sys.argv[2:]):
-    catalogues[path.name] = naming.with_terms(index.catalogue, path, params.task.parsing, print)
+    catalogues[path.name] = naming.with_terms(index.catalogue, path, params.task.parsing)
 
 rows = {}
 for name, catalogue in catalogues.items():

@@ -1,4 +1,4 @@
-"""Time and memory of stage 01 on a simulated export of MIMIC-III's size, or a share of it.
+"""Time and memory of stage 01 on a simulated export of MIMIC-III's size, or a fraction of it.
 
     python benchmarks/preparation.py write DIR --share 0.1
     python benchmarks/preparation.py time DIR
@@ -24,11 +24,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from nclib import params
+from nclib.data import audit, cohort, shards
+from nclib.models import backbones
 from nclib.simulate.simulated import MARKER
+from nclib.system import logs
 
-PATIENTS, ADMISSIONS, DIAGNOSES, PROCEDURES = 46_520, 58_976, 651_047, 240_095
-NOTES, SUMMARIES = 2_083_180, 59_652
-VOCABULARY, BATCH = 2_000_000, 20_000
+PATIENTS = 46_520
+ADMISSIONS = 58_976
+DIAGNOSES = 651_047
+PROCEDURES = 240_095
+NOTES = 2_083_180
+SUMMARIES = 59_652
+VOCABULARY = 2_000_000
+BATCH = 20_000
 
 
 def catalogue(kind: str) -> list[list[str]]:
@@ -56,19 +65,22 @@ def packed(columns: dict, header: bool = True) -> bytes:
     return gzip.compress(text.getbuffer(), 1)
 
 
-def ids(admission: np.ndarray, share: float) -> dict:
-    return {"SUBJECT_ID": admission % int(PATIENTS * share) + 1, "HADM_ID": admission + 100_000}
+def ids(admission: np.ndarray, fraction: float) -> dict:
+    return {"SUBJECT_ID": admission % int(PATIENTS * fraction) + 1, "HADM_ID": admission + 100_000}
 
 
-def notes(words: pa.Array, share: float, rows: range) -> bytes:
-    rng, row = np.random.default_rng(rows.start), np.array(rows)
-    summary = row < SUMMARIES * share  # the real file, too, begins with them
-    admission = np.where(summary, row % int(52_726 * share), rng.integers(0, ADMISSIONS * share, len(row)))
+def notes(words: pa.Array, fraction: float, rows: range) -> bytes:
+    rng = np.random.default_rng(rows.start)
+    row = np.array(rows)
+    summary = row < SUMMARIES * fraction  # the real file, too, begins with them
+    admission = np.where(
+        summary, row % int(52_726 * fraction), rng.integers(0, ADMISSIONS * fraction, len(row))
+    )
     lengths = (rng.gamma(2, 0.5, len(row)) * np.where(summary, 1400, 220)).astype(int) + 1
     lengths[~summary & (rng.random(len(row)) < 0.02)] = 2  # so short that others have the same
     ends = np.r_[0, np.cumsum(lengths)].astype(np.int32)
     salad = pa.ListArray.from_arrays(ends, words.take(long_tailed(rng, VOCABULARY, ends[-1])))
-    columns = {"ROW_ID": row + 1} | ids(admission, share)
+    columns = {"ROW_ID": row + 1} | ids(admission, fraction)
     columns["CATEGORY"] = np.where(summary, "Discharge summary", "Nursing")
     columns["DESCRIPTION"] = np.where(summary & (row != admission), "Addendum", "Report")
     return packed(columns | {"TEXT": pc.binary_join(salad, " ")}, header=rows.start == 0)
@@ -79,29 +91,28 @@ def save(path: Path, parts: Iterable[bytes]) -> None:
         file.writelines(parts)
 
 
-def write(folder: Path, share: float) -> None:
+def write(folder: Path, fraction: float) -> None:
     folder.mkdir(parents=True)
     (folder / MARKER).write_text("Simulated for a benchmark.\n")
-    rng, admissions = np.random.default_rng(0), int(ADMISSIONS * share)
+    rng = np.random.default_rng(0)
+    admissions = int(ADMISSIONS * fraction)
     days = np.datetime64("2100-01-01") + rng.integers(0, 40_000, admissions)
-    save(folder / "ADMISSIONS.csv.gz", [packed(ids(np.arange(admissions), share) | {"ADMITTIME": days})])
+    save(folder / "ADMISSIONS.csv.gz", [packed(ids(np.arange(admissions), fraction) | {"ADMITTIME": days})])
     for name, kind, rows in [("DIAGNOSES", "DX", DIAGNOSES), ("PROCEDURES", "SG", PROCEDURES)]:
-        codes, size = rng.permutation([row[0] for row in catalogue(kind)]), int(rows * share)
-        columns = ids(rng.integers(0, admissions, size), share)
+        codes = rng.permutation([row[0] for row in catalogue(kind)])
+        size = int(rows * fraction)
+        columns = ids(rng.integers(0, admissions, size), fraction)
         columns["ICD9_CODE"] = codes[long_tailed(rng, len(codes), size)]
         save(folder / f"{name}_ICD.csv.gz", [packed(columns)])
-    every = range(int(NOTES * share))
+    every = range(int(NOTES * fraction))
     batches = [every[start : start + BATCH] for start in every[::BATCH]]
     with ThreadPoolExecutor(2) as pool:
-        save(folder / "NOTEEVENTS.csv.gz", pool.map(partial(notes, vocabulary(rng), share), batches))
+        save(folder / "NOTEEVENTS.csv.gz", pool.map(partial(notes, vocabulary(rng), fraction), batches))
 
 
 def measure(folder: Path) -> None:
-    from nclib import params
-    from nclib.data import audit, cohort, shards
-    from nclib.models import backbones
-
-    data, out = params.Data(format="mimic3", path=folder), folder / ".prepared"
+    data = params.Data(format="mimic3", path=folder)
+    out = folder / ".prepared"
     tokenizer = backbones.load_tokenizer(params.Backbone(name="sentence-transformers/all-MiniLM-L6-v2"))
     began = time.monotonic()
 
@@ -109,15 +120,17 @@ def measure(folder: Path) -> None:
         print(f"  {time.monotonic() - began:5.0f} s  {line}", flush=True)
 
     steps = {
-        "tables": lambda: cohort.prepare(data, out / "data", report),
-        "audit": lambda: audit.run(data, out / "data"),
-        "tokens": lambda: shards.write(out / "data", tokenizer, out / "tokens", report),
+        "tables": lambda: cohort.prepare(data, out / "data"),
+        "audit": lambda: audit.run(out / "data"),
+        "tokens": lambda: shards.write(out / "data", tokenizer, out / "tokens"),
         "index": lambda: shards.Shards.open(out / "tokens").index["length"].sum(),
     }
     for name, step in steps.items():
         wall, processor = time.monotonic(), time.process_time()
-        print(step())
-        wall, processor = time.monotonic() - wall, time.process_time() - processor
+        with logs.sent_to(report):
+            print(step())
+        wall = time.monotonic() - wall
+        processor = time.process_time() - processor
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux gives KiB
         print(
             f"{name}: {wall:.1f} s, {processor / wall:.2f} cores busy, peak so far {peak:.2f} GiB", flush=True
@@ -129,9 +142,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("action", choices=["write", "time"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--share", type=float, default=1.0)
+    parser.add_argument("--share", dest="fraction", type=float, default=1.0)
     arguments = parser.parse_args()
     if arguments.action == "write":
-        write(arguments.folder, arguments.share)
+        write(arguments.folder, arguments.fraction)
     else:
         measure(arguments.folder)

@@ -17,10 +17,13 @@ from scipy.sparse import csr_array
 from nclib import params
 from nclib.data.tasks import Task
 from nclib.evaluation import comparisons, metrics, ridge
-from nclib.intake.sources.lists import COUNTS, SPLITS
+from nclib.intake.sources.lists import COUNTS
+from nclib.settings import SPLITS
 
-LABELS, CODES_A_NOTE = 8921, 16
-TOKENS, TOKENS_A_NOTE = 50_000, 2500
+LABELS = 8921
+CODES_A_NOTE = 16
+TOKENS = 50_000
+TOKENS_A_NOTE = 2500
 NOTES = dict(zip(SPLITS, COUNTS["caml"][params.FULL], strict=True))
 RNG = np.random.default_rng(0)
 
@@ -39,7 +42,8 @@ def zipf(kinds: int, shape: tuple[int, int]) -> np.ndarray:
 
 
 def random_task() -> Task:
-    notes, positives = {}, {}
+    notes = {}
+    positives = {}
     for split, count in NOTES.items():
         cells = np.arange(count).repeat(CODES_A_NOTE), zipf(LABELS, (count, CODES_A_NOTE)).ravel()
         positives[split] = csr_array((np.ones(len(cells[0]), bool), cells), (count, LABELS))
@@ -49,7 +53,8 @@ def random_task() -> Task:
 
 def scores(task: Task) -> None:
     gold = task.gold("test")
-    values = RNG.standard_normal(gold.shape, np.float32) + np.float32(3) * gold
+    values = RNG.standard_normal(gold.shape, np.float32)
+    values[gold] += 3
     with timed(f"the threshold, on {len(gold):,} notes by {LABELS:,} labels"):
         threshold = metrics.best_threshold(gold, values)
     with timed("every metric"):

@@ -4,18 +4,17 @@ import sys
 
 import pandas as pd
 
-from nclib.data import cohort, shards
 from nclib.evaluation import baseline, metrics
 from nclib.workbook import Workbook
-from nclib.workbook.prepared import read_tasks
+from nclib.workbook.prepared import Prepared
 
 workbook = Workbook.open(sys.argv[1])
-tokens = shards.Shards.open(workbook.tokens.require())
-task = read_tasks(workbook.data.require(), tokens.index, workbook.params, ["full"])["full"]
+data = Prepared(workbook)
+task = data.task("full")
 rankings, method = baseline.open_set_scores(
     task,
-    lambda split: cohort.texts(workbook.data.folder, task.notes[split]["note_id"]),
-    {split: shards.TokenIds(tokens, task.rows(split)) for split in task.notes},
+    lambda split: data.texts(task, split),
+    {split: data.token_ids(task, split) for split in task.notes},
     workbook.params.retriever,
 )
 matrices = {split: ranking.matrices(task.positives[split]) for split, ranking in rankings.items()}
