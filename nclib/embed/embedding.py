@@ -164,7 +164,8 @@ class NoteContrast:
 
     def _histories(self, encoder: CodeEncoder, rows: pd.DataFrame) -> list[Tokens | None]:
         """Return each patient's tokens, by training's own steps, or None for one with no known code."""
-        table, undated = histories.build(rows)
+        with logs.only_warnings():
+            table, undated = histories.build(rows)
         _warn(undated, "encounters have no date though the patient's others do, and are left out")
         settings = CodeEncoderParams(max_length=encoder.max_length or CodeEncoderParams().max_length)
         found = sequences.Histories(table, encoder.vocabulary, settings, seed=0)
