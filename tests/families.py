@@ -32,7 +32,9 @@ def save(folder, family, as_pickle=False, **changes):
     torch.manual_seed(1)
     stock = transformers.AutoModelForMaskedLM.from_config(transformers.AutoConfig.for_model(family, **sizes))
     for weight in stock.parameters():
-        weight.data += 0.2 * torch.randn_like(weight) * weight.requires_grad
+        noise = 0.2 * torch.randn_like(weight)
+        if weight.requires_grad:
+            weight.data += noise
     stock.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     if as_pickle:

@@ -58,6 +58,7 @@ def test_chapter_titles_are_in_order():
     assert list(icd.CHAPTERS)[-3:] == ["XX", "XXI", "XXII"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "system", "description", "origin"),
     [
@@ -88,6 +89,7 @@ def test_a_malformed_code_is_refused(text, system):
         icd.parse(text, system)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "standings"),
     [
@@ -113,6 +115,7 @@ def test_a_sentence_in_place_of_a_code_is_not_repeated():
     assert "CANARY" not in str(error.value)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=50, database=None)
 @given(st.from_regex(r"[A-Z][0-9][0-9A-Z]{1,5}", fullmatch=True))
 def test_dotting_changes_no_character_and_is_stable(bare):

@@ -7,6 +7,8 @@ import pytest
 from nclib import params
 from nclib.data import audit, cohort
 from nclib.errors import UserError
+from nclib.intake import sources
+from nclib.silver import pairs
 
 NOTES = """patient_id,encounter_id,text
 a,1,Normal ECG.
@@ -27,14 +29,14 @@ def prepared(tmp_path_factory):
     (folder / "splits.csv").write_text("patient_id,split\na,train\nb,train\nd,dev\nt,test\n")
     data = params.Data(format="tables", path=folder)
     out = tmp_path_factory.mktemp("tables")
-    return data, out, cohort.prepare(data, out)
+    return out, cohort.prepare(data, out)
 
 
 def test_a_text_in_several_splits_stays_only_in_the_last(prepared):
-    data, out, counts = prepared
+    out, counts = prepared
     assert cohort.read(out, "notes").encounter_id.tolist() == ["3", "4", "6", "7"]
     assert counts["dropped_notes_copying_held_out"] == 3
-    found = audit.run(data, out)
+    found = audit.run(out)
     assert {key: count for key, count in found.items() if count} == {
         "test_patients_checked": 1,
         "notes_checked": 4,
@@ -54,12 +56,12 @@ def test_a_text_in_several_splits_stays_only_in_the_last(prepared):
     ],
 )
 def test_a_planted_leak_is_found(prepared, tmp_path, table, row, key):
-    data, out = prepared[0], shutil.copytree(prepared[1], tmp_path / "O'Neil [1]")
+    out = shutil.copytree(prepared[0], tmp_path / "O'Neil [1]")
     rows = pq.read_table(out / f"{table}.parquet")
     rows = pa.concat_tables([rows, pa.Table.from_pylist([rows.to_pylist()[0] | row], rows.schema)])
     pq.write_table(rows.replace_schema_metadata({"notecontrast_format": "1"}), out / f"{table}.parquet")
-    counts = audit.run(data, out)
-    assert counts[key] == 1 and audit.warnings(data, counts)
+    counts = audit.run(out)
+    assert counts[key] == 1 and audit.warnings(counts)
     if key.startswith("texts"):
         audit.require_no_leak(counts)
     else:
@@ -70,7 +72,7 @@ def test_a_planted_leak_is_found(prepared, tmp_path, table, row, key):
 @pytest.mark.parametrize(("notes", "codes"), [("mimic3", "mimic4"), ("mimic4", "mimic3")])
 def test_histories_from_the_other_mimic_get_a_warning(tmp_path, notes, codes):
     data = params.Data(format=notes, path=tmp_path, histories={"format": codes, "path": tmp_path})
-    assert "cannot be linked" in audit.warnings(data, {})[0]
+    assert "cannot be linked" in sources.unlinkable(data)[0]
 
 
 @pytest.mark.parametrize(
@@ -80,10 +82,12 @@ def test_histories_from_the_other_mimic_get_a_warning(tmp_path, notes, codes):
 def test_silver_codes_are_for_training_patients_and_no_teacher_learns_from_test(
     prepared, labelled, taught, leak
 ):
-    ids = cohort.read(prepared[1], "notes").groupby("patient_id")["note_id"].first()
-    counts = audit.of_silver(prepared[1], ids[list(labelled)], ids[list(taught)])
-    assert (counts["silver_notes_checked"], counts["teacher_notes_checked"]) == (len(labelled), len(taught))
-    assert len(audit.warnings(prepared[0], counts)) == bool(leak)
+    tables = prepared[0]
+    ids = cohort.read(tables, "notes").groupby("patient_id")["note_id"].first()
+    arguments = tables, ids[list(labelled)], ids[list(taught)]
     if leak:
-        with pytest.raises(UserError, match=leak):
-            audit.require_no_leak(counts)
+        with pytest.raises(UserError, match=f"leakage audit: 1 .*{leak}"):
+            pairs.audit_counts(*arguments)
+    else:
+        found = {key: count for key, count in pairs.audit_counts(*arguments).items() if count}
+        assert found == {"silver_notes_checked": len(labelled), "teacher_notes_checked": len(taught)}

@@ -12,6 +12,7 @@ from nclib import params
 from nclib.data import cohort, shards, tokenizing
 from nclib.intake.preparation import buckets
 from nclib.models import backbones
+from nclib.system import logs
 
 PIECES = [
     "ab",
@@ -76,7 +77,8 @@ def test_shards_in_many_batches_hold_every_note(tmp_path, monkeypatch):
     tables, lines = tmp_path / "out", []
     cohort.prepare(params.Data(format="tables", path=tmp_path), tables)
     tokenizer = backbones.load_tokenizer(params.Backbone(name="tiny"))
-    shards.write(tables, tokenizer, tmp_path, lines.append)
+    with logs.sent_to(lines.append):
+        shards.write(tables, tokenizer, tmp_path)
     notes = cohort.read(tables, "notes").merge(cohort.read(tables, "splits"))
     assert len(notes) == 9000 and notes.set_index(["patient_id", "note_id"]).index.is_monotonic_increasing
     packed = pickle.dumps(shards.Shards.open(tmp_path))

@@ -107,8 +107,10 @@ def test_the_command_keeps_a_tables_ids_and_order(model, folder, tmp_path, name)
     path, out = tmp_path / name, tmp_path / "new" / "vectors.parquet"
     if name.endswith("sv"):
         table.to_csv(path, sep="," if "csv" in name else "\t", index=False)
+    elif name.endswith("parquet"):
+        table.to_parquet(path)
     else:
-        table.to_parquet(path) if "parquet" in name else table.to_json(path, orient="records", lines=True)
+        table.to_json(path, orient="records", lines=True)
     assert main(["embed", "notes", str(folder), str(path), "--out", str(out)]) == 0
     stored = pd.read_parquet(out)
     assert list(stored.columns) == ["id", "vector"] and stored["id"].tolist() == ["9", "007", "9"]

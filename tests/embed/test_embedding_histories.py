@@ -11,10 +11,13 @@ from conftest import run_cells, run_in_process, tiny_notes
 
 from nclib import NoteContrast
 from nclib.data.sequences import Icd9Mapping
+from nclib.embed import embedding
 from nclib.errors import UserError
 from nclib.models import checkpoints
 from nclib.models.dual_encoder import DualEncoder
 from nclib.store import migrate
+
+pytestmark = pytest.mark.slow
 
 ICD9 = ["4019", "4280", "25000", "486", "5849"]
 
@@ -95,7 +98,7 @@ def test_a_checkpoint_that_does_not_say_is_read_with_its_run_or_says_that_it_gue
 
     (tmp_path / "gem.txt").unlink()
     moved = run.rename(tmp_path / "moved") / "code_encoder"
-    assert checkpoints.load(moved, "code_encoder").icd9_mapping == Icd9Mapping(5, tmp_path / "gem.txt")
+    assert embedding.load_model(moved).icd9_mapping == Icd9Mapping(5, tmp_path / "gem.txt")
 
 
 def test_a_variants_mapping_is_its_own(tmp_path):

@@ -32,6 +32,7 @@ save_file(found, sys.argv[1] + "/found")
 """
 
 
+@pytest.mark.slow
 def test_stock_libraries_give_our_vectors_or_the_export_says_why_not(tmp_path, capsys):
     models = {name: tiny_dual(max_length=1024, attention=name) for name in ("dense", "bigbird")}
     models["plain"] = tiny_notes(1024, "dense")
@@ -80,8 +81,8 @@ def test_a_full_disk_is_one_line_and_the_retry_works(tmp_path, capsys, monkeypat
         return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
     checkpoints.save(model := tiny_dual(), stage := tmp_path / "stage", "notecontrast_4k")
-    whole, out = tmp_path / "whole", tmp_path / "out"
-    assert main(["export", str(stage), str(whole)]) == 0
+    complete, out = tmp_path / "complete", tmp_path / "out"
+    assert main(["export", str(stage), str(complete)]) == 0
     capsys.readouterr()
     if not is_new:
         out.mkdir()
@@ -90,7 +91,7 @@ def test_a_full_disk_is_one_line_and_the_retry_works(tmp_path, capsys, monkeypat
         if failing == "tokenizer.json":  # it is smaller than the weights, which come first
             patch.setattr(checkpoints, "load", lambda *_: model)
             patch.setattr("transformers.PreTrainedModel.save_pretrained", lambda *_: None)
-        most_bytes = 100 if failing == "opening" else (whole / failing).stat().st_size - 1
+        most_bytes = 100 if failing == "opening" else (complete / failing).stat().st_size - 1
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1]))
         try:
             status = main(["export", str(stage), str(out)])
@@ -98,5 +99,8 @@ def test_a_full_disk_is_one_line_and_the_retry_works(tmp_path, capsys, monkeypat
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     [line] = capsys.readouterr().err.splitlines()
     assert status == 1 and "File too large" in line
-    assert not out.exists() if is_new else not list(out.iterdir())
-    assert main(["export", str(stage), str(out)]) == 0 and contents(out) == contents(whole)
+    if is_new:
+        assert not out.exists()
+    else:
+        assert not list(out.iterdir())
+    assert main(["export", str(stage), str(out)]) == 0 and contents(out) == contents(complete)

@@ -14,19 +14,20 @@ def test_a_block_is_the_range_of_categories_that_the_tabular_list_gives():
 def test_vectors_that_know_only_the_chapters_recover_them_and_random_ones_are_at_chance(monkeypatch):
     monkeypatch.setattr(probes, "_CODES_AT_ONCE", 7)
     rng, chance = np.random.default_rng(0), probes.hierarchy(CODES, None)
-    chapters = np.eye(2)[[code[0] == "K" for code in CODES] * np.ones(1, int)]
+    chapters = np.eye(2)[["IK".index(code[0]) for code in CODES]]
     assert probes.hierarchy(CODES, chapters)["same_chapter"] == 1
     assert chance["same_chapter"] == pytest.approx((3 * 11 / 23 + 11 * 13 / 25 + 12 * 11 / 25) / 26)
     drawn = [probes.hierarchy(CODES, rng.normal(size=(len(CODES), 30))) for _ in range(60)]
     assert {key: np.mean([each[key] for each in drawn]) for key in chance} == pytest.approx(chance, abs=0.02)
 
 
-@pytest.mark.parametrize("informative", [True, False])
-def test_a_probe_reads_labels_only_off_vectors_that_hold_them(informative):
+@pytest.mark.parametrize(("signal", "low", "high"), [(6, 0.99, 1), (0, 0.4, 0.6)])
+def test_a_probe_reads_labels_only_off_vectors_that_hold_them(signal, low, high):
     rng = np.random.default_rng(0)
     gold = {split: rng.random((150, 4)) < 0.3 for split in ("train", "dev", "test")}
     vectors = {
-        split: 1e-3 * (rng.normal(size=(150, 4)) + 6 * informative * rows) + 5 for split, rows in gold.items()
+        split: 1e-3 * (rng.normal(size=(150, 4)) + np.where(rows, signal, 0)) + 5
+        for split, rows in gold.items()
     }
     auc = probes.measure(probes.linear_probe(vectors, gold), gold)["micro_auc"]
-    assert auc > 0.99 if informative else 0.4 < auc < 0.6
+    assert low < auc <= high

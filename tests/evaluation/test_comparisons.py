@@ -6,9 +6,10 @@ from scipy.sparse import csr_array
 from sklearn.metrics import f1_score
 
 from nclib.data.tasks import Task
-from nclib.evaluation import comparisons, metrics
+from nclib.evaluation import comparisons, metrics, results
 from nclib.evaluation.rankings import Ranking
-from nclib.workbook.stage import Stage
+from nclib.report.variants import main_pairs
+from nclib.workbook.model import Model
 
 RNG = np.random.default_rng(0)
 GOLD = RNG.random((120, 12)) < np.geomspace(0.5, 0.01, 12)
@@ -51,8 +52,11 @@ def test_between_two_equally_good_models_most_intervals_hold_zero():
 
 
 def test_the_table_compares_each_model_with_the_baseline_and_with_its_step_before():
-    names = ["notelm_4k", "notecontrast_8k", "notecontrast_8k_icd", "notecontrast_8k_from_top50", "tfidf"]
-    rows = comparisons.main_pairs(comparisons.differences(TASK, [outcome(n, POOR) for n in names], 0, 2))
+    models = [Model("notelm_4k"), Model("notecontrast_8k"), Model("notecontrast_8k_icd")]
+    models += [Model("notecontrast_8k", from_top50=True), Model("tfidf")]
+    names = [model.name for model in models]
+    every_pair = comparisons.differences(TASK, [outcome(name, POOR) for name in names], 0, 2)
+    rows = main_pairs(every_pair, dict(zip(names, models, strict=True)))
     steps = {(names[1], names[0]), (names[2], names[1]), (names[3], names[1])}
     assert set(zip(rows["model"], rows["against"], strict=True)) == steps | {(n, "tfidf") for n in names[:4]}
 
@@ -71,10 +75,9 @@ def test_a_group_counts_wrong_calls_of_codes_that_no_note_has(tmp_path):
     notes = pd.DataFrame({"note_id": ["a", "b"], "patient_id": ["a", "b"]})
     labels = pd.DataFrame({"training_notes": [5, 0]}, names[:2])
     task = Task("full", labels, {"test": notes}, {"test": csr_array(np.eye(2, dtype=bool))})
-    stage = Stage("model", "a", tmp_path, {})
     scores = np.array([[9, 8, -1], [9, 8, 7]], np.float32)
-    Ranking(names, np.array([[0, 2, 3], [1, 2, 3]]), scores).write(stage.start(), task, "test")
-    stage.finish(threshold=0.0)
-    f1s = comparisons.by_group(task, comparisons.outcomes(task, [stage])).set_index("group")["micro_f1"]
+    Ranking(names, np.array([[0, 2, 3], [1, 2, 3]]), scores).write(tmp_path, task, "test")
+    found = comparisons.outcomes(task, [results.Scores("model", None, tmp_path, threshold=0.0)])
+    f1s = comparisons.by_group(task, found).set_index("group")["micro_f1"]
     # Unseen: one hit among four calls. Circulatory: two hits among four calls.
     assert f1s.to_dict() == pytest.approx({"unseen": 2 / (1 + 4), "1 to 9": 1, "Circulatory": 4 / (2 + 4)})

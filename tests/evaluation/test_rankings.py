@@ -35,7 +35,7 @@ def test_average_precisions_equal_those_of_the_metrics():
 
 
 @pytest.mark.parametrize("depth", [20, 6])
-def test_average_precisions_equal_scikit_learns_times_the_share_of_gold_codes_that_are_ranked(depth):
+def test_average_precisions_equal_scikit_learns_times_the_fraction_of_gold_codes_that_are_ranked(depth):
     rng = np.random.default_rng(0)
     gold = rng.random((30, 20)) < 0.2
     scores = (gold + rng.normal(size=gold.shape)).astype(np.float32)

@@ -24,7 +24,7 @@ def test_training_candidates_are_out_of_fold_and_no_unseen_code_is_ranked():
     for split, count in [("train", 80), ("dev", 20), ("test", 20)]:
         named, patients[split] = rng.integers(0, 5, count), np.arange(count) // 2
         private = 5 + patients[split] if split == "train" else np.full(count, 45)
-        words[split] = list(np.c_[named, 100 * (1 + (split != "train")) + patients[split]])
+        words[split] = list(np.c_[named, (100 if split == "train" else 200) + patients[split]])
         gold[split] = np.eye(46, dtype=bool)[named] | np.eye(46, dtype=bool)[private]
     task = task_of(gold, patients)
     rankings, _ = ridge.candidates(ridge.features(words, 100), task, params.Retriever(), seed=0)
@@ -34,15 +34,18 @@ def test_training_candidates_are_out_of_fold_and_no_unseen_code_is_ranked():
 
 
 @pytest.mark.parametrize(
-    ("telling", "limit", "method"), [("words", 999, "logistic"), ("words", 9, "ridge"), ("ids", 999, "ridge")]
+    ("informative", "limit", "method"),
+    [("words", 999, "logistic"), ("words", 9, "ridge"), ("ids", 999, "ridge")],
 )
-def test_the_open_set_baseline_is_the_affordable_one_that_dev_prefers(monkeypatch, telling, limit, method):
+def test_the_open_set_baseline_is_the_affordable_one_that_dev_prefers(
+    monkeypatch, informative, limit, method
+):
     """Only the words, or only the token ids, name a note's label."""
     monkeypatch.setattr(baseline, "LOGISTIC_UP_TO", limit)
     rng, splits = np.random.default_rng(0), ("train", "dev", "test")
     named, noise = ({split: rng.integers(0, 4, 30) for split in splits} for _ in range(2))
     task = task_of({s: np.eye(4, dtype=bool)[named[s]] for s in splits}, {s: np.arange(30) for s in splits})
-    words, ids = (named, noise) if telling == "words" else (noise, named)
+    words, ids = (named, noise) if informative == "words" else (noise, named)
     rankings, chosen = baseline.open_set_scores(
         task,
         lambda s: [f"word{n}" for n in words[s]],

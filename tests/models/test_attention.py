@@ -13,7 +13,7 @@ CASES = {
     "lengths": LENGTHS,
     "pattern": st.sampled_from(["dense", "bigbird"]),
     "layer": st.integers(0, 2),
-    "asking": st.sampled_from([1, 1, 0.2, 0.005, 0]),  # the share of tokens, besides CLS
+    "asking": st.sampled_from([1, 1, 0.2, 0.005, 0]),  # the fraction of tokens, besides CLS
 }
 
 
@@ -40,6 +40,7 @@ def test_outputs_and_cpu_gradients_equal_a_plain_masked_softmax(**case):
     torch.testing.assert_close(*fast_and_plain(sdpa, **case), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @given(lengths=LENGTHS, reach=st.sampled_from([1, 4, 63, 64, 100]), global_tokens=st.sampled_from([0, 1, 70]))
 def test_a_window_with_global_tokens_equals_a_plain_masked_softmax(lengths, reach, global_tokens):
     window = attention.Window(reach, tuple(min(global_tokens, length) for length in lengths))

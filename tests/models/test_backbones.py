@@ -14,6 +14,7 @@ from nclib.embed import export
 from nclib.errors import UserError
 from nclib.models import backbones, checkpoints
 from nclib.params import Backbone
+from nclib.system import logs
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 CASED, UNCASED = ["Crohn", "crohn", "MS", "ms", "é", "e"], ["crohn", "ms", "e"]
@@ -100,14 +101,16 @@ def test_a_byte_level_tokenizer_keeps_case_unless_the_param_lowers_it(tmp_path):
     assert exported(TEXT).input_ids == lowering.tokenize(TEXT).ids.tolist()
 
 
-def test_only_a_model_outside_the_packed_path_is_called_slower_and_only_once(tmp_path, capsys):
-    backbones._say_once.cache_clear()
+def test_only_a_model_outside_the_packed_path_is_called_slower_and_only_once(tmp_path):
+    backbones._warn_once.cache_clear()
+    warnings = []
     for family in families.CONFIGS:
         families.save(tmp_path / family, family)
-        for _ in range(2):
-            backbones.load_config(Backbone(name=str(tmp_path / family)))
-        lines = capsys.readouterr().err.count(f"a {family} model runs through stock transformers")
-        assert lines == (family in ("distilbert", "deberta-v2"))
+        with logs.sent_to(logs.silent, warnings.append):
+            for _ in range(2):
+                backbones.load_config(Backbone(name=str(tmp_path / family)))
+    for line, family in zip(warnings, ["distilbert", "deberta-v2"], strict=True):
+        assert f"a {family} model runs through stock transformers" in line
 
 
 def test_a_model_that_is_no_plain_masked_language_model_is_refused(tmp_path):

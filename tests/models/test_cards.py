@@ -9,6 +9,7 @@ from nclib.cli import main
 from nclib.errors import UserError
 from nclib.models import devices
 from nclib.params import Compute, profiles
+from nclib.run import preflight
 from nclib.system import cards
 
 
@@ -29,11 +30,11 @@ def driver(tmp_path, monkeypatch):
 )
 def test_a_card_that_torch_cannot_use_is_named_with_the_build_to_install(driver, version, cure):
     driver(f"echo 'NVIDIA A100, {version}'; echo 'NVIDIA A100, {version}'")
-    first, warning = devices.in_words(Compute()).splitlines()
+    first, warning = preflight.device(Compute()).splitlines()
     assert first.startswith("Device: the CPU") and "NVIDIA A100" in warning and cure in warning
     with pytest.raises(UserError, match=f"cuda was asked for.*{cure}"):
         devices.pick_device(Compute(device="cuda"))
-    assert "warning" not in devices.in_words(Compute(device="cpu"))
+    assert "warning" not in preflight.device(Compute(device="cpu"))
 
 
 def test_a_driver_without_a_card_gives_no_advice(driver):
@@ -56,6 +57,7 @@ def test_a_build_without_code_for_the_card_is_noticed(monkeypatch, capability, b
     assert cure in cards.advice() and bool(cure) == bool(cards.advice())
 
 
+@pytest.mark.slow
 def test_the_mimic_profiles_do_not_train_on_a_cpu_unasked(tmp_path, capsys):
     asked = {
         name: profiles.load(name, [f"data.path={tmp_path}"]).compute.device

@@ -37,6 +37,7 @@ def save_outputs(folder):
     save_file({path.name: outputs(checkpoints.load(path, path.name)) for path in stages}, f"{folder}/outputs")
 
 
+@pytest.mark.slow
 def test_every_kind_of_model_is_the_same_in_a_new_process(tmp_path):
     models = {
         "codes": tiny_codes(),

@@ -123,16 +123,18 @@ def test_the_params_set_every_dropout(tmp_path, family):
     assert not torch.equal(dropping(batch), dropping(batch))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["modernbert", "longformer"])
 @torch.no_grad()
-def test_a_family_s_own_steps_compile_whole_and_once_for_all_lengths(tmp_path, monkeypatch, family):
+def test_a_family_s_own_steps_compile_as_one_graph_and_once_for_all_lengths(tmp_path, monkeypatch, family):
     traced = cache(lambda step: torch.compile(step, dynamic=True, fullgraph=True, backend="eager"))
     monkeypatch.setattr(devices, "compiled", traced)
     encoder = both(tmp_path, family)[0]
     first, second = (encoder.pack([random_note(encoder, length)]) for length in (50, 91))
     expected = encoder(second)
-    encoder.compute = params.Compute(compile=True)
+    devices.place(encoder, params.Compute(device="cpu", compile=True))
     encoder(first)
+    assert traced.cache_info().currsize
     with torch.compiler.set_stance("fail_on_recompile"):
         torch.testing.assert_close(encoder(second), expected)
 
@@ -175,7 +177,7 @@ def test_a_checkpoint_and_an_export_give_the_same_vectors(tmp_path, family):
 
     export.write(str(tmp_path / "stage"), str(tmp_path / "export"))
     recipes = re.findall("```python(.*?)```", (tmp_path / "export" / "README.md").read_text(), re.S)
-    assert len(recipes) == 1 + (family != "longformer")
+    assert len(recipes) == (1 if family == "longformer" else 2)
     for code in recipes:
         for text, vector in zip(texts, expected, strict=True):
             exec(code, names := {"FOLDER": str(tmp_path / "export"), "notes": [text]})

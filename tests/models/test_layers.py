@@ -110,6 +110,7 @@ def test_only_native_precision_depends_on_the_cpu(has_bf16, monkeypatch):
             assert ((torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.bfloat16) == expected
 
 
+@pytest.mark.slow
 def test_compiled_layers_equal_eager_ones_and_new_lengths_compile_nothing(monkeypatch):
     """Traced as on a GPU, but run without generating code, which takes a compiler and a minute."""
     monkeypatch.setattr(
@@ -152,7 +153,8 @@ def test_a_gpu_has_the_gradients_of_the_cpu(kind, compute, tolerance):
     objective = objectives()[kind]
     if kind == "pairs":  # or else the vectors differ by less than bf16 can tell
         for name, weight in objective.model.named_parameters():
-            weight.data *= 10 if weight.ndim == 2 and "projection" not in name else 1
+            if weight.ndim == 2 and "projection" not in name:
+                weight.data *= 10
     on_cpu = gradients(objective, BATCH)
     devices.place(objective.model, compute)
     assert_nearly(gradients(objective, BATCH), on_cpu, tolerance)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import CODE_SIZE, CODES, gradients, random_note, schedule, tiny_dual, tiny_notes
+from lone_stage import lone_stage, started_stage
 
 from nclib import params
 from nclib.data.sequences import Vocabulary, framed
@@ -22,7 +23,8 @@ from nclib.system import named_code
 from nclib.train import loop
 from nclib.train.steps import Batch, batch_loss
 from nclib.workbook import Workbook
-from nclib.workbook.stage import Stage, Training
+from nclib.workbook.stage import Training
+from nclib.workbook.tracking import Tracker
 
 IDEAS = """
 import pathlib, torch
@@ -143,12 +145,11 @@ def test_a_resumed_run_ends_with_the_buffers_of_an_unbroken_one(ideas, tmp_path)
         raise KeyboardInterrupt
 
     unbroken, first, second = (aligning(loss="ideas:Counting") for _ in range(3))
-    stage, steps = Stage("a", "a", tmp_path / "a", {}), schedule(4, 6, evaluations=2)
+    stage, steps = started_stage(tmp_path / "run"), schedule(4, 6, evaluations=2)
     loop.fit(unbroken, steps, 0)
-    stage.start()
     with pytest.raises(KeyboardInterrupt):
-        loop.fit(first, steps, 0, stop, stage=stage)
-    loop.fit(second, steps, 0, stage=stage)
+        loop.fit(first, steps, 0, stop, callbacks=Tracker(stage))
+    loop.fit(second, steps, 0, callbacks=Tracker(stage))
     torch.testing.assert_close(
         checkpoints.weights(second.model), checkpoints.weights(unbroken.model), rtol=0, atol=0
     )
@@ -209,7 +210,7 @@ def test_a_model_that_would_reload_as_something_else_is_refused_before_it_trains
 
     grown, patched, objective = tiny_dual(), tiny_dual(), aligning()
     grown.extra, patched.notes.adapter = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)
-    stage = Stage("a", "a", tmp_path, {}, training=Training(None, "pairs"))
+    stage = lone_stage(tmp_path, training=Training(None, "pairs"))
     for model in (
         Dual(grown.notes, grown.codes),
         Prompted(tiny_notes(), ["a"], "linear"),
@@ -220,7 +221,12 @@ def test_a_model_that_would_reload_as_something_else_is_refused_before_it_trains
         with pytest.raises(UserError, match="a checkpoint could not rebuild"):
             checkpoints.require_storable(model)
     with pytest.raises(UserError, match="could not rebuild a Dual"):
-        loop.fit(replace(objective, model=Dual(grown.notes, grown.codes)), schedule(1, 2), 0, stage=stage)
+        loop.fit(
+            replace(objective, model=Dual(grown.notes, grown.codes)),
+            schedule(1, 2),
+            0,
+            callbacks=Tracker(stage),
+        )
 
 
 @pytest.mark.parametrize("knows_time", [True, False])
@@ -240,8 +246,9 @@ def test_a_stage_of_no_steps_changes_nothing_and_still_scores_dev():
     assert fit.facts["dev_contrastive_loss"] == objective.evaluate()["contrastive_loss"]
 
 
+@pytest.mark.slow
 def test_an_export_pools_as_the_model_does_or_is_refused(ideas, tmp_path):
-    from sentence_transformers import SentenceTransformer
+    from sentence_transformers import SentenceTransformer  # it takes seconds
 
     model, texts = aligning(pooling="mean").model.eval(), ["fever", "a cough and a rash"]
     checkpoints.save(model, tmp_path / "mean", "mean")

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import CODES, random_note, schedule, tiny_codes
+from lone_stage import progress_log, started_stage
 
 from nclib import params
 from nclib.coder.calibration import Calibrator
@@ -24,7 +25,9 @@ from nclib.objectives import masked_lm
 from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.multilabel import MultiLabel
 from nclib.train.loop import fit
-from nclib.workbook.stage import Stage
+from nclib.workbook.tracking import Tracker
+
+pytestmark = pytest.mark.slow
 
 NAMES = {"icd10cm:R50.9": "fever", "icd10cm:R05.9": "cough", "icd10cm:I10": "hypertension"}
 NOTE = "Fever and a cough since Monday. No rash. " * 6
@@ -46,7 +49,7 @@ def notes_for(encoder):
 
 
 def test_a_resumed_contrastive_stage_equals_an_unbroken_one_and_embeds(backbone, tmp_path):
-    def train(folder, stops_at=None):
+    def train(out, stops_at=None):
         model = DualEncoder(encoder_of(backbone), tiny_codes())
         code_sets = [model.codes.vocabulary.encounter([code]) for code in CODES[:4]]
         objective, calls = Contrastive(model, notes_for(model.notes), code_sets, 4, 310, 0.2), []
@@ -57,18 +60,17 @@ def test_a_resumed_contrastive_stage_equals_an_unbroken_one_and_embeds(backbone,
                 raise KeyboardInterrupt
             return objective.evaluate()
 
-        stage = Stage("pairs", "", folder, {}, log=tmp_path / "log", compute=params.Compute(save_minutes=0))
-        stage.start()
-        fit(objective, schedule(3, 4, evaluations=3), 0, evaluate, stage=stage)
+        stage = started_stage(out, compute=params.Compute(save_minutes=0))
+        fit(objective, schedule(3, 4, evaluations=3), 0, evaluate, callbacks=Tracker(stage))
         checkpoints.save(model, stage.folder, "pairs")
         stage.finish()
-        return np.stack(NoteContrast.load(folder).embed_notes([NOTE, "Fever"])["vector"])
+        return np.stack(NoteContrast.load(stage.folder).embed_notes([NOTE, "Fever"])["vector"])
 
     unbroken = train(tmp_path / "unbroken")
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "broken", stops_at=2)
     assert np.array_equal(train(tmp_path / "broken"), unbroken) and np.isfinite(unbroken).all()
-    assert "resumed at step" in (tmp_path / "log").read_text()
+    assert "resumed at step" in progress_log(tmp_path / "broken")
 
 
 def test_a_warmed_head_lowers_the_loss_and_leaves_the_encoder_as_it_was(backbone):
@@ -76,7 +78,7 @@ def test_a_warmed_head_lowers_the_loss_and_leaves_the_encoder_as_it_was(backbone
     objective = masked_lm.MaskedLM(encoder, notes_for(encoder), 0.2, 1000)
     body = {name: weight.clone() for name, weight in encoder.lm.base_model.state_dict().items()}
     before = objective.evaluate()["loss"]
-    masked_lm.warm_head(objective, params.NoteLM(head_steps=2, batch_size=4), 0)
+    masked_lm.warm_head(objective, params.NoteLM(head_steps=2, batch_size=4).head_schedule(), 0)
     assert objective.evaluate()["loss"] < before
     torch.testing.assert_close(encoder.lm.base_model.state_dict(), body, atol=0, rtol=0)
 

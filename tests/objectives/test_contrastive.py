@@ -104,6 +104,7 @@ def test_only_what_is_past_the_budget_is_read_twice(token_budget, passes):
     assert len(read) == passes
 
 
+@pytest.mark.slow
 def test_4096_pairs_have_the_gradients_of_the_whole_in_the_memory_of_one_chunk():
     model = tiny_dual()
     notes = [random_note(model.notes, 16, seed) for seed in range(4096)]
@@ -114,7 +115,8 @@ def test_4096_pairs_have_the_gradients_of_the_whole_in_the_memory_of_one_chunk()
         """Counts the activations that the encoders' graphs hold, for as long as they do."""
 
         def __init__(self, tensor):
-            self.tensor, size = tensor.detach(), tensor.nbytes * (tensor.grad_fn is not None)
+            self.tensor = tensor.detach()
+            size = 0 if tensor.grad_fn is None else tensor.nbytes
             held.update(now=held["now"] + size, most=max(held["most"], held["now"] + size))
             weakref.finalize(self, lambda: held.update(now=held["now"] - size))
 
@@ -172,10 +174,10 @@ def test_collapsed_vectors_rank_last_not_first():
     )
 
 
-def test_silver_sentences_join_the_notes_of_a_batch_in_one_softmax():
+def test_extra_pairs_join_the_others_of_a_batch_in_one_softmax():
     model = tiny_dual()
     notes, code_sets = pairs(model, 7)
-    mixed = Contrastive(model, notes, code_sets, 2, 1000, sentences=4, sentences_per_batch=4)
+    mixed = Contrastive(model, notes, code_sets, 2, 1000, extra=4, extra_per_batch=4)
     ours, plain = gradients(mixed, Batch([0, 2], seed=0)), Contrastive(model, notes, code_sets, 6, 1000)
     assert len(mixed) == 3
     torch.testing.assert_close(

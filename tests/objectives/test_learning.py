@@ -20,13 +20,14 @@ HEADS = [("linear", None), ("verbaliser", None), ("linear", 1)]
 
 
 def topical_sequences(encoder, count, shuffled, seed):
-    """Six tokens of one topic out of eight. Shuffling deals the same tokens out at random."""
+    """Six tokens of one topic out of eight. Shuffling spreads the same tokens at random."""
     rng = np.random.default_rng(seed)
     ids = np.repeat(encoder.ordinary_ids[-8:][np.arange(count) % 8], 6)
     rows = (rng.permutation(ids) if shuffled else ids).reshape(count, 6)
     return [Tokens(np.r_[0, row, 2], np.zeros(8), np.ones(8)) for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [tiny_codes, tiny_notes])
 def test_masked_lm_overfits_a_handful(make):
     encoder = make()
@@ -35,6 +36,7 @@ def test_masked_lm_overfits_a_handful(make):
     assert objective.evaluate()["perplexity"] < 1.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [tiny_codes, tiny_notes])
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_masked_lm_is_at_chance_only_when_shuffled(make, shuffled):
@@ -57,6 +59,7 @@ def topical_pairs(model, count, shuffled, seed, mask_rate):
     return Contrastive(model, notes, code_sets, 16, BUDGET, mask_rate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mask_rate", [0.2, None], ids=["notes", "descriptions"])
 def test_contrastive_overfits_a_handful(mask_rate):
     objective = topical_pairs(tiny_dual(), 8, True, 0, mask_rate)
@@ -64,6 +67,7 @@ def test_contrastive_overfits_a_handful(mask_rate):
     assert objective.evaluate()["recall_at_1"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mask_rate", [0.2, None], ids=["notes", "descriptions"])
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_contrastive_is_at_chance_only_when_shuffled(mask_rate, shuffled):
@@ -88,6 +92,7 @@ def mentions(model, count, shuffled, seed):
     return MultiLabel(model, notes, rng.permutation(targets) if shuffled else targets, BUDGET)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("head", "window"), HEADS)
 def test_prompt_heads_overfit_a_handful(head, window):
     model = PromptHead(tiny_notes(), NAMES, head, window)
@@ -97,6 +102,7 @@ def test_prompt_heads_overfit_a_handful(head, window):
     assert metrics.micro_f1(targets, multilabel.predict(model, notes, BUDGET) > 0) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("head", "window"), HEADS)
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_prompt_heads_find_the_true_labels_unless_trained_on_shuffled_ones(head, window, shuffled):

@@ -50,7 +50,7 @@ def test_warming_the_head_lowers_the_loss_and_leaves_the_encoder_alone():
     objective = MaskedLM(encoder, [encoder.tokenize("no fever and no cough today")] * 8, 0.2, 1000)
     body = {name: tensor.clone() for name, tensor in encoder.lm.base_model.state_dict().items()}
     before = objective.evaluate()["loss"]
-    masked_lm.warm_head(objective, params.NoteLM(head_steps=5, batch_size=4), 0)
+    masked_lm.warm_head(objective, params.NoteLM(head_steps=5, batch_size=4).head_schedule(), 0)
     assert objective.evaluate()["loss"] < before / 2
     torch.testing.assert_close(encoder.lm.base_model.state_dict(), body, atol=0, rtol=0)
     assert all(parameter.requires_grad for parameter in encoder.parameters())

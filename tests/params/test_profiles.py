@@ -38,7 +38,7 @@ def test_numbers_stay_numbers_and_text_stays_text(tmp_path, monkeypatch):
         ("seeds=[7, 7]", "seeds: .*twice"),
         ("seeds=[7", "--set seeds"),
         ("seeds", "KEY=VALUE"),
-        ("data.path=no/such", r"data\.path: no/such does not exist"),
+        ("data.path=no/such", "format simulated reads no path"),
         ("data.path=", r"data\.path"),
         ("data.format=mimic3", "needs a path"),
         ("data.format=csv", r"data\.format: .*codiesp"),
@@ -93,8 +93,8 @@ def test_another_source_does_not_inherit_being_open(tmp_path):
 
 
 def test_jupyterlab_finds_what_the_command_line_wrote(tmp_path, monkeypatch):
-    (tmp_path / "notebooks").mkdir()
-    for folder in (tmp_path, tmp_path / "notebooks"):
+    (tmp_path / "notebooks" / "how_to").mkdir(parents=True)
+    for folder in (tmp_path, tmp_path / "notebooks", tmp_path / "notebooks" / "how_to"):
         monkeypatch.chdir(folder)
         assert profiles.load("codiesp").out == tmp_path / "outputs" / "codiesp"
 
@@ -115,3 +115,29 @@ def test_the_params_of_own_code_are_text_if_quoted_and_stay_as_they_are_when_sav
         assert repr(variants.expand(each)[0].params.contrastive_4k.loss_params) == repr(
             typed | {"g": ["2", 2]}
         )
+
+
+@pytest.mark.parametrize(
+    ("settings", "key"),
+    [
+        (["data.format=mimic3", "data.path=no/such"], "data.path"),
+        (["matching.names_path=no/such"], "matching.names_path"),
+        (["ablations={a: {names_path: no/such}}"], "ablations.a.names_path"),
+        (["variants={v: {data: {gem_path: no/such}}}"], "variants.v.data.gem_path"),
+    ],
+)
+def test_a_path_that_does_not_exist_is_named_with_its_key(tmp_path, settings, key):
+    with pytest.raises(UserError, match=f"^{key}: .*no/such does not exist$"):
+        profiles.load("smoke", settings, tmp_path)
+
+
+def test_a_run_s_params_load_with_its_source_gone_but_not_with_another_that_is_missing(tmp_path):
+    source, out = tmp_path / "source", tmp_path / "run"
+    source.mkdir()
+    out.mkdir()
+    params = profiles.load("smoke", ["data.format=mimic3", f"data.path={source}"], out)
+    profiles.save(params, out / "params.yaml")
+    source.rmdir()
+    assert profiles.load(out / "params.yaml").data.path == source
+    with pytest.raises(UserError, match="elsewhere does not exist"):
+        profiles.load(out / "params.yaml", [f"data.path={tmp_path / 'elsewhere'}"])

@@ -9,11 +9,21 @@ import pandas as pd
 import pytest
 import torch
 from conftest import run_cells
+from torch.utils.flop_counter import FlopCounterMode
 
+from nclib.errors import UserError
 from nclib.params import Compute, profiles
 from nclib.speed import baselines, benchmark, ours, summary, trials
 from nclib.speed.trials import Trial
-from nclib.speed.workloads import SIZES, SUMMARIES, WORKLOADS, useful_flops
+from nclib.speed.workloads import (
+    CODES_IN_AN_ENCOUNTER,
+    LABEL_TOKENS,
+    LABELS,
+    SIZES,
+    SUMMARIES,
+    WORKLOADS,
+    useful_flops,
+)
 from nclib.train.steps import Batch
 
 SHAPE = ours.Shape(SIZES["tiny"], dropout=0.1, attention_dropout=0.0)
@@ -28,22 +38,20 @@ def test_even_a_few_notes_have_the_assumed_mean_length(count):
 
 @pytest.mark.parametrize("name", ["code_encoder", "note_lm_4k", "contrastive_8k", "finetune_8k"])
 def test_every_system_reads_as_many_tokens_through_as_large_a_model(name):
-    workload, lengths, tokens, sizes = (
-        replace(WORKLOADS[name], max_length=500),
-        np.array([30, 50]),
-        set(),
-        set(),
-    )
+    workload = replace(WORKLOADS[name], max_length=500)
+    lengths = np.array([30, 50])
+    tokens, sizes = set(), set()
     for system, build in (("ours", ours.model), ("paper", baselines.Stock), ("stock", baselines.Stock)):
         model = build(workload, SHAPE, "dense")
         trial = Trial(workload, system, "dense", 1000, 2, SHAPE, Compute(), 0)
         objective = trials._objective(trial, model, lengths)
-        code_tokens = 28 * (system == "ours" and workload.is_contrastive)
+        code_tokens = 2 * CODES_IN_AN_ENCOUNTER if system == "ours" and workload.is_contrastive else 0
         tokens.add(
             sum(loss.tokens for loss in objective.losses(objective.prepare(Batch([0, 1], 0)))) - code_tokens
         )
         sizes.add(sum(weight.numel() for key, weight in model.named_parameters() if ".layer." in key))
-    assert tokens == {80 + 800 * workload.prompted} and len(sizes) == 1
+    prompts = 2 * LABELS * LABEL_TOKENS if workload.prompted else 0
+    assert tokens == {lengths.sum() + prompts} and len(sizes) == 1
 
 
 def test_the_two_baselines_compute_one_loss():
@@ -69,8 +77,6 @@ def test_stock_bigbird_is_sparse_again_after_a_short_batch():
 
 
 def test_useful_flops_are_what_torch_counts_for_a_stock_model():
-    from torch.utils.flop_counter import FlopCounterMode
-
     model = baselines.stock_model(SHAPE.config(128), "dense").eval()
     model.set_attn_implementation("eager")
     with FlopCounterMode(display=False) as counter:
@@ -141,6 +147,7 @@ def test_the_projection_is_table_4_over_the_rates():
     assert hours.loc["notecontrast_4k", "paper"] == pytest.approx(hours.loc["notecontrast_8k", "paper"] / 2)
 
 
+@pytest.mark.slow
 def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_path, monkeypatch):
     monkeypatch.setattr(trials, "in_subprocess", lambda function, *arguments: function(*arguments))
     for name, workload in WORKLOADS.items():  # short notes, but long enough for BigBird
@@ -150,7 +157,7 @@ def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_p
     (tmp_path / "speed.csv").write_text(
         "device,workload,system,items_per_s\nA100,inference,ours,1\ncpu,gone,ours,1\n"
     )
-    run_cells("11_speed", params_path=tmp_path / "params.yaml")
+    run_cells("how_to/speed", params_path=tmp_path / "params.yaml")
 
     rows = pd.read_csv(tmp_path / "speed.csv")
     expected = [
@@ -166,6 +173,27 @@ def test_the_notebook_writes_a_row_for_each_system_and_keeps_other_devices(tmp_p
         rows[["items_per_s", "tokens_per_s", "peak_gib"]][1:-1] > 0
     ).all(axis=None)
     assert len(pd.read_csv(tmp_path / "lengths.csv")) == 8 and (tmp_path / "lengths.png").exists()
+    assert (tmp_path / "projection.csv").exists()
+    assert summary.claim(profiles.load(tmp_path / "params.yaml")) == tmp_path  # so it can be run again
 
-    monkeypatch.setattr(trials, "in_subprocess", None)  # a second Run All times nothing
-    run_cells("11_speed", params_path=tmp_path / "params.yaml")
+
+@pytest.mark.parametrize("name", ["speed.csv", "lengths.csv", "lengths.png", "projection.csv"])
+def test_the_notebook_stops_before_it_would_overwrite_a_file_of_the_users(tmp_path, name):
+    folder = tmp_path / "mine"
+    folder.mkdir()
+    (folder / name).write_text("car,km_per_h\nmine,90\n")
+    profiles.save(profiles.load("smoke", [f"speed.out={folder}"]), tmp_path / "params.yaml")
+    with pytest.raises(UserError, match=f"speed.out: .*{name} is not the benchmark's"):
+        run_cells("how_to/speed", params_path=tmp_path / "params.yaml")
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {name: "car,km_per_h\nmine,90\n"}
+
+
+def test_the_benchmark_takes_a_new_folder_or_one_with_other_files_but_no_file(tmp_path):
+    def claim(out):
+        return summary.claim(profiles.load("smoke", [f"speed.out={out}"]))
+
+    (tmp_path / "notes.txt").write_text("mine")
+    assert claim(tmp_path) == tmp_path and claim(tmp_path / "new" / "speed").is_dir()
+    with pytest.raises(UserError, match=r"speed\.out: .*notes\.txt is a file"):
+        claim(tmp_path / "notes.txt")
+    assert (tmp_path / "notes.txt").read_text() == "mine"

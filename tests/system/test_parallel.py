@@ -13,6 +13,7 @@ import pytest
 import torch
 from conftest import CODES, random_note, run_in_process, schedule, tiny_dual, tiny_notes, with_test_helpers
 from findings import FINDINGS, matching
+from lone_stage import progress_log
 from safetensors.torch import load_file, save_file
 from scipy.sparse import csr_array
 
@@ -45,7 +46,7 @@ def few_codes():
         "icd10cm:R05": "cough",
     }
     codes = pd.DataFrame({"description": names, "names": {label: [name] for label, name in names.items()}})
-    return Catalogue(codes.assign(training_notes=2 * codes.index.isin(FINDINGS), form_rate=0.0))
+    return Catalogue(codes.assign(training_notes=np.where(codes.index.isin(FINDINGS), 2, 0), form_rate=0.0))
 
 
 def step_results():
@@ -53,7 +54,7 @@ def step_results():
     dual = tiny_dual()
     first_batch = next(steps.batches(7, 7, seed=0))
     notes = [
-        random_note(dual.notes, 9 + index + 40 * (index in first_batch.indices[::2]), index)
+        random_note(dual.notes, index + (49 if index in first_batch.indices[::2] else 9), index)
         for index in range(7)
     ]
     # Equal code sets, so that there are false negatives across ranks.
@@ -84,6 +85,7 @@ def step_results():
     return results | {"chunks": torch.tensor(len(objectives["words"].prepare(first_batch)))}
 
 
+@pytest.mark.slow
 def test_two_processes_have_the_gradients_of_one(tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     subprocess.run(
@@ -97,6 +99,7 @@ def test_two_processes_have_the_gradients_of_one(tmp_path):
     torch.testing.assert_close(ranks[0], alone, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_notebook_on_two_ranks_trains_as_on_one(tmp_path):
     settings = [
         "backbone.dropout=0",
@@ -125,7 +128,7 @@ def test_a_notebook_on_two_ranks_trains_as_on_one(tmp_path):
         assert {path.name for path in theirs.folder.iterdir()} == {
             path.name for path in ours.folder.iterdir()
         }
-    assert two.progress_log.read_text().count("notecontrast_4k: started") == 1
+    assert progress_log(tmp_path / "two").count("notecontrast_4k: started") == 1
 
 
 def test_a_batch_too_small_to_share_is_refused(monkeypatch):
@@ -156,7 +159,7 @@ def test_slurm_jobs_ask_for_what_the_params_say_and_only_training_for_gpus():
 
 @pytest.mark.parametrize("model", ["h100", "nvidia_a100-sxm4-80gb", "1g.10gb", "a100 pcie;x", "3g.40gb+me"])
 def test_sbatch_gets_any_gpu_type_with_the_constraint_and_the_qos(model):
-    from snakemake_executor_plugin_slurm import submit_string, utils
+    from snakemake_executor_plugin_slurm import submit_string, utils  # slow, and each rank imports this file
 
     compute = params.Compute(executor="slurm", slurm={"gpu_model": model, "constraint": "a|b", "qos": "long"})
     asked = launch.resources(jobs.plan(Workbook(profiles.load("smoke")))["03_note_lm"], compute)

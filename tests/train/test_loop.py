@@ -7,14 +7,17 @@ from unittest.mock import Mock
 import pytest
 import torch
 from conftest import random_note, schedule, tiny_notes
+from lone_stage import progress_log, started_stage
 
 from nclib import params
 from nclib.errors import UserError
+from nclib.models import devices
 from nclib.objectives.masked_lm import MaskedLM
-from nclib.train import loop, steps
+from nclib.system import logs
+from nclib.train import loop, progress, steps
 from nclib.train.loop import fit
 from nclib.train.steps import Batch, Loss
-from nclib.workbook.stage import Stage
+from nclib.workbook.tracking import Tracker
 
 
 @dataclass
@@ -89,13 +92,18 @@ def test_the_model_ends_as_it_was_at_the_best_evaluation(choice, kept):
 
 
 def test_patience_stops_a_run_at_its_best_and_a_resumed_one_stays_stopped(tmp_path):
-    scores, stage, weights = iter([3.0, 4.0, 2.0, 5.0, 2.0, 1.0]), Stage("slope", "", tmp_path, {}), []
+    scores = iter([3.0, 4.0, 2.0, 5.0, 2.0, 1.0])
+    stage = started_stage(tmp_path)
+    weights = []
     for objective in (slope(), slope()):
         plan = schedule(20, 2, evaluations=10, patience=2)
-        facts = fit(objective, plan, 0, lambda: {"m": next(scores)}, lowest="m", stage=stage).facts
+        facts = fit(
+            objective, plan, 0, lambda: {"m": next(scores)}, lowest="m", callbacks=Tracker(stage)
+        ).facts
         assert (facts["kept_step"], facts["last_step"], facts["epochs"]) == (6, 10, 2.5)
         weights.append(objective.model.weight.item())
     assert weights[0] == weights[1] != slope().model.weight.item()
+    assert "stopping early: dev was best at step 6" in progress_log(tmp_path)
 
 
 def test_a_seed_decides_the_weights_with_dropout_on():
@@ -113,13 +121,15 @@ def test_a_stream_taken_up_later_goes_on_as_an_unbroken_one():
         assert list(islice(steps.batches(11, 3, 0, skipped), 4)) == unbroken[skipped : skipped + 4]
 
 
-def test_workers_change_nothing(tmp_path):
+def test_workers_change_nothing(monkeypatch):
+    loader = Mock(wraps=steps.DataLoader)
+    monkeypatch.setattr(steps, "DataLoader", loader)
+
     def weights(workers):
-        encoder = tiny_notes(dropout=0.1)
+        encoder = devices.place(tiny_notes(dropout=0.1), params.Compute(workers=workers))
         objective = MaskedLM(encoder, [random_note(encoder, 20, n) for n in range(6)], 0.2, 50)
-        stage = Stage("lm", "", tmp_path / str(workers), {}, compute=params.Compute(workers=workers))
-        stage.start()
-        fit(objective, schedule(4, 2, accumulate=2), 0, stage=stage)
+        fit(objective, schedule(4, 2, accumulate=2), 0)
+        assert loader.call_args.kwargs["num_workers"] == workers
         return torch.nn.utils.parameters_to_vector(encoder.parameters())
 
     assert torch.equal(weights(0), weights(2)) and not multiprocessing.active_children()
@@ -127,11 +137,11 @@ def test_workers_change_nothing(tmp_path):
 
 @pytest.mark.parametrize("factor", [float("nan"), float("inf"), 1e30], ids=["nan", "inf", "only the norm"])
 def test_a_loss_that_is_not_finite_names_the_rate_and_is_never_saved(tmp_path, factor):
-    stage = Stage("slope", "", tmp_path, {}, compute=params.Compute(save_minutes=0))
+    stage = started_stage(tmp_path, compute=params.Compute(save_minutes=0))
     objective = slope(factor=factor)
     objective.model = torch.nn.Linear(2, 1, bias=False)
     with pytest.raises(UserError, match=r"step 1: lower contrastive_8k\.learning_rate"):
-        fit(objective, params.Contrastive8k(steps=3, accumulate=1), 0, stage=stage)
+        fit(objective, params.Contrastive8k(steps=3, accumulate=1), 0, callbacks=Tracker(stage))
     assert not stage.save_path("").exists()
 
 
@@ -145,38 +155,43 @@ def test_out_of_memory_names_the_token_budget(fail):
         fit(objective, schedule(3, 2), 0)
 
 
-def test_ten_thousand_slow_steps_leave_a_short_log_and_curve(monkeypatch, tmp_path):
+@pytest.mark.slow
+def test_ten_thousand_slow_steps_leave_a_short_log_and_curve(monkeypatch):
     clock = count(step=30)
     monkeypatch.setattr(torch, "manual_seed", int)  # nothing here is random, and seeding is half the time
     monkeypatch.setattr(loop, "monotonic", lambda: next(clock))
-    stage = Stage("slope", "", tmp_path, {}, log=tmp_path / "log", compute=params.Compute(save_minutes=10**6))
-    history = fit(slope(), schedule(10_000, 2), 0, lambda: {"m": 1.0}, stage=stage).history
-    lines = [line.split(": ", 1)[1] for line in stage.log.read_text().splitlines()]
-    assert 100 < len(lines) <= 510 and lines[0].startswith("step 1/10000") and "step 10000/10000" in lines[-1]
-    assert len(history) == 210 and history["step"].max() == 10_000
+    lines = []
+    with logs.sent_to(lines.append):
+        history = fit(slope(), schedule(10_000, 2, evaluations=10), 0, lambda: {"m": 1.0}).history
+    assert 100 < len(lines) <= loop.MOST_LINES + 10
+    assert lines[0].startswith("step 1/10000") and "step 10000/10000" in lines[-1]
+    assert len(history) == progress.CURVE_POINTS + 10 and history["step"].max() == 10_000
 
 
 @pytest.mark.parametrize(
     ("step_count", "asked", "compiles"), [(100, None, False), (300, None, True), (300, False, False)]
 )
 def test_only_a_long_schedule_compiles_and_no_estimate_counts_a_warm_up(
-    monkeypatch, tmp_path, step_count, asked, compiles
+    monkeypatch, step_count, asked, compiles
 ):
     """On a card that could compile, a step takes a second, and the first of either kind 40."""
     objective, seen, now = slope(), set(), [0.0]
-    objective.model.compute, losses = params.Compute(compile=asked), objective.losses
+    objective.model.compute = None  # which makes it an encoder to `devices`
+    devices.place(objective.model, params.Compute(compile=asked))
+    losses = objective.losses
 
     def timed(batch):
-        now[0] += 1 if objective.model.compute.compile in seen else 40
-        seen.add(objective.model.compute.compile)
+        now[0] += 1 if objective.model.is_compiled in seen else 40
+        seen.add(objective.model.is_compiled)
         return losses(batch)
 
     objective.losses = timed
     monkeypatch.setattr(loop, "monotonic", lambda: now[0])
     monkeypatch.setattr(loop.devices, "is_ampere_or_later", lambda _: True)
-    stage = Stage("slope", "", tmp_path, {}, log=tmp_path / "log")
-    facts = fit(objective, schedule(step_count, 2), 0, stage=stage).facts
-    assert bool(objective.model.compute.compile) == compiles and facts["tokens_per_second"] == 1
-    estimates = re.findall(r"step (\d+)/.* ([\d.]+) min left", stage.log.read_text())
+    lines = []
+    with logs.sent_to(lines.append):
+        facts = fit(objective, schedule(step_count, 2), 0).facts
+    assert objective.model.is_compiled == compiles and facts["tokens_per_second"] == 1
+    estimates = re.findall(r"step (\d+)/.* ([\d.]+) min left", "\n".join(lines))
     assert len(estimates) > 5
     assert all(float(left) == round((step_count - int(step)) / 60, 1) for step, left in estimates)

@@ -11,38 +11,33 @@ import pandas as pd
 import pytest
 import torch
 from conftest import CODES, random_note, schedule, tiny_dual, tiny_notes
+from lone_stage import lone_stage, progress_log, started_stage
 from safetensors.torch import save_file
 
 from nclib import params
 from nclib.errors import UserError
+from nclib.models.devices import place
 from nclib.objectives import masked_lm
 from nclib.objectives.contrastive import Contrastive
-from nclib.store import stage
+from nclib.store.saves import SAVES
 from nclib.train import loop, steps
 from nclib.train.loop import fit
 from nclib.workbook import resume
-from nclib.workbook.stage import Stage
+from nclib.workbook import stage as stages
+from nclib.workbook.tracking import Tracker
 
 STEPS = 6  # of two batches, at three batches an epoch
 
 
 def train(folder, save_minutes=0, seed=0, workers=0):
     """With dropout, masks, cached chunks, and a best evaluation that is not the last."""
-    model = tiny_dual(dropout=0.2)
+    compute = params.Compute(save_minutes=save_minutes, workers=workers)
+    model = place(tiny_dual(dropout=0.2), compute)
     notes = [random_note(model.notes, 10 + index, index) for index in range(10)]
     objective = Contrastive(
         model, notes, [model.codes.vocabulary.encounter([one]) for one in CODES[:10]], 3, 30, 0.2
     )
-    stage = Stage(
-        "pairs",
-        "",
-        folder,
-        {},
-        seed=seed,
-        log=folder / ".." / "log",
-        compute=params.Compute(save_minutes=save_minutes, workers=workers),
-    )
-    stage.start()
+    stage = started_stage(folder.parent, folder.name, seed=seed, compute=compute)
 
     def evaluate():
         return objective.evaluate() | {"moved": (model.log_variances.abs().sum()).item()}
@@ -53,7 +48,7 @@ def train(folder, save_minutes=0, seed=0, workers=0):
         seed,
         evaluate,
         lowest="moved",
-        stage=stage,
+        callbacks=Tracker(stage),
     )
     stage.finish()
     del facts["tokens_per_second"]
@@ -71,8 +66,8 @@ def assert_resumes(folder, unbroken, at):
     weights, history, facts = train(folder)
     torch.testing.assert_close(weights, unbroken[0], atol=0, rtol=0)
     pd.testing.assert_frame_equal(history, unbroken[1], check_exact=True)
-    assert facts == unbroken[2] and f"resumed at step {at}/" in (folder / ".." / "log").read_text()
-    assert not (folder / stage.SAVES).exists()
+    assert facts == unbroken[2] and f"resumed at step {at}/" in progress_log(folder.parent)
+    assert not (folder / SAVES).exists()
 
 
 def before_call(patch, owner, name, number, action):
@@ -124,9 +119,7 @@ def test_sigkill_during_a_save_leaves_the_one_before(tmp_path, unbroken, save):
         train(tmp_path / "stage")
 
     assert in_a_child(killed) == -signal.SIGKILL
-    assert (
-        len(list((tmp_path / "stage" / stage.SAVES).iterdir())) == 2
-    )  # one save and one draft, no older ones
+    assert len(list((tmp_path / "stage" / SAVES).iterdir())) == 2  # one save and one draft, no older ones
     assert_resumes(tmp_path / "stage", unbroken, save - 1)
 
 
@@ -144,7 +137,7 @@ def test_a_save_that_finds_no_room_leaves_the_one_before(tmp_path, unbroken):
             train(tmp_path / "stage")
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert [path.name for path in (tmp_path / "stage" / stage.SAVES).iterdir()] == ["training.safetensors"]
+    assert [path.name for path in (tmp_path / "stage" / SAVES).iterdir()] == ["training.safetensors"]
     assert_resumes(tmp_path / "stage", unbroken, 3)
 
 
@@ -152,7 +145,7 @@ def cut_short(folder, **options):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         before_call(patch, steps.Steps, "update", 3, lambda *_: signal.raise_signal(signal.SIGINT))
         train(folder, **options)
-    return folder / stage.SAVES / "training.safetensors"
+    return folder / SAVES / "training.safetensors"
 
 
 def test_a_save_made_under_other_params_is_not_taken_up(tmp_path, unbroken):
@@ -172,52 +165,57 @@ def test_a_damaged_or_newer_save_is_refused_by_name(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("call", [2, 5], ids=["in the head", "after it"])
 def test_a_stage_with_two_fits_resumes_in_either(tmp_path, call):
-    def weights(folder):
-        encoder, stage = tiny_notes(dropout=0.1), Stage("lm", "", folder, {})
+    def weights(out):
+        encoder = tiny_notes(dropout=0.1)
         objective = masked_lm.MaskedLM(encoder, [random_note(encoder, 20, n) for n in range(6)], 0.2, 50)
         plan = params.NoteLM(head_steps=3, steps=4, batch_size=2, warmup_steps=1)
-        stage.start()
-        masked_lm.warm_head(objective, plan, 0, stage)
-        fit(objective, plan, 0, stage=stage)
+        stage = started_stage(out)
+        masked_lm.warm_head(objective, plan.head_schedule(), 0, Tracker(stage, "head"))
+        fit(objective, plan, 0, callbacks=Tracker(stage))
         return dict(encoder.named_parameters())
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         before_call(patch, steps.Steps, "update", call, lambda *_: signal.raise_signal(signal.SIGTERM))
         weights(tmp_path / "broken")
-    torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=0, rtol=0)
+    torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "unbroken"), atol=0, rtol=0)
+    assert "resumed at step 2/" in progress_log(tmp_path / "broken")
 
 
 def test_a_stage_that_one_process_is_writing_turns_another_away(tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "LOCK_SECONDS", 0)
-    stage = Stage("data", "", tmp_path, {})
+    monkeypatch.setattr(stages, "LOCK_SECONDS", 0)
+    stage = lone_stage(tmp_path)
     (stage.start() / ".scratch-1").touch()
 
     def second():
-        stage._lock.cache_clear()  # as in a process of its own
+        stages._lock.cache_clear()  # as in a process of its own
         with pytest.raises(UserError, match="another run is writing"):
             stage.start()
 
-    assert in_a_child(second) == 0 and (tmp_path / ".scratch-1").exists()
+    assert in_a_child(second) == 0 and (stage.folder / ".scratch-1").exists()
     stage.finish()
-    assert in_a_child(lambda: (stage._lock.cache_clear(), stage.start())) == 0
+    assert in_a_child(lambda: (stages._lock.cache_clear(), stage.start())) == 0
 
 
 def test_a_stage_clears_its_own_leftovers_and_no_hidden_file_of_the_users(tmp_path):
+    stage = lone_stage(tmp_path)
     for name in (".git", ".rank_1", ".scratch-1", ".model.safetensors.draft"):
-        (tmp_path / name).mkdir()
-    stage = Stage("speed", "", tmp_path, {})
+        (stage.folder / name).mkdir(parents=True)
     stage.start()
     stage.finish()
-    assert {path.name for path in tmp_path.glob(".*")} - {stage.LOCK} == {".git"}
+    assert {path.name for path in stage.folder.glob(".*")} - {stages.LOCK} == {".git"}
 
 
 def test_a_stage_whose_input_was_replaced_meanwhile_is_not_done(tmp_path):
-    first = Stage("first", "", tmp_path / "first", {})
-    second = Stage("second", "", tmp_path / "second", {}, (first,))
-    for content in ("old", "new"):
+    def make_first(content):
         (first.start() / "weights").write_text(content)
         first.finish()
-        second.start() if content == "old" else second.finish()
+
+    first = lone_stage(tmp_path, "first")
+    second = lone_stage(tmp_path, "second", needs=(first,))
+    make_first("old")
+    second.start()
+    make_first("new")
+    second.finish()
     assert first.done and not second.done
 
 
@@ -225,6 +223,7 @@ def test_sigterm_to_the_whole_job_does_not_cut_the_save_short(tmp_path, unbroken
     """The loader's workers die of it in the middle of the save, and a second signal follows the first."""
 
     def end_the_workers(*_):
+        assert multiprocessing.active_children()
         for worker in multiprocessing.active_children():
             os.kill(worker.pid, signal.SIGKILL)
             os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)  # which leaves it for torch to find
@@ -245,10 +244,10 @@ def test_sigterm_to_the_whole_job_does_not_cut_the_save_short(tmp_path, unbroken
 
 def test_a_resumed_stage_records_the_time_of_all_its_attempts(tmp_path, monkeypatch):
     clock = SimpleNamespace(now=0)
-    monkeypatch.setattr(stage, "time", SimpleNamespace(monotonic=lambda: clock.now, strftime=str))
+    monkeypatch.setattr(stages, "time", SimpleNamespace(monotonic=lambda: clock.now, strftime=str))
     update = steps.Steps.update
     monkeypatch.setattr(steps.Steps, "update", lambda *a: (update(*a), setattr(clock, "now", clock.now + 10)))
     cut_short(tmp_path / "stage")
     clock.now += 1000
     train(tmp_path / "stage")
-    assert Stage("pairs", "", tmp_path / "stage", {}).manifest["seconds"] == 10 * STEPS
+    assert lone_stage(tmp_path).manifest["seconds"] == 10 * STEPS

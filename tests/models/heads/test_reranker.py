@@ -60,6 +60,7 @@ def test_a_batch_in_chunks_has_the_gradients_of_the_whole(head):
     torch.testing.assert_close(whole, chunked, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_it_learns_its_candidates():
     examples = objective()
     fit(examples, schedule(100, 7), 0)
