@@ -26,7 +26,9 @@ def silent(line: str) -> None:
 class _Lines(logging.Handler):
     def __init__(self, report: Report, warn: Report) -> None:
         super().__init__()
-        self._report, self._warn, self._shown = report, warn, monotonic()
+        self._report = report
+        self._warn = warn
+        self._shown = monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
@@ -48,9 +50,10 @@ def each_sent_to(report: Report, items: Iterator[_Item]) -> Iterator[_Item]:
     lines = _Lines(report, report)
     while True:
         with _handled_by(lines):
-            item = next(items, None)
-        if item is None:
-            return
+            try:
+                item = next(items)
+            except StopIteration:
+                return
         yield item
 
 
@@ -62,13 +65,16 @@ def only_warnings() -> Iterator[None]:
 
 @contextmanager
 def _handled_by(handler: logging.Handler) -> Iterator[None]:
-    handlers, propagate = _log.handlers, _log.propagate
-    _log.handlers, _log.propagate = [handler], False
+    handlers = _log.handlers
+    propagate = _log.propagate
+    _log.handlers = [handler]
+    _log.propagate = False
     try:
         with _from_level(COUNT):
             yield
     finally:
-        _log.handlers, _log.propagate = handlers, propagate
+        _log.handlers = handlers
+        _log.propagate = propagate
 
 
 @contextmanager
