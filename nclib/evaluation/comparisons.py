@@ -33,7 +33,8 @@ class Outcome:
 
 
 def outcome(model: str, seed: int | None, gold: np.ndarray, scores: np.ndarray, threshold: float) -> Outcome:
-    called, ranks = scores >= threshold, metrics.gold_ranks(gold, scores)
+    called = scores >= threshold
+    ranks = metrics.gold_ranks(gold, scores)
     precisions = metrics.average_precisions(ranks)
     return Outcome(model, seed, csr_array(called), csr_array(called & gold), precisions)
 
@@ -98,7 +99,8 @@ def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int 
 
     Both are scored on the same resamples. Thresholds stay as dev chose them, and seeds are not resampled.
     """
-    means, rows = resampled_means(task, found, seed, resamples), []
+    means = resampled_means(task, found, seed, resamples)
+    rows = []
     for against, model in combinations(means, 2):
         rows += [(task.name, model, against, *gap) for gap in intervals(means[model] - means[against])]
     return pd.DataFrame(rows, columns=DIFFERENCES)

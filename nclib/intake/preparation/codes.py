@@ -16,7 +16,7 @@ from nclib.intake.preparation import misfits, titles
 
 log = logging.getLogger(__name__)
 
-_MALFORMED_SHARE = 0.01  # up to this they are slips. More mean a wrong system, or leading zeros lost.
+_MALFORMED_FRACTION = 0.01  # up to this they are slips. More mean a wrong system, or leading zeros lost.
 
 
 def parse(intake: Intake, mapping: Icd9Mapping) -> None:
@@ -83,9 +83,10 @@ def _malformed_rows(intake: Intake, causes: dict[tuple[str, str], str]) -> int:
     rows = "billed ANTI JOIN spellings USING (system, written)"
     query = f"SELECT file, row, system, written FROM {rows} ORDER BY file, abs(row), written LIMIT 1"
     [(file, row, system, written)] = intake.rows(query)
-    count, total = intake.count(rows), intake.count("billed")
+    count = intake.count(rows)
+    total = intake.count("billed")
     line = f"{scans.place(file, row)}: {causes[system, written]} ({count:,} of {total:,} codes are malformed"
-    if count > _MALFORMED_SHARE * total:
+    if count > _MALFORMED_FRACTION * total:
         raise UserError(f"{line}); {icd.DECLARE}")
     intake.warn(f"{line}, and are left out)")
     return count
