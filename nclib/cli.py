@@ -88,11 +88,11 @@ def _embed(arguments: argparse.Namespace) -> None:
         raise UserError(f"--out {out}: give a name that ends in .parquet")
     if table and not table.exists():  # before torch has taken its seconds
         raise UserError(f"{table} is not a file")
-    from nclib.embed import embedding
+    from nclib.embed import embedding, vector_files
     from nclib.system import outputs
 
     outputs.require_outside(out, arguments.model.expanduser())
-    embedding.require_writable(out, [table] if table else [])
+    vector_files.require_writable(out, [table] if table else [])
     if arguments.profile:
         from nclib.workbook import Workbook
 
@@ -105,7 +105,7 @@ def _embed(arguments: argparse.Namespace) -> None:
     else:
         keys = arguments.system, arguments.date_order, arguments.day_numbers
         parts = [model.embed_patients(arguments.table, arguments.as_of, *keys)]
-    count = embedding.write(parts, out)
+    count = vector_files.write(parts, out)
     print(f"Wrote {count:,} {'vector' if count == 1 else 'vectors'} to {out}")
 
 
@@ -210,7 +210,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--out", type=Path, required=True, metavar="F.parquet", help="gets the columns id and vector")
         add("--profile", metavar="PROFILE", help="names your own pooling, if the model has one")
     adders["notes"]("table", type=Path, metavar="TABLE", help="has text, and note_id, id or encounter_id")
-    adders["codes"]("codes", nargs="*", metavar="CODE", help="ICD-10-CM; default: the whole vocabulary")
+    adders["codes"]("codes", nargs="*", metavar="CODE", help="default: all that the model knows")
     add = adders["patients"]
     add("table", type=Path, metavar="CODES_TABLE", help="has patient_id, encounter_id, code and date")
     add("--as-of", metavar="DATE", help="use nothing after this day, such as 2019-04-23")

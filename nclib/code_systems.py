@@ -44,6 +44,10 @@ class CodeSystem:
             raise UserError(f"{icd.shown(text)} is not a code of {self.name}")
         return code
 
+    def has(self, code: str) -> bool:
+        """Say whether it has a title for a code."""
+        return code in self.titles
+
     def title(self, code: str) -> str:
         return self.titles[code]
 
@@ -120,6 +124,9 @@ class Edition(CodeSystem):
 
     def spelled(self, text: str) -> str:
         return icd.dotted(text, self.key)
+
+    def has(self, code: str) -> bool:
+        return code in self.titles or icd.parse(code, self.key).origin != "unknown"
 
     def title(self, code: str) -> str:
         return self.titles.get(code) or icd.parse(code, self.key).description

@@ -10,13 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from nclib import icd, silver
+from nclib import silver
+from nclib.code_systems import CodeSystem, Edition
 from nclib.data import sequences
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
@@ -27,11 +26,10 @@ from nclib.models.encoders import AS_PLAIN_TEXT, CodeEncoder, NoteEncoder
 from nclib.params import CodeEncoder as CodeEncoderParams
 from nclib.params import Compute
 from nclib.store import integrity, migrate
-from nclib.system import files, logs, outputs
+from nclib.system import logs
 
 log = logging.getLogger(__name__)
 
-_SCHEMA = pa.schema({"id": pa.string(), "vector": pa.list_(pa.float32())}, {"notecontrast_format": "1"})
 _AT_ONCE = 256  # sequences between two chances to report progress
 _UNRECORDED = "neither this checkpoint nor a run's folder around it gives the {} that its histories had"
 
@@ -50,7 +48,7 @@ def load_model(folder: Path) -> Any:
 class NoteContrast:
     """A trained stage as an embedder. Each method returns a table of `id` and `vector`, in the order given.
 
-    Vectors have length 1. What has none, such as an unknown code, keeps its row with None, and is reported.
+    Vectors have length 1. What has none, such as an empty note, keeps its row with None, and is reported.
     A contrastive stage gives vectors in its shared space, and any other the mean of its token states.
     """
 
@@ -122,14 +120,37 @@ class NoteContrast:
         return found
 
     def embed_codes(self, codes: str | Iterable[str] | None = None) -> pd.DataFrame:
-        """Embed ICD-10-CM codes, in any case and with or without dots. By default, the whole vocabulary."""
-        vocabulary = self._encoder(CodeEncoder).vocabulary
+        """Embed codes, in any case and with or without dots. By default, all that the code encoder knows.
+
+        `made_from` is `code` for a code that was trained on, `name` for one that the code encoder makes from
+        its title, and `description` for one that only the note encoder can read.
+        """
+        encoder = self._encoder(CodeEncoder)
+        vocabulary, system = encoder.vocabulary, encoder.vocabulary.system
         typed = codes.replace(",", " ").split() if isinstance(codes, str) else codes
-        dotted = vocabulary.codes if typed is None else [icd.dotted(str(code), "icd10cm") for code in typed]
-        singles = [vocabulary.encounter([code]) if code in vocabulary.ids else None for code in dotted]
+        spelled = list(vocabulary.ids) if typed is None else [_spelled(str(code), system) for code in typed]
+        ways = [self._way_to_embed(code, vocabulary) for code in spelled]
+        singles = [
+            vocabulary.encounter([code]) if way in ("code", "name") else None
+            for code, way in zip(spelled, ways, strict=True)
+        ]
         with logs.sent_to(self.report):
-            _warn_of_unknown([code for code in dotted if code not in vocabulary.ids], "have no vector")
-            return _table(dotted, self._vectors(self._encoder(CodeEncoder), singles))
+            vectors = self._vectors(encoder, singles)
+            if described := [place for place, way in enumerate(ways) if way == "description"]:
+                notes = self._encoder(NoteEncoder)
+                titles = [notes.tokenize(system.title(spelled[place])) for place in described]
+                for place, vector in zip(described, self._vectors(notes, titles), strict=True):
+                    vectors[place] = vector
+                _warn_of_unknown([spelled[place] for place in described], "have their descriptions' vectors")
+            _warn_of_unknown(
+                [code for code, way in zip(spelled, ways, strict=True) if not way], "have no vector"
+            )
+        return _table(spelled, vectors).assign(made_from=pd.Series(ways, dtype=object))
+
+    def _way_to_embed(self, code: str, vocabulary: sequences.Vocabulary) -> str | None:
+        if (token := vocabulary.id_of(code)) is not None:
+            return "code" if token < len(vocabulary) and vocabulary.tokens[token] == code else "name"
+        return "description" if isinstance(self.model, DualEncoder) and vocabulary.system.has(code) else None
 
     def embed_patients(
         self,
@@ -142,13 +163,14 @@ class NoteContrast:
         """Embed each patient's history, from a table of billed codes, with the latest encounter as current.
 
         Nothing dated after `as_of` is used. The other arguments are the keys of `data` with those names.
+        `codes_given` counts a patient's distinct codes, and `codes_used` those that the vector stands on.
         """
         encoder = self._encoder(CodeEncoder)
         table = Path(codes).expanduser() if isinstance(codes, str) else codes
-        mapping = encoder.icd9_mapping
-        keys = {"system": system, "seed": mapping.seed, "date_order": date_order, "day_numbers": day_numbers}
+        keys = {"system": system, "date_order": date_order, "day_numbers": day_numbers}
         with logs.sent_to(self.report):
-            return self._patients(encoder, to_embed.histories(table, as_of, keys, mapping.gem_path))
+            rows = to_embed.histories(table, as_of, keys, encoder.icd9_mapping, encoder.vocabulary.system)
+            return self._patients(encoder, rows)
 
     def _patients(self, encoder: CodeEncoder, rows: pd.DataFrame) -> pd.DataFrame:
         mapping = encoder.icd9_mapping
@@ -157,10 +179,16 @@ class NoteContrast:
                 f"{_UNRECORDED.format('mapping from ICD-9')}. The ICD-9 codes are mapped with the "
                 f"bundled table and seed {mapping.seed}"
             )
-        is_diagnosis, is_known = rows["code"].notna(), rows["code"].isin(encoder.vocabulary.codes)
+        is_diagnosis, is_known = rows["code"].notna(), encoder.vocabulary.ids_of(rows["code"]).notna()
         _warn((~is_diagnosis).sum(), "codes are procedures or have no ICD-10-CM equal, and are left out")
         _warn_of_unknown(rows.loc[is_diagnosis & ~is_known, "code"].tolist(), "are left out")
-        return _table(rows["patient_id"].unique(), self._vectors(encoder, self._histories(encoder, rows)))
+        patients, tokens = rows["patient_id"].unique(), self._histories(encoder, rows)
+        written = rows["code"].fillna(rows["billed"])
+        return _table(patients, self._vectors(encoder, tokens)).assign(
+            made_from=pd.Series(["history" if each else None for each in tokens], dtype=object),
+            codes_given=written.groupby(rows["patient_id"]).nunique()[patients].to_numpy(),
+            codes_used=[len(set(each.ids[1:-1])) if each else 0 for each in tokens],
+        )
 
     def _histories(self, encoder: CodeEncoder, rows: pd.DataFrame) -> list[Tokens | None]:
         """Return each patient's tokens, by training's own steps, or None for one with no known code."""
@@ -217,6 +245,11 @@ def _warn_of_unknown(codes: list[str], outcome: str) -> None:
     _warn(len(codes), f"codes are not in the model's vocabulary, and {outcome} (such as {commonest})")
 
 
+def _spelled(text: str, system: CodeSystem) -> str:
+    """Refuse what has not the shape of an ICD code. A listed system has no shape, so there it is kept."""
+    return system.spelled(text) if isinstance(system, Edition) else system.find(text) or text.strip()
+
+
 def _is_path(text: str) -> bool:
     """Tell a table's path, even a mistyped one, from a note that ends in words such as "see labs.csv"."""
     if not to_embed.names_a_table(text):
@@ -228,24 +261,3 @@ def _is_path(text: str) -> bool:
 
 def _table(ids: Iterable[str], vectors: list) -> pd.DataFrame:
     return pd.DataFrame({"id": pd.Series(list(ids), dtype=str), "vector": pd.Series(vectors, dtype=object)})
-
-
-def require_writable(out: Path, inputs: Sequence[Path] = ()) -> None:
-    outputs.require_own(out, inputs, lambda path: outputs.has_schema(path, _SCHEMA))
-
-
-def write(parts: Iterable[pd.DataFrame], out: Path) -> int:
-    """Write vectors to a Parquet file, which appears only once it is complete. Return how many there were."""
-    count = 0
-    with (
-        outputs.locked(out),
-        files.replacing(out.resolve()) as draft,
-        pq.ParquetWriter(draft, _SCHEMA) as writer,
-    ):
-        for part in parts:
-            writer.write_table(pa.Table.from_pydict(part.to_dict("list"), _SCHEMA))
-            count += int(part["vector"].notna().sum())
-        if not count:
-            raise UserError(f"nothing had a vector, so {out} was not written")
-        require_writable(out)  # a file may have been put there meanwhile
-    return count

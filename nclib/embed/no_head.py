@@ -6,14 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from nclib.coder import reading
 from nclib.data.sequences import Icd9Mapping
 from nclib.embed.embedding import NoteContrast
 from nclib.intake import gem
 from nclib.models import checkpoints
 from nclib.models.dual_encoder import DualEncoder
-
-_NOTES_AT_ONCE = 256
 
 
 @dataclass
@@ -46,7 +43,9 @@ class Space:
             codes[label] = [code for each in targets for code in each if vocabulary.id_of(code) is not None]
         wanted = sorted({code for each in codes.values() for code in each})
         of_code = dict(zip(wanted, self.model.embed_codes(wanted)["vector"], strict=True))
-        vectors = {label: np.mean([of_code[code] for code in each], 0) for label, each in codes.items() if each}
+        vectors = {
+            label: np.mean([of_code[code] for code in each], 0) for label, each in codes.items() if each
+        }
         if len(others := descriptions.drop(list(vectors))):
             vectors |= dict(zip(others.index, self.of_texts(list(others)), strict=True))
         stacked = np.stack([vectors[label] for label in descriptions.index])

@@ -1,4 +1,4 @@
-"""What frozen vectors are good for: a linear probe on notes, and ICD's hierarchy among the codes."""
+"""What frozen vectors are good for: a linear probe on notes, and the hierarchy among the codes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
 
-from nclib import icd
+from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.evaluation import baseline, metrics
 
 NEIGHBOURS = 5
@@ -30,18 +30,17 @@ def measure(scores: Mapping[str, np.ndarray], gold: Mapping[str, np.ndarray]) ->
     return {name: values[name] for name in PROBED}
 
 
-def hierarchy(codes: Sequence[str], vectors: np.ndarray | None) -> dict[str, float]:
+def hierarchy(
+    codes: Sequence[str], vectors: np.ndarray | None, system: CodeSystem = ICD10CM
+) -> dict[str, float]:
     """Return the fraction of a code's nearest codes that are in its chapter, and in its block.
 
-    Codes of its own three-character category are no candidates, since they would be too easy. With no
+    Codes of its own category are no candidates, since they would be too easy. With no
     vectors, return what a random choice among the same candidates would get.
     """
-    levels = {
-        "chapter": [icd.parse(code, "icd10cm").chapter for code in codes],
-        "block": map(icd.block, codes),
-    }
+    levels = {"chapter": map(system.chapter, codes), "block": map(system.block, codes)}
     groups = {level: pd.factorize(np.array(list(names)))[0] for level, names in levels.items()}
-    categories = pd.factorize(np.array([code[:3] for code in codes]))[0]
+    categories = pd.factorize(np.array(list(map(system.category, codes))))[0]
     fractions: dict[str, list] = {level: [] for level in groups}
     for start in range(0, len(codes), _CODES_AT_ONCE):
         rows = slice(start, start + _CODES_AT_ONCE)

@@ -106,7 +106,9 @@ def differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int 
     return pd.DataFrame(rows, columns=DIFFERENCES)
 
 
-def rare_differences(task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES) -> pd.DataFrame:
+def rare_differences(
+    task: Task, found: Sequence[Outcome], seed: int, resamples: int = RESAMPLES
+) -> pd.DataFrame:
     """Compare every two models of the task full in `map_rare`, over the test notes that have a rare label."""
     by_model: dict[str, list[np.ndarray]] = {}
     for one in sorted(found, key=lambda one: one.model not in BASELINES):
@@ -116,7 +118,9 @@ def rare_differences(task: Task, found: Sequence[Outcome], seed: int, resamples:
     rows = []
     if by_model:
         weights = resampled_notes(task.notes["test"]["patient_id"][has_rare], resamples, seed)
-        means = {model: weights @ np.mean(seeds, axis=0) / weights.sum(1) for model, seeds in by_model.items()}
+        means = {
+            model: weights @ np.mean(seeds, axis=0) / weights.sum(1) for model, seeds in by_model.items()
+        }
         for against, model in combinations(means, 2):
             [gap] = intervals((means[model] - means[against])[None], ["map_rare"])
             rows.append((task.name, model, against, *gap))

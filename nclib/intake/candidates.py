@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nclib import icd, params
+from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.data import labels
 from nclib.data.tasks import Task
 from nclib.errors import UserError
@@ -96,7 +97,7 @@ def _give_labels(intake: Intake, task: Task, parsing: str) -> pd.Index:
     found = _respelled(intake, uses, task.labels.index, dotted)
     for code in [code for code in uses if code not in found]:
         try:
-            found[code] = [label_of(code, systems, dotted, parsing, known)]
+            found[code] = [label_of(code, systems, dotted, parsing, known, task.system)]
         except UserError as error:
             is_this = (
                 f"'{code}' IN (code, {id_in_digits('code')})"  # `answers.rank` leaves no quote in a code
@@ -144,13 +145,20 @@ def _respelled(
     return found
 
 
-def label_of(code: str, systems: Collection[str], dotted: bool, parsing: str, known: Collection[str]) -> str:
+def label_of(
+    code: str,
+    systems: Collection[str],
+    dotted: bool,
+    parsing: str,
+    known: Collection[str],
+    own: CodeSystem = ICD10CM,
+) -> str:
     """Return a code's label. If the file is `dotted`, every dot counts. `icd9pcs:3722` names its system."""
     if "icd9pcs" in systems and (lost := re.fullmatch(r"(?i:icd9pcs:)?(\d\d?)\.|(\d)\.0", code)):
         return labels.of("icd9pcs", f"00.{(lost[1] or lost[2]).zfill(2)}", parsing)  # 66. was 00.66
-    fitting = spellings.readings(code, systems, parsing, dotted)
+    fitting = spellings.readings(code, systems, parsing, dotted, own)
     if not fitting:  # CAML's rule for ICD-9's dots, when used on ICD-10, writes E116.5 and 02.HV33Z
-        in_icd10 = [system for system in systems if system.startswith("icd10")]
+        in_icd10 = [system for system in systems if system in ("icd10cm", "icd10pcs")]
         undotted = spellings.readings(code.replace(".", ""), in_icd10, parsing)
         fitting = {label: True for label, is_complete in undotted.items() if is_complete or label in known}
     real = [label for label, is_complete in fitting.items() if is_complete or label in known]

@@ -12,7 +12,9 @@ from nclib.intake.database import Intake
 GUESS = "?"  # begins the label of a value that need not be an ICD code at all
 _OTHER, _UNNAMED, _AMBIGUOUS, _ASSUMED, _MALFORMED = "other", "unnamed", "ambiguous", "assumed", ""
 _AMBIGUOUS_FRACTION = 0.01  # of the rows. Up to this, those that nothing settles are left out.
-_LACKING_FRACTION = 0.05  # of the rows. Up to this, codes that the declared system lacks are local or mistyped.
+_LACKING_FRACTION = (
+    0.05  # of the rows. Up to this, codes that the declared system lacks are local or mistyped.
+)
 _SETTLED = {
     "encounter": "in the version of its encounter's other codes",
     "completeness": "in the version in which it is complete",

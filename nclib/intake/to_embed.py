@@ -118,9 +118,10 @@ def histories(
         tables.load_billed(intake, source, files)
         codes.parse(intake, mapping)
         return intake.db.sql("""
-            SELECT patient_id, encounter_id, date, system, unnest(if(icd10 = [], [NULL], icd10)) AS code
+            SELECT patient_id, encounter_id, date, system, codes.code AS billed,
+                   unnest(if(icd10 = [], [NULL], icd10)) AS code
             FROM codes JOIN (SELECT patient_id, min(row) AS first FROM billed GROUP BY ALL) USING (patient_id)
-            ORDER BY first, date, encounter_id, code""").df()
+            ORDER BY first, date, encounter_id, 6""").df()
 
 
 def _source(path: Path, keys: dict[str, Any]) -> params.Source:

@@ -89,7 +89,9 @@ def save(figure: Figure, stem: Path, style: params.Style = layout.DEFAULT) -> No
             figure.savefig(f"{stem}.{kind}", dpi=style.dpi, metadata=_UNDATED[kind])
 
 
-def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str, system: CodeSystem = ICD10CM) -> Figure:
+def cohort(
+    lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str, system: CodeSystem = ICD10CM
+) -> Figure:
     """Plot note lengths, code frequencies and chapters, leaving out panels for which there is no data."""
     figure, each = panels(bool(len(lengths)) + 2 * bool(len(codes)), title, width=4.2, height=4.2)
     if len(lengths):

@@ -151,7 +151,7 @@ def _other_heads(plan: Planner) -> None:
 def _aligned_space(plan: Planner) -> None:
     run, params, about = plan.run, plan.params, {"section": "aligned_space", "reads_notes": True}
     tasks = [task for task in run.tasks if task in params.aligned_space.tasks]
-    for task, base, seed in product(tasks, params.aligned_space.models, params.seeds):
+    for base, task, seed in product(params.aligned_space.models, tasks, params.seeds):
         start = plan.start(Model(base))
         settings = params.aligned_space.settings("models", "tasks")
         if task == FULL:

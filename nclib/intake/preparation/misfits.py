@@ -11,7 +11,9 @@ from nclib.intake.database import Intake
 from nclib.intake.files import scans
 
 _EXAMPLES = 5
-_BROAD_FRACTION = 0.25  # of a system's codes. With more that are not complete, the data writes such on purpose.
+_BROAD_FRACTION = (
+    0.25  # of a system's codes. With more that are not complete, the data writes such on purpose.
+)
 _STRANGE_FRACTION = 1 / 3  # of the rows. With more that are in no edition, the codes are of another system.
 _CAUSES = {  # what the codes are, and what to do
     "filler": ("end in a filler X, so each is a code apart from its category", "remove the X"),
