@@ -1,7 +1,6 @@
 """A text box whose note a coder codes. The note stays out of the notebook's cells and outputs."""
 
 import warnings
-from html import escape
 
 import ipywidgets
 from IPython.display import HTML, display
@@ -10,6 +9,7 @@ from nclib.coder import MOST_CODES, review
 from nclib.coder.note_coder import NoteCoder
 from nclib.errors import in_a_line
 from nclib.explorer.widget import is_interactive
+from nclib.report import documents
 
 _NEAR_MISS = 0.5  # of the threshold
 
@@ -21,7 +21,7 @@ def answer(coder: NoteCoder, text: str) -> str:
         codes = coder.code(text, top=min(settings.candidates, MOST_CODES))
     kept = [code for code in codes if code.score >= _NEAR_MISS * settings.threshold]
     html = review.highlighted(text, kept, settings.threshold)
-    return "".join(_line(doubt.message) for doubt in doubts or []) + html
+    return _problems([str(doubt.message) for doubt in doubts or []]) + html
 
 
 def show(coder: NoteCoder, example: str) -> None:
@@ -32,7 +32,8 @@ def show(coder: NoteCoder, example: str) -> None:
         return
     # The text is sent once, on leaving the box, so that a click cannot overtake the last keys.
     box = ipywidgets.Textarea(example, rows=7, continuous_update=False, layout={"width": "98%"})
-    button, codes = ipywidgets.Button(description="Code this note"), ipywidgets.HTML(first)
+    button = ipywidgets.Button(description="Code this note")
+    codes = ipywidgets.HTML(first)
     codes.add_class("jp-RenderedHTMLCommon")
 
     def code(_: object) -> None:
@@ -40,11 +41,11 @@ def show(coder: NoteCoder, example: str) -> None:
         try:
             codes.value = answer(coder, box.value)
         except (Exception, KeyboardInterrupt) as error:  # a callback's error would otherwise go unseen
-            codes.value = _line(in_a_line(error))
+            codes.value = _problems([in_a_line(error)])
 
     button.on_click(code)
     display(ipywidgets.VBox([box, button, codes]))
 
 
-def _line(problem: object) -> str:
-    return f'<p role="alert" style="color: #c0392b">{escape(str(problem))}</p>'
+def _problems(lines: list[str]) -> str:
+    return documents.render("coder/templates/problems.html.jinja", problems=lines)

@@ -1,6 +1,5 @@
 """Questions that need the models: where a text lands, which notes suit some codes, what a history expects."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -27,8 +26,6 @@ from nclib.models.packing import pack
 from nclib.system import logs
 from nclib.workbook.description import Run
 
-log = logging.getLogger(__name__)
-
 LAST = list(STAGES)[-1]
 MOST_NOTES = 1000  # how many dev summaries `nearest_notes` searches
 MASK = "?"
@@ -54,7 +51,8 @@ def model_at(run: Run, stage: str) -> DualEncoder:
 
 class Live:
     def __init__(self, run: Run) -> None:
-        self.run, self.spaces = run, Spaces.read(run.explorer.require())
+        self.run = run
+        self.spaces = Spaces.read(run.explorer.require())
         self._models: dict[str, DualEncoder] = {}
         self._kept: dict[str, Space] = {}
         self._parts: dict[str, dict[int, Space]] = {}  # of unfinished catalogues, by stage and first row
@@ -87,13 +85,15 @@ class Live:
 
     def embed_catalogue(self, stage: str, seconds: float) -> tuple[int, int]:
         """Go on embedding the catalogue for some seconds. Return how many codes are done, of how many."""
-        known, descriptions = self.spaces.spaces[stage, "text"], self.catalogue["description"]
-        total, end = len(descriptions), time.monotonic() + seconds
+        known = self.spaces.spaces[stage, "text"]
+        codes = self.catalogue["code"]
+        total = len(codes)
+        end = time.monotonic() + seconds
         if cohort_map.cache_path(self.run, f"{stage}-catalogue-{total}").exists():
             return total, total
-        parts, length = self._parts.setdefault(stage, {}), self.run.params.descriptions.max_length
+        parts = self._parts.setdefault(stage, {})
         for start in range(len(known.points), total, _TEXTS_AT_ONCE)[len(parts) :]:
-            vectors = self._embed(descriptions[start : start + _TEXTS_AT_ONCE].tolist(), stage, length)
+            vectors = self._description_vectors(codes.iloc[start : start + _TEXTS_AT_ONCE].tolist(), stage)
             parts[start] = Space(vectors, known.place(vectors))
             if time.monotonic() > end:
                 return start + len(vectors), total
@@ -103,16 +103,20 @@ class Live:
         """Lay out some patients' histories and their latest notes, once, with one UMAP as in Figure 2."""
         if kept := CohortMap.read(self.run):
             return kept
-        run, params = self.run, self.run.params
+        run = self.run
+        params = self.run.params
         count = min(cohort_map.MOST_PATIENTS, params.embeddings.codes)
         rows = cohort_map.billed(run.data.folder, self._code_encoder.vocabulary.codes, count)
         members = cohort_map.members(rows)
+        texts = cohort.texts(run.data.folder, members["note_id"])
+        notes = self._note_vectors(texts.tolist(), cohort_map.STAGE, run.explorer.report)
+        has_words = notes.any(axis=1)
+        members, notes = members[has_words], notes[has_words]
         model = NoteContrast(self.model(cohort_map.STAGE), params.compute, run.explorer.report)
         patients = model.embed_patients(
             rows[["patient_id", "encounter_id", "date", "code"]], system="icd10cm"
         )
         histories = np.stack(patients.set_index("id")["vector"][members.index].tolist())
-        notes = self._embed(cohort.texts(run.data.folder, members["note_id"]).tolist(), cohort_map.STAGE)
         run.explorer.report(f"laying out {len(members):,} patients and their notes")
         *maps, _ = alignment.maps(notes, histories, params.embeddings.neighbours, params.pretraining_seed)
         text_map, code_map = spaces.within_one(np.stack(maps))
@@ -122,14 +126,15 @@ class Live:
 
     def locate(self, text: str, stage: str = LAST) -> tuple[np.ndarray, np.ndarray]:
         """Return a phrase's or a note's vector, and its point on the text map."""
-        if not (text := cohort.clean(text)):
+        vectors = self._note_vectors([text], stage, logs.silent)
+        if not vectors.any():
             raise UserError("the text is empty")
-        vectors = self._embed([text], stage)
         return vectors[0], self.text_space(stage).place(vectors)[0]
 
     def nearest_codes(self, text: str, count: int = 10, stage: str = LAST) -> pd.DataFrame:
         """List the codes nearest to a text, by the code encoder's vectors and by the descriptions'."""
-        vector, sides = self.locate(text, stage)[0], {}
+        vector = self.locate(text, stage)[0]
+        sides = {}
         for side in spaces.SIDES:
             [places], [cosines] = self.spaces.spaces[stage, side].nearest(vector[None], count)
             rows = self.spaces.codes.loc[places, ["code", "description"]].assign(cosine=cosines)
@@ -142,22 +147,25 @@ class Live:
 
         Their ids and text are shown only for open data.
         """
-        model, folder, ids = self.model(stage), self.run.data.folder, self._note_ids
-        params, wanted = self.run.params, self._known(codes)
+        model = self.model(stage)
+        folder = self.run.data.folder
+        ids = self._note_ids
+        params = self.run.params
+        wanted = self._known(codes)
         encounter = model.codes.vocabulary.encounter(wanted, params.code_encoder.max_length)
         vector = model.code_vectors([encounter], params.compute.token_budget).cpu().numpy()
 
         def embedded() -> Space:
-            vectors = self._embed(cohort.texts(folder, ids).tolist(), stage)
+            vectors = self._note_vectors(cohort.texts(folder, ids).tolist(), stage, self.run.explorer.report)
             return Space(vectors, self.text_space(stage).place(vectors))
 
         [places], [cosines] = self._cached(f"{stage}-notes", embedded).nearest(vector, count)
         billed = cohort_map.codes_of(folder, ids[places].tolist())
         has = [" ".join(code for code in wanted if code in billed.get(note, ())) for note in ids[places]]
         rows = pd.DataFrame({"note_id": ids[places], "cosine": cosines, "billed": has})
-        return (
-            rows.assign(text=self.quotes(ids[places])) if params.data.open else rows.drop(columns="note_id")
-        )
+        if params.data.open:
+            return rows.assign(text=self.quotes(ids[places]))
+        return rows.drop(columns="note_id")
 
     def quotes(self, note_ids: Iterable[str]) -> list[str]:
         """Return the beginning of each note."""
@@ -176,7 +184,8 @@ class Live:
         rows = [(day, code) for day, codes in listed.items() for code in codes]
         if len(masked := [place for place, (_, code) in enumerate(rows) if code == MASK]) != 1:
             raise UserError(f'a history needs one "{MASK}" among its codes, and has {len(masked)}')
-        encoder, id_of = self._code_encoder, self._code_encoder.vocabulary.ids
+        encoder = self._code_encoder
+        id_of = self._code_encoder.vocabulary.ids
         ids = np.array(
             [sequences.MASK if code == MASK else id_of[self._known([code])[0]] for _, code in rows]
         )
@@ -214,18 +223,18 @@ class Live:
             raise UserError(f"{code} is not in the code encoder's vocabulary{hint}")
         return dotted
 
+    def _note_vectors(self, texts: list[str], stage: str, report: logs.Report) -> np.ndarray:
+        """Return [texts, width], each text read to its end. One with no words gets zeros."""
+        embedder = NoteContrast(self.model(stage), self.run.params.compute, report)
+        zeros = np.zeros_like(self.spaces.spaces[stage, "text"].vectors[0])
+        vectors = embedder.embed_notes(texts)["vector"]
+        return np.stack([zeros if vector is None else vector for vector in vectors])
+
     @devices.plain_errors()
-    @torch.no_grad()
-    def _embed(self, texts: Sequence[str], stage: str, max_length: int | None = None) -> np.ndarray:
-        model, parts = self.model(stage), []
-        with logs.sent_to(self.run.explorer.report):
-            for start in range(0, len(texts), _TEXTS_AT_ONCE):
-                tokens = [
-                    model.notes.tokenize(text, max_length) for text in texts[start : start + _TEXTS_AT_ONCE]
-                ]
-                parts.append(model.note_vectors(tokens, self.run.params.compute.token_budget).cpu().numpy())
-                log.log(logs.COUNT, f"embedded {start + len(tokens):,} of {len(texts):,} texts")
-        return np.vstack(parts)
+    def _description_vectors(self, codes: list[str], stage: str) -> np.ndarray:
+        params = self.run.params
+        limits = params.descriptions.max_length, params.compute.token_budget
+        return alignment.vectors(self.model(stage), codes, *limits)[0]
 
     def _cached(self, name: str, compute: Callable[[], Space]) -> Space:
         """Compute a space once for each result of the stage, and keep it hidden in the stage's folder."""

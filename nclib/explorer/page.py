@@ -1,6 +1,5 @@
 """The explorer as HTML that needs no kernel and no network."""
 
-import json
 from collections import Counter
 from importlib.resources import files
 from itertools import product
@@ -23,6 +22,7 @@ from nclib.workbook.description import Run
 
 MOST_CODES = 5000
 NEIGHBOURS = 10
+_FRAGMENT = "explorer/web/fragment.html.jinja"
 _SCRIPTS = "dom search address paint maps scenes picture sidebar controls explorer"
 _ABOUT = {
     "before": "the two encoders before any contrastive training.",
@@ -78,7 +78,8 @@ def _mark(marker: str, colour: Any, is_filled: bool, weight: float = 1.2) -> dic
 def _cohort(cohort: CohortMap, spaces: Spaces) -> dict[str, Any]:
     """Return the map of notes and patients. It has their points and codes, and neither ids nor text."""
     place_of = {code: place for place, code in enumerate(spaces.codes["code"])}
-    splits, sides = cohort.members["split"], {}
+    splits = cohort.members["split"]
+    sides = {}
     for side, column in zip(SIDES, ("codes", "note_codes"), strict=True):
         space, lists = cohort.spaces[side], cohort.members[column]
         chapters = [Counter(icd.parse(code, "icd10cm").chapter for code in codes) for codes in lists]
@@ -120,27 +121,24 @@ def content(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> dict
 
 def fragment(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> str:
     """Return the explorer, with every code's neighbours, as HTML for the body of a page."""
-    whole, spaces = len(spaces.codes), spaces.first(MOST_CODES)
-    title += f"; {MOST_CODES:,} of {whole:,} codes" if whole > MOST_CODES else ""
-    data, every = content(spaces, title, cohort), np.arange(len(spaces.codes))
+    if len(spaces.codes) > MOST_CODES:
+        title += f"; {MOST_CODES:,} of {len(spaces.codes):,} codes"
+        spaces = spaces.first(MOST_CODES)
+    data = content(spaces, title, cohort)
+    every = np.arange(len(spaces.codes))
     for stage, side in product(data["stages"], SIDES):
         stage[side] |= nearest_lists(*spaces.spaces[stage["id"], side].neighbours(every, NEIGHBOURS))
-    as_text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")  # so it cannot end the script
-    return (
-        f'<style>{asset("explorer.css")}</style><div id="explorer"></div>'
-        f'<script type="application/json" id="explorer-data">{as_text}</script><script>{{{script()}\n'
-        'const [root, data] = ["explorer", "explorer-data"].map((id) => document.getElementById(id));\n'
-        "mountExplorer(root, JSON.parse(data.textContent), pageAddress(root));}</script>"
-    )
+    return documents.render(_FRAGMENT, data=data, css=asset("explorer.css"), script=script())
 
 
 def of_run(run: Run) -> str:
     """Return a run's `fragment`. It holds the notes and patients only if the data is open."""
-    folder, title = run.explorer.require(), titles.data_name(run)
+    folder = run.explorer.require()
+    title = titles.data_name(run)
     if run.params.data.open:
         return fragment(Spaces.read(folder), title, CohortMap.read(run))
     if shown_codes.are_too_few(run):
-        return f"<p>{shown_codes.TOO_FEW}</p>"
+        return documents.render(_FRAGMENT, data=None, why_not=shown_codes.TOO_FEW)
     return fragment(Spaces.read(folder), f"{title}; {shown_codes.WHICH}")
 
 

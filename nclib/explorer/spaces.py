@@ -31,7 +31,9 @@ class Space(NamedTuple):
 
     def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the nearest codes' indices and cosines, [queries, count], by the full vectors."""
-        count, places, cosines = min(count, len(self.vectors)), [], []
+        count = min(count, len(self.vectors))
+        places = []
+        cosines = []
         for start in range(0, len(queries), _ROWS_AT_ONCE):
             every = queries[start : start + _ROWS_AT_ONCE] @ self.vectors.T
             top = np.argpartition(every, -count, axis=1)[:, -count:]

@@ -25,7 +25,9 @@ class Explorer(anywidget.AnyWidget):
     channel = Unicode().tag(sync=True)  # the id of the widget that carries the messages; widget.js says why
 
     def __init__(self, live: Live) -> None:
-        self.live, self._view, self._cohort = live, "", CohortMap.read(live.run)
+        self.live = live
+        self._view = ""
+        self._cohort = CohortMap.read(live.run)
         self._channel = ipywidgets.Widget()
         self._channel.on_msg(self._answer)
         super().__init__(channel=self._channel.model_id)

@@ -33,12 +33,14 @@ def of_task(run: Run, task: Task) -> str:
 
 def note(run: Run, task: Task) -> str:
     """Return the small print below a task's table."""
-    params, sentences = run.params, [f"The backbone is {schedule_tables.backbone(run)}."]
+    params = run.params
+    sentences = [f"The backbone is {schedule_tables.backbone(run)}."]
     if params.task.parsing == "literature":
         sentences.append("Codes are parsed as in the literature.")
     if task.is_full:
         sentences.append(_candidates(run, task))
-        sentences.append("The retriever is made once, and so has no deviation." * (len(params.seeds) > 1))
+        if len(params.seeds) > 1:
+            sentences.append("The retriever is made once, and so has no deviation.")
     elif count := _without_auc(task):
         sentences.append(f"Macro AUC leaves out {titles.counted(count, 'label')} for which it is undefined.")
     sentences += [_altered_lists(run), caveats.of_scores(run, task.name, params.style.names)]
@@ -47,11 +49,13 @@ def note(run: Run, task: Task) -> str:
 
 def for_terminal(run: Run, task: Task) -> str:
     """Return a line that has a task's settings by their keys."""
-    params, seeds = run.params, run.params.seeds
+    params = run.params
+    seeds = run.params.seeds
+    noun = "seeds" if len(seeds) > 1 else "seed"
     line = (
         f"Task {task.name}, {run.data_name}: {len(task.labels):,} labels, "
         f"{PARSING[params.task.parsing]} (task.parsing: {params.task.parsing}); "
-        f"{len(task.notes['test']):,} test notes; seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}. "
+        f"{len(task.notes['test']):,} test notes; {noun} {', '.join(map(str, seeds))}. "
     )
     line += _altered_lists(run)
     line += _candidates(run, task) if task.is_full else f"Labels left out of macro AUC: {_without_auc(task)}."
@@ -78,8 +82,8 @@ def _candidates(run: Run, task: Task) -> str:
     if params.rerank.models:
         line += f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
     line += "; a gold code that is not among them is a miss."
-    for stage in [each for each in run.of_kind("tfidf") if each.task == task.name][:1]:
-        line += f" TF-IDF is {stage.facts.get('method', baseline.RIDGE)}."
+    if baselines := [stage for stage in run.of_kind("tfidf") if stage.task == task.name]:
+        line += f" TF-IDF is {baselines[0].facts.get('method', baseline.RIDGE)}."
     if params.task.min_count > 1:
         line += f" Codes of fewer than {params.task.min_count} notes are no labels."
     return line

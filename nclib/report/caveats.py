@@ -15,7 +15,8 @@ from nclib.workbook.stage import Stage
 
 def of_scores(run: Run, task: str, names: Mapping[str, str] | None = None) -> str:
     """Return the sentences on a task's blends and silver pairs. Each begins with a space."""
-    stages, text = run.scorers(task), ""
+    stages = run.scorers(task)
+    text = ""
     for model, is_kept in titles.blends(stages).items():
         reranker = title_of(replace(model, blended=False), names)
         if not any(is_kept):
@@ -47,7 +48,9 @@ def with_older_code(table: Table, sentence: str) -> Table:
 def simulated(run: Run) -> str:
     if run.source.is_simulated:
         return " The data is simulated, so these scores say nothing of real notes."
-    return " The code histories are simulated." * titles.is_simulated(run)
+    if titles.is_simulated(run):
+        return " The code histories are simulated."
+    return ""
 
 
 def silver(rows: Iterable[tuple[Model, Stage]], names: Mapping[str, str] | None = None) -> str:
@@ -66,16 +69,15 @@ def figure_2(run: Run) -> str:
     """Return the lines that go under Figure 2, or "" without silver pairs."""
     if not run.has("silver_pairs"):
         return ""
-    recall = "{0.facts[test_recall_at_10]:.2f}".format
-    baseline = "".join(
-        f"\nThe plain backbone, against the codes' descriptions, has {recall(stage)}."
-        for stage in run.of_kind("backbone_retrieval")
-    )
-    return (
+    text = (
         "Silver pairs are not in the paper. Their codes were found by these descriptions, so the map "
         "after contrastive training is partly circular.\nThis is not: its model finds a test note's set "
-        f"of gold codes with a recall@10 of {recall(run.notecontrast_8k)}.{baseline}"
+        f"of gold codes with a recall@10 of {run.notecontrast_8k.facts['test_recall_at_10']:.2f}."
     )
+    if run.has("backbone_retrieval"):
+        recall = run.stage("backbone_retrieval").facts["test_recall_at_10"]
+        text += f"\nThe plain backbone, against the codes' descriptions, has {recall:.2f}."
+    return text
 
 
 def audit_counts(run: Run) -> dict[str, int]:

@@ -1,18 +1,25 @@
-"""An HTML page that works offline."""
+"""Text from the package's Jinja templates, and an HTML page that works offline."""
 
-from html import escape
+from typing import Any
 
-_POLICY = (  # the page itself needs no eval, but tools that drive a browser do
-    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
-    "style-src 'unsafe-inline'; img-src data: blob:"
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("nclib", ""),
+    autoescape=select_autoescape(["html.jinja"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
 )
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # the explorer's data is megabytes
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a template, given by its path in `nclib`. One that ends in .html.jinja escapes its values."""
+    return _TEMPLATES.get_template(template).render(values)
 
 
 def page(title: str, body: str) -> str:
-    """Wrap a body in an HTML page whose security policy makes the browser refuse any request."""
-    return (
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">'
-        f"<title>{escape(title)}</title></head><body>{body}</body></html>\n"
-    )
+    """Wrap a body of HTML in a page whose security policy makes the browser refuse any request."""
+    return render("report/templates/document.html.jinja", title=title, body=body)

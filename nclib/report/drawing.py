@@ -1,16 +1,17 @@
 """A folder of drawn files. They follow from finished stages and `style`, and are no part of any result."""
 
+import base64
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from nclib.report import figures, latex
+from nclib.report import figures, latex, layout
 from nclib.system.digests import digest
 from nclib.system.written import Written
 from nclib.workbook.description import Run
@@ -34,6 +35,10 @@ class Picture:
     def pixels(self) -> int:
         """Return its width on a screen, at which text of 8 points is as large as the page's."""
         return round(130 * self.inches)
+
+    @property
+    def data_url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.path.read_bytes()).decode()}"
 
     def __repr__(self) -> str:
         return self.caption
@@ -75,20 +80,31 @@ class Drawings:
         """
         if not self.is_writable:
             return {name: plot.figure for name, plot in plots.items()}
-        style, written, pictures = self.run.params.style, list(others), {}
+        style = self.run.params.style
+        written = list(others)
+        pictures = {}
         self.folder.mkdir(exist_ok=True)
-        self._written.replace(self.paths())  # with no key, so that a drawing that is cut short is made again
+        earlier = self.paths() if self._written.record() else self._unrecorded(plots)
+        self._written.replace(earlier)  # with no key, so that a drawing that is cut short is made again
         for name, (figure, caption) in plots.items():
             figures.save(figure, self.folder / name, style)
             shown = name if "png" in style.formats else f".{name}"  # notebooks and the report need a PNG
             if shown != name:
                 figures.save(figure, self.folder / shown, style.model_copy(update={"formats": ["png"]}))
-            written += [self.folder / f"{name}.{kind}" for kind in (*style.formats, "tex")]
-            written[-1].write_text(latex.figure(name, caption, figure.get_figwidth()), encoding="utf-8")
-            written.append(self.folder / f"{shown}.png")
-            pictures[name] = written[-1].name, caption, figure.get_figwidth()
+            tex = self.folder / f"{name}.tex"
+            tex.write_text(latex.figure(name, caption, figure.get_figwidth()), encoding="utf-8")
+            written += [self.folder / f"{name}.{kind}" for kind in style.formats]
+            written += [tex, self.folder / f"{shown}.png"]
+            pictures[name] = f"{shown}.png", caption, figure.get_figwidth()
         self._written.replace(written, key=self._key(), pictures=pictures)
         return self.pictures()
+
+    def _unrecorded(self, names: Iterable[str]) -> list[Path]:
+        """Return the files that these figures have by default, in a folder that lacks its record.
+
+        A result of 0.3 has no record, and one that was copied back into its place has lost it.
+        """
+        return [self.folder / f"{name}.{kind}" for name in names for kind in layout.DEFAULT.formats]
 
     @property
     def _written(self) -> Written:
@@ -96,7 +112,8 @@ class Drawings:
 
     def _key(self) -> str:
         made = [(stage.title, stage.manifest["digest"]) for stage in self.stages]
-        code = digest(Path(__file__).parent.glob("*.py"))
+        package = Path(__file__).parent
+        code = digest([*package.glob("*.py"), *package.glob("templates/*.jinja")])
         older = [stage.title for stage in self.run.of_older_code()]
         params = self.run.params
         key = [params.style.model_dump_json(), params.data.open, self.run.data_name, made, code, older]

@@ -1,5 +1,6 @@
 """The notebooks' plots. Each returns a Figure, which a notebook shows and `save` writes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 from scipy.linalg import orthogonal_procrustes
 
 from nclib import icd, params
@@ -61,17 +62,6 @@ CHAPTER_STYLES = {
 }
 
 
-def panels(count: int, title: str, width: float = 3.6, height: float = 3.0) -> tuple[Figure, list[Axes]]:
-    columns = count if count <= 4 else -(-count // 2)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(max(5, width * columns), height * rows), layout="constrained")
-    figure.suptitle(title)
-    each = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-    for panel in each:
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, each
-
-
 def save(figure: Figure, stem: Path, style: params.Style = layout.DEFAULT) -> None:
     """Write the style's file types. A PDF has the fonts that journals ask for, and no file has a date."""
     stem.parent.mkdir(exist_ok=True)
@@ -85,16 +75,25 @@ def save(figure: Figure, stem: Path, style: params.Style = layout.DEFAULT) -> No
 
 def cohort(lengths: pd.Series, codes: pd.DataFrame, limits: list[int], title: str) -> Figure:
     """Plot note lengths, code frequencies and chapters, leaving out panels for which there is no data."""
-    figure, each = panels(bool(len(lengths)) + 2 * bool(len(codes)), title, width=4.2, height=4.2)
+    count = 0
     if len(lengths):
-        lengths = lengths.clip(lower=1)
-        each[0].hist(lengths, bins=np.geomspace(lengths.min(), max(*limits, lengths.max()) + 1, 40).tolist())
-        for limit in limits:
-            each[0].axvline(limit, color="grey", linestyle=":")
-        each[0].set(xscale="log", yscale="log", xlabel="tokens (dotted: the models' limits)", ylabel="notes")
+        count += 1
+    if len(codes):
+        count += 2
+    sheet = layout.on_screen(title, inches=max(6, 4.2 * count))
+    each = sheet.panels(count, count, height=28)
+    if len(lengths):
+        _lengths(each[0], lengths.clip(lower=1), limits)
     if len(codes):
         _codes(each[-2], each[-1], codes)
-    return figure
+    return sheet.figure
+
+
+def _lengths(panel: Axes, lengths: pd.Series, limits: list[int]) -> None:
+    panel.hist(lengths, bins=np.geomspace(lengths.min(), max(*limits, lengths.max()) + 1, 40).tolist())
+    for limit in limits:
+        panel.axvline(limit, color="grey", linestyle=":")
+    panel.set(xscale="log", yscale="log", xlabel="tokens (dotted: the models' limits)", ylabel="notes")
 
 
 def _codes(by_rank: Axes, by_chapter: Axes, codes: pd.DataFrame) -> None:
@@ -113,44 +112,63 @@ def _codes(by_rank: Axes, by_chapter: Axes, codes: pd.DataFrame) -> None:
 def matrix(
     values: np.ndarray, title: str, x_label: str, y_label: str, colours: str = "Blues", first_x: int = 0
 ) -> Figure:
-    figure, (panel,) = panels(1, title, height=4.0)
+    sheet = layout.on_screen(title, inches=5)
+    panel = sheet.panel(height=26)
     edges = (first_x, first_x + values.shape[1], len(values), 0)
     image = panel.imshow(values, cmap=colours, extent=edges, aspect="auto", interpolation="nearest")
     if values.dtype != bool:
-        figure.colorbar(image)
+        sheet.figure.colorbar(image)
     panel.set(xlabel=x_label, ylabel=y_label)
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, nbins=6))
-    return figure
+    return sheet.figure
 
 
 def similarities(matrices: Mapping[str, np.ndarray], title: str, x_label: str, y_label: str) -> Figure:
     """Draw matrices of cosines side by side, on one colour scale."""
-    figure, each = panels(len(matrices), title, width=4, height=3.8)
+    sheet = layout.on_screen(title, inches=1 + 3.5 * len(matrices))
+    each = sheet.panels(len(matrices), len(matrices), height=25)
     reach = max(np.abs(values).max() for values in matrices.values())
     for (name, values), panel in zip(matrices.items(), each, strict=True):
         image = panel.imshow(values, cmap="RdBu_r", vmin=-reach, vmax=reach)
         ticks = range(len(values))
-        panel.set(title=name, xlabel=x_label, ylabel=y_label, xticks=ticks, yticks=ticks)
-    figure.colorbar(image, ax=each, label="cosine")
-    return figure
+        panel.set_title(name, **sheet.text)
+        panel.set(xlabel=x_label, ylabel=y_label, xticks=ticks, yticks=ticks)
+    sheet.figure.colorbar(image, ax=each, label="cosine")
+    return sheet.figure
+
+
+def over_steps(sheet: layout.Sheet, names: Sequence[str], width: float, height: float) -> list[Axes]:
+    """Add a panel of training steps under each name, as many in a row as have `width` ems each."""
+    columns = int(np.clip(sheet.room // width, 1, len(names)))
+    headings = [sheet.wrapped(name, sheet.room / columns - 4.5) for name in names]
+    each = sheet.panels(len(names), columns, height + max(map(sheet.height, headings)))
+    for panel, text in zip(each, headings, strict=True):
+        panel.set_title(text, pad=3, **sheet.text)
+        panel.set(xlabel="Step")
+        panel.xaxis.set(major_locator=MaxNLocator(3, integer=True), major_formatter=EngFormatter(sep=""))
+        panel.yaxis.set_major_locator(MaxNLocator(3))
+        panel.ticklabel_format(axis="y", useOffset=False, style="plain")
+    return each
 
 
 def curves(histories: Mapping[str, pd.DataFrame], title: str) -> Figure:
     """Plot training curves, with a panel for each metric and a colour for each run. Dev is dashed."""
     names = list(dict.fromkeys(name for history in histories.values() for name in history["metric"]))
-    figure, each = panels(max(1, len(names)), title)
+    columns = len(names) if len(names) <= 4 else min(4, math.ceil(len(names) / 2))
+    sheet = layout.on_screen(title, inches=max(5, 3.2 * columns))
+    each = over_steps(sheet, [heading(name) for name in names] or [""], width=21, height=16)
     for name, panel in zip(names, each, strict=False):
         for place, history in enumerate(histories.values()):
             for split, line in history[history["metric"] == name].groupby("split"):
                 panel.plot(line["step"], line["value"], "o--" if split == "dev" else "-", color=f"C{place}")
-        panel.set(xlabel="Step", ylabel=heading(name))
-        panel.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
-    runs = [Line2D([], [], color=f"C{place}", linewidth=6, label=run) for place, run in enumerate(histories)]
+        panel.set(xlim=(0, None))
+    bar: dict[str, Any] = {"linewidth": 6, "solid_capstyle": "butt"}
+    runs = [Line2D([], [], color=f"C{place}", label=run, **bar) for place, run in enumerate(histories)]
     train = Line2D([], [], color="grey", label="train")
     dev = Line2D([], [], color="grey", linestyle="--", marker="o", label="dev")
-    figure.legend(handles=[*runs, train, dev], loc="outside lower center", ncols=4, frameon=False)
-    return figure
+    sheet.legend([*runs, train, dev], handle_length=2.4)  # long enough to show dev's dashes
+    return sheet.figure
 
 
 def onto_last(maps: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -168,22 +186,27 @@ def figure_2(
 ) -> Figure:
     """Draw the paper's Figure 2. A model's two maps are a column of it, or a row if it is narrow."""
     points = _rotated(pd.read_parquet(folder / "coordinates.parquet"))
-    numbers, count = pd.read_csv(folder / "alignment.csv", index_col="model"), points["code"].nunique()
-    title = f"{count:,} ICD-10 codes and their descriptions ({data_name})" if title is None else title
-    sheet, is_narrow = layout.Sheet(style, title), style.width < layout.COLUMN
+    numbers = pd.read_csv(folder / "alignment.csv", index_col="model")
+    count = points["code"].nunique()
+    if title is None:
+        title = f"{count:,} ICD-10 codes and their descriptions ({data_name})"
+    sheet = layout.Sheet(style, title)
+    is_narrow = style.width < layout.COLUMN
     models = {
         model: _FIGURE_2[model].format(title_of(model, style.names))
         + f"\ndisparity {row.disparity_map:.2f}, R@10\N{NO-BREAK SPACE}{row.recall_at_10:.2f}"
         for model, row in numbers.iterrows()
     }
     rows, columns = (len(models), len(_SIDES)) if is_narrow else (len(_SIDES), len(models))
-    width = (sheet.room - 2 * (not is_narrow)) / columns - 0.6
+    room = sheet.room if is_narrow else sheet.room - 2  # the sides' names stand on the left
+    width = room / columns - 0.6
     height = width * (0.65 if is_narrow else 1)
     headings = [sheet.wrapped(text, sheet.room if is_narrow else width) for text in models.values()]
     above = [sheet.height(text) + 0.5 for text in headings]
     sheet.grow(sum(above) + 2 if is_narrow else max(above))
     grid = np.reshape(np.array(sheet.panels(rows * columns, columns, height + 0.8)), (rows, columns))
-    grid = grid if is_narrow else grid.T  # [models, sides]
+    if not is_narrow:
+        grid = grid.T  # [models, sides]
     size = np.clip(45 * height * sheet.em / np.sqrt(count), 1.2, 4.5)
     for model, text, pair in zip(models, headings, grid, strict=True):
         own = points[points["model"] == model]
@@ -197,7 +220,10 @@ def figure_2(
             panel.spines[:].set(visible=True, color="0.6", linewidth=0.5)
         pair[0].set_title(text, loc="left" if is_narrow else "center", pad=3, **sheet.text)
     for panel, name in zip(grid[-1] if is_narrow else grid[0], _SIDES.values(), strict=True):
-        (panel.set_xlabel if is_narrow else panel.set_ylabel)(name)
+        if is_narrow:
+            panel.set_xlabel(name)
+        else:
+            panel.set_ylabel(name)
     present = set(points["chapter"])
     handles = [
         Line2D([], [], label=name, ms=0.6 * sheet.size, **CHAPTER_STYLES[chapter].marks)

@@ -56,13 +56,15 @@ class Scores:
         ranked = self.ranked()
         rivals = [model for model in ranked.index if model in (TFIDF, LABEL_ATTENTION)]
         rivals = rivals or [model for model in ranked.index if model == RETRIEVER and len(ranked) > 1]
-        ours, best = [model for model in ranked.index if model not in rivals], ranked.index[0]
+        ours = [model for model in ranked.index if model not in rivals]
+        best = ranked.index[0]
         score = f"a {_METRICS[main_metric(self.task)]} of {self._percent(ranked[best])}"
         if not (ours and rivals):
             which = "best" if len(ranked) > 1 else "only"
             lacking = "No baseline was run." if ours else "It is a baseline."
             return f"the {which} model is {self.title(best)}, with {score}. {lacking}"
-        gap, the_baseline = self.gap(ours[0], rivals[0]), f"the {'best ' * (len(rivals) > 1)}baseline"
+        gap = self.gap(ours[0], rivals[0])
+        the_baseline = "the best baseline" if len(rivals) > 1 else "the baseline"
         if ranked[rivals[0]] >= ranked[ours[0]]:
             other = "The best other model" if len(ours) > 1 else "The other model"
             return (
@@ -96,11 +98,15 @@ class Scores:
             difference, low, high = rows.loc[model, against]
         else:
             difference, high, low = -rows.loc[against, model]
-        digits, side = self.style.digits, "above" if difference > 0 else "below"
+        digits = self.style.digits
+        side = "above" if difference > 0 else "below"
         size = f"{abs(100 * difference):.{digits}f}"
-        words = f"{size} point{'s' * (size != '1')} {side} {{}}" if float(size) else "level with {}"
+        unit = "point" if size == "1" else "points"
+        words = f"{size} {unit} {side} {{}}" if float(size) else "level with {}"
         bounds = f"95% interval {tables.signed(low, digits)} to {tables.signed(high, digits)}"
-        return f"{words} ({bounds}{', so it may be chance' * bool(low <= 0 <= high)})"
+        if low <= 0 <= high:
+            bounds += ", so it may be chance"
+        return f"{words} ({bounds})"
 
     def own(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows[(rows["task"] == self.task) & (rows["metric"] == main_metric(self.task))]
@@ -121,13 +127,16 @@ def of_run(run: Run) -> list[Finding]:
         each = [Scores(task, metrics, differences, results.style, results.models) for task in run.tasks]
         found += [Finding(f"Task {one.task}", f"{_asked(run, one.task)}, {one.winner()}") for one in each]
         found.append(Finding("Pretraining", _pretraining(run, each)))
-        found += [Finding("Variants", of_variants(each))] if run.variants else []
+        if run.variants:
+            found.append(Finding("Variants", of_variants(each)))
     if left := [stage for stage in run.stages() if not stage.done]:
         stages = len(list(run.stages()))
         text = (
             f"The run has done {stages - len(left)} of its {stages} stages, and the next is {left[0].title}."
         )
-        found.insert(0, Finding("Not finished", text + " There are no scores yet." * (not has_scores)))
+        if not has_scores:
+            text += " There are no scores yet."
+        found.insert(0, Finding("Not finished", text))
     if older := caveats.older_code(run):
         found.insert(0, Finding("Older code", older))
     return [*found, Finding("Limits", " ".join(filter(None, map(str.strip, _limits(run, has_scores)))))]
@@ -169,7 +178,8 @@ def of_variants(each: list[Scores]) -> str:
         return "No variant has the base's test notes and labels, so none has a paired interval."
     if len(pairs) <= _MOST_VARIANTS:
         return " ".join(f"On {row.task}, {words}" for row, words in pairs)
-    better, worse = sum(row.low > 0 for row, _ in pairs), sum(row.high < 0 for row, _ in pairs)
+    better = sum(row.low > 0 for row, _ in pairs)
+    worse = sum(row.high < 0 for row, _ in pairs)
     row, words = max(pairs, key=lambda pair: pair[0].difference)
     return (
         f"Of {len(pairs)} comparisons with the base, the 95% interval favours the variant in {better} and "

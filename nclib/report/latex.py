@@ -52,7 +52,8 @@ def _escaped(printed: str) -> str:
 
 
 def _float(body: Sequence[str], kind: str, inches: float) -> str:
-    kind += "" if inches < layout.COLUMN else "*"  # across both columns, if the paper has two
+    if inches >= layout.COLUMN:
+        kind += "*"  # across both columns, if the paper has two
     return "\n".join([rf"\begin{{{kind}}}[tp]", r"\centering", *body, rf"\end{{{kind}}}", ""])
 
 
@@ -69,12 +70,15 @@ class _Fitted:
     """A table that is laid out for a width. Lengths are in ems of the style's font size."""
 
     def __init__(self, table: "Table", style: Style, inches: float) -> None:
-        self.table, self.size, self.room = table, style.font_size, inches * 72 / style.font_size
-        self.headings, self.is_best = list(map(_printed, table.cells.columns)), table.is_best
+        self.table = table
+        self.size = style.font_size
+        self.room = inches * 72 / style.font_size
+        self.headings = list(map(_printed, table.cells.columns))
+        self.is_best = table.is_best
         self.cells = [list(map(_printed, row)) for row in table.cells.to_numpy()]
         bold = [[0.15 * self.ems(cell.partition(_TIE)[0]) for cell in row] for row in self.cells]
         natural = np.reshape([list(map(self.ems, row)) for row in self.cells], self.is_best.shape)
-        self.natural = natural + self.is_best * np.reshape(bold, natural.shape)
+        self.natural = natural + np.where(self.is_best, np.reshape(bold, natural.shape), 0)
         self.widths, self.parts = self._fit()
 
     def ems(self, text: str) -> float:
@@ -86,7 +90,8 @@ class _Fitted:
         """Return each column's width and each part's columns: the fewest parts, with the least wrapping."""
         texts = [" ".join(column) for column in zip(self.headings, *self.cells, strict=True)]
         words = np.array([max(map(self.ems, text.split(" "))) for text in texts])
-        cells, headings = self.natural.max(0, initial=0), np.array(list(map(self.ems, self.headings)))
+        cells = self.natural.max(0, initial=0)
+        headings = np.array(list(map(self.ems, self.headings)))
         options = [
             np.maximum.reduce([cells.clip(max=cap), headings.clip(max=0.4 * cap), words.clip(max=cap + 2)])
             for cap in range(max(int(self.room), _NARROWEST), _NARROWEST - 1, -1)
@@ -100,7 +105,7 @@ class _Fitted:
         return widths, parts or [list(range(len(cells)))]
 
     def _parts(self, widths: np.ndarray) -> list[list[int]]:
-        """Deal the columns into even parts that fit, each after the text columns. Return [] if none do."""
+        """Split the columns into even parts that fit, each after the text columns. Return [] if none do."""
         names, others = np.split(np.arange(len(widths)), [self.table.text_columns])
         for count in range(1, max(1, len(others)) + 1):
             parts = [[*names, *part] for part in np.array_split(others, count)]
@@ -112,7 +117,8 @@ class _Fitted:
         return layout.wrap(text, self.widths[column] + 0.01, self.ems)
 
     def _cell(self, row: int, column: int) -> str:
-        text, width = self.cells[row][column], self.widths[column]
+        text = self.cells[row][column]
+        width = self.widths[column]
         if self.is_best[row, column]:
             mean, tie, rest = text.partition(_TIE)
             return rf"\textbf{{{_escaped(mean)}}}{_escaped(tie + rest)}"
@@ -134,7 +140,10 @@ class _Fitted:
         lines.append(" & ".join(map(self._heading, part, sides)) + r" \\")
         for row in rows:
             starts_group = row == rows[0] or groups[row] != groups[row - 1]
-            lines += [r"\midrule"] if starts_group else [r"\addlinespace[2pt]"] if has_wrapped else []
+            if starts_group:
+                lines.append(r"\midrule")
+            elif has_wrapped:
+                lines.append(r"\addlinespace[2pt]")
             lines.append(" & ".join(self._cell(row, column) for column in part) + r" \\")
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
@@ -146,7 +155,9 @@ class _Fitted:
 
     def pages(self) -> Iterator[list[str]]:
         """Yield the tabulars of each float, none of which is too tall for a page."""
-        most, page, used = _TALLEST * 72 / (layout.LEADING * self.size), list[str](), 0.0  # in lines
+        most = _TALLEST * 72 / (layout.LEADING * self.size)  # in lines, as every height here
+        page: list[str] = []
+        used = 0.0
         for part in self.parts:
             top = 2.5 + max(len(self._lines(self.headings[column], column)) for column in part)
             heights = [0.3 + max(len(self._lines(row[c], c)) for c in part) for row in self.cells]
@@ -156,7 +167,8 @@ class _Fitted:
             for start, stop in pairwise(cuts):
                 if page and used + top + ends[stop] - ends[start] > most:
                     yield page
-                    page, used = [], 0
+                    page = []
+                    used = 0
                 page.append(self.tabular(part, range(start, stop)))
                 used += top + ends[stop] - ends[start]
         yield page
@@ -173,7 +185,8 @@ def floating(table: "Table", style: Style = layout.DEFAULT) -> str:
     fitted = _Fitted(table, style, inches := style.width)
     if inches < layout.COLUMN and len(fitted.parts) > 2:
         fitted = _Fitted(table, style, inches := 2 * inches + _GUTTER)
-    floats, continued = [], [r"\addtocounter{table}{-1}", r"\caption[]{Continued.}"]
+    floats = []
+    continued = [r"\addtocounter{table}{-1}", r"\caption[]{Continued.}"]
     for place, page in enumerate(fitted.pages()):
         caption = continued if place else _caption(table.caption, f"tab:{table.name}")
         body = fitted.stacked(page, "" if place else table.note)
@@ -189,5 +202,8 @@ def document(tables: Sequence["Table"], style: Style = layout.DEFAULT) -> str:
     for place, table in enumerate(tables):
         if table.number or (place and tables[place - 1].number):
             parts.append(rf"\setcounter{{table}}{{{(table.number or 9) - 1}}}" + "\n")
-        parts.append(floating(table, style) + "\\clearpage" * (place % 6 == 5) + "\n")  # LaTeX holds few
+        parts.append(floating(table, style))
+        if place % 6 == 5:  # LaTeX holds only a few floats at a time
+            parts.append(r"\clearpage")
+        parts.append("\n")
     return "".join(parts) + "\\end{document}\n"

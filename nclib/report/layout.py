@@ -1,4 +1,4 @@
-"""Figures that are made at their printed size. Text keeps its size in points, and wraps to fit."""
+"""The sheet that every plot is laid out on, at its true size. Text keeps its size, and wraps to fit."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,7 +6,6 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
@@ -75,6 +74,9 @@ class Sheet:
     def grow(self, height: float) -> None:
         self.figure.set_figheight(self.figure.get_figheight() + height * self.em)
 
+    def panel(self, height: float) -> Axes:
+        return self.panels(1, 1, height)[0]
+
     def panels(self, count: int, columns: int, height: float, **shared: Any) -> list[Axes]:
         """Add a grid of panels, each row of which is `height` high with its labels."""
         rows = -(-count // columns)
@@ -90,23 +92,28 @@ class Sheet:
         self.grow(rows * height)
         return each[:count]
 
-    def legend(self, handles: Sequence[Artist], footnote: str = "") -> None:
+    def legend(self, handles: Sequence[Any], footnote: str = "", handle_length: float = 1.2) -> None:
         """Add a legend below the panels, in as many columns as fit, and a footnote below that."""
-        labels, key = [str(handle.get_label()) for handle in handles], 2.4  # a mark and its gaps
-        columns = int(np.clip(self.room // (max(map(ems, labels)) + key), 1 + (self.room > 20), len(labels)))
+        labels = [str(handle.get_label()) for handle in handles]
+        key = handle_length + 1.2  # a mark and its gaps
+        fewest = 2 if self.room > 20 else 1
+        columns = int(np.clip(self.room // (max(map(ems, labels)) + key), fewest, len(labels)))
         labels = [self.wrapped(label, self.room / columns - key) for label in labels]
-        gaps = {"handlelength": 1.2, "handletextpad": 0.3, "columnspacing": 0.8, "labelspacing": 0.3}
+        gaps = {"handletextpad": 0.3, "columnspacing": 0.8, "labelspacing": 0.3}
         box: dict[str, Any] = {"ncols": columns, "frameon": False, "borderpad": 0, "fontsize": self.size}
-        legend = self.figure.legend(handles, labels, loc="lower center", **box, **gaps)
+        legend = self.figure.legend(
+            handles, labels, loc="lower center", handlelength=handle_length, **box, **gaps
+        )
         for text in legend.get_texts():
             text.set(**self.text)
         footnote = self.wrapped(footnote, self.room)
         foot = self.height(footnote) + 0.6 if footnote else 0
-        self.grow(both := foot + legend.get_window_extent().height / self.figure.dpi / self.em + 0.8)
-        share = self.em / self.figure.get_figheight()  # of the figure's height, for one em
-        self.figure.text(0.5, share * foot / 2, footnote, ha="center", va="center", **self.text)
-        legend.set_bbox_to_anchor((0, share * foot, 1, 1))
-        self.figure.set_layout_engine("constrained", rect=(0, share * both, 1, 1 - share * both))
+        both = foot + legend.get_window_extent().height / self.figure.dpi / self.em + 0.8
+        self.grow(both)
+        fraction = self.em / self.figure.get_figheight()  # of the figure's height, for one em
+        self.figure.text(0.5, fraction * foot / 2, footnote, ha="center", va="center", **self.text)
+        legend.set_bbox_to_anchor((0, fraction * foot, 1, 1))
+        self.figure.set_layout_engine("constrained", rect=(0, fraction * both, 1, 1 - fraction * both))
 
     def rows(
         self, groups: Sequence[str], labels: Sequence[str], x_labels: Sequence[str]
@@ -117,7 +124,10 @@ class Sheet:
         """
         room = min(max(map(ems, labels)), self.room * (0.42 if len(x_labels) > 1 else 0.52))
         columns = int(np.clip((self.room - room) // 4.8, 1, len(x_labels)))
-        labels, headings, ys, y = [self.wrapped(label, room) for label in labels], {}, [], 0.0
+        labels = [self.wrapped(label, room) for label in labels]
+        headings = {}
+        ys = []
+        y = 0.0
         for place, (group, label) in enumerate(zip(groups, labels, strict=True)):
             if group and (place == 0 or group != groups[place - 1]):
                 heading = self.wrapped(group, self.room)
@@ -141,3 +151,8 @@ class Sheet:
                     panel.annotate(heading, (4, top), color=_HEADING, in_layout=False, **at, **self.text)
             panel.set(zorder=-place, facecolor="none")  # so that a heading can run across later panels
         return each, np.array(ys)
+
+
+def on_screen(title: str, inches: float = 6) -> Sheet:
+    """Return a sheet for a notebook's page, whose text is larger than a paper's."""
+    return Sheet(Style(width=inches, font_size=10), title)

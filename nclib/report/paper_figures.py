@@ -52,7 +52,9 @@ def save_results(
     results: Results, plots: Mapping[str, Plot], shown: Sequence[tables.Table]
 ) -> dict[str, Any]:
     """Write the figures and tables of the results, and return what a notebook shows for each figure."""
-    drawings, folder, written = _result_drawings(results.run), results.run.results.folder, []
+    drawings = _result_drawings(results.run)
+    folder = results.run.results.folder
+    written = []
     if drawings.is_writable:
         written = [*tables.write(folder, shown, results.style), folder / "table.md"]
         written[-1].write_text(results.headline(), encoding="utf-8")
@@ -67,7 +69,9 @@ def saved_tables(run: Run) -> dict[str, str]:
 
 def result_plots(results: Results) -> dict[str, Plot]:
     """Return the figures of the scores, and the paper's Figure 1."""
-    run, style, plots = results.run, results.style, {}
+    run = results.run
+    style = results.style
+    plots = {}
 
     def plot(name: str, draw: Callable, rows: pd.DataFrame, *arguments: Any, title: str, more: str) -> None:
         """Add a figure of all the tasks or, if that is too tall for a page, one for each."""
@@ -79,7 +83,8 @@ def result_plots(results: Results) -> dict[str, Plot]:
         for place, (task, own) in enumerate(rows.groupby("task", sort=False)):
             plot(f"{name}_{task}" if place else name, draw, own, *arguments, title=title, more=more)
 
-    compared, seeds = list(comparisons.COMPARED), len(run.params.seeds)
+    compared = list(comparisons.COMPARED)
+    seeds = len(run.params.seeds)
     on_test = results.read("metrics").query("split == 'test' and metric in @compared")
     more = f"A bar is the mean over {seeds} seeds." if seeds > 1 else "Each model was trained with one seed."
     plot(
@@ -110,11 +115,14 @@ def embedding_drawings(run: Run) -> Drawings:
 
 def embedding_plots(run: Run) -> dict[str, Plot]:
     """Return the paper's Figure 2, or nothing if too few codes may be shown."""
-    folder, style, data = run.embeddings.require(), run.params.style, titles.data_name(run)
+    folder = run.embeddings.require()
+    style = run.params.style
+    data = titles.data_name(run)
     if shown_codes.are_too_few(run):
         return {}
     count = pd.read_parquet(folder / "coordinates.parquet", columns=["code"])["code"].nunique()
-    caveat, title = caveats.figure_2(run), f"{count:,} ICD-10 codes and their descriptions"
+    caveat = caveats.figure_2(run)
+    title = f"{count:,} ICD-10 codes and their descriptions"
     caption = (
         f"UMAP maps of {title} ({data}), rotated onto each other. Disparity compares a model's two maps, "
         "from 0 (the same shape) to 1. R@10 is the share of descriptions that have their own code among the "
@@ -133,7 +141,8 @@ def probe_drawings(run: Run) -> Drawings:
 
 
 def probe_plots(run: Run) -> dict[str, Plot]:
-    rows, title = pd.read_csv(run.probes.require() / "metrics.csv"), "What the frozen vectors hold"
+    rows = pd.read_csv(run.probes.require() / "metrics.csv")
+    title = "What the frozen vectors hold"
     caption = (
         f"{title} ({titles.data_name(run)}). A linear probe codes a note from its vector alone. The "
         "other bars give the share of a code's nearest codes that are in its own chapter or block of ICD-10."
@@ -157,9 +166,11 @@ def _trained(run: Run) -> dict[Stage, str]:
 
 def curve_plots(run: Run) -> dict[str, Plot]:
     """Return a figure of the losses before fine-tuning, and one for each task."""
-    style, found = run.params.style, dict[str, dict[str, dict[str, pd.DataFrame]]]()
+    style = run.params.style
+    found = dict[str, dict[str, dict[str, pd.DataFrame]]]()
     for stage, task in _trained(run).items():
-        history, name = stage.history, titles.title_of(stage.model, style.names)
+        history = stage.history
+        name = titles.title_of(stage.model, style.names)
         loss, dev = history.query("split == 'train' and metric == 'loss'"), history.query("split == 'dev'")
         if task:
             lines = [
@@ -170,9 +181,11 @@ def curve_plots(run: Run) -> dict[str, Plot]:
             lines = [(name, f"train @{stage.variant}", loss)]
         else:
             lines = [(name, "train", loss), (name, "dev", dev[dev["metric"].str.endswith("loss")])]
-        for panel, label, rows in (line for line in lines if len(line[2])):
-            found.setdefault(task, {}).setdefault(panel, {})[label] = rows
-    plots, seed = {}, run.params.seeds[0]
+        for panel, label, rows in lines:
+            if len(rows):
+                found.setdefault(task, {}).setdefault(panel, {})[label] = rows
+    plots = {}
+    seed = run.params.seeds[0]
     for task, curves in found.items():
         title = f"Fine-tuning in the task {task}, seed {seed}" if task else "Losses before fine-tuning"
         caption = f"{title} ({titles.data_name(run)})."

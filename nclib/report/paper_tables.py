@@ -29,7 +29,7 @@ METRICS = {
 _MACRO_F1S = ["macro_f1", "macro_f1_present", "macro_f1_harmonic"]
 _FULL_HEADLINE = ["macro_f1", "micro_f1", "p_at_8", "r_at_300", "map", "map_seen", "map_unseen"]
 _OPEN_SET = ["map", "map_seen", "map_unseen", "r_at_300"]
-_ONLY_OPEN = {"map_seen", "map_unseen", "r_at_300"}
+_ONLY_FULL = {"map_seen", "map_unseen", "r_at_300"}
 GROUPS = {"frequency": "Training notes", "chapter": "Chapter"}
 _OURS = "this run"
 
@@ -108,16 +108,20 @@ class Results:
 
     def _variants(self) -> list[Table]:
         """Return the tables that set the variants beside the base, and last that of retrieval."""
-        comparison, rows = self.comparison, self.with_variants("metrics")
+        comparison = self.comparison
+        rows = self.with_variants("metrics")
         found = []
         if self.run.variants:
             found = [comparison.params(), comparison.scores(rows, self.variant_differences())]
             found += comparison.over_pretraining(rows)
-        return found + ([comparison.retrieval(rows)] if variants.RETRIEVAL in set(rows["task"]) else [])
+        if variants.RETRIEVAL in set(rows["task"]):
+            found.append(comparison.retrieval(rows))
+        return found
 
     def tables(self) -> list[Table]:
         """Return every table of the run. Those of a task that it lacks are left out, with their numbers."""
-        run, names = self.run, self.run.tasks
+        run = self.run
+        names = self.run.tasks
         found = [self._scores(name) for name in names]
         if not run.is_coder_alone:
             found.append(schedule_tables.pretraining(run))
@@ -138,7 +142,8 @@ class Results:
 
     def headline(self) -> str:
         """Return the summary that `notecontrast run` prints at its end, with the names of `metrics.csv`."""
-        parts, older = [], caveats.older_code(self.run)
+        parts = []
+        older = caveats.older_code(self.run)
         for name in self.run.tasks:
             columns = _FULL_HEADLINE if name == FULL else tables.HEADLINE
             cells = self._summary(name, columns, percent=False).reset_index()
@@ -154,7 +159,7 @@ class Results:
     def columns(self, task: str) -> list[str]:
         """Return the metrics of a task's table: those of the style that the task has, or the paper's."""
         asked = self.style.columns.get(task, [])  # type: ignore[call-overload]
-        return [name for name in asked if task == FULL or name not in _ONLY_OPEN] or METRICS[task]
+        return [name for name in asked if task == FULL or name not in _ONLY_FULL] or METRICS[task]
 
     def _summary(self, task: str, columns: Sequence[str], percent: bool = True) -> pd.DataFrame:
         cells = tables.summary(self.read("metrics", task), "test", columns, percent, self.style.digits)
@@ -175,7 +180,8 @@ class Results:
         if name == "rare50":
             starts = ["top50" if self.models[m].from_top50 else "pretrained" for m in ours.index]
             cells.insert(1, "Initialization", np.where(ours.index.isin(BASELINES), "-", starts))
-        note, text_columns = captions.note(self.run, self.tasks[name]), len(cells.T) - len(ours.T)
+        note = captions.note(self.run, self.tasks[name])
+        text_columns = len(cells.T) - len(ours.T)
         if has_published := published.applies(self.run, name):
             printed = [*cells.columns[:text_columns], *map(heading, METRICS[name])]
             theirs = pd.DataFrame(dict(zip(printed, row, strict=False)) for row in published.rows(name))
@@ -185,12 +191,12 @@ class Results:
                 " Published rows are copied from the NoteContrast paper, were not run here, and have a best "
                 "of their own. MSMN, KEPT and PLM-ICD report the harmonic macro F1, which is not ours."
             )
-            note += " The published re-rankers had MSMN's candidates." if name == FULL else ""
-        number, text_columns = TASKS.index(name) + 1, text_columns + has_published
-        caption, rule_at = (
-            captions.of_task(self.run, self.tasks[name]),
-            "Source" if has_published else None,
-        )
+            if name == FULL:
+                note += " The published re-rankers had MSMN's candidates."
+            text_columns += 1
+        number = TASKS.index(name) + 1
+        caption = captions.of_task(self.run, self.tasks[name])
+        rule_at = "Source" if has_published else None
         scores = np.s_[text_columns:]
         return Table(f"table_{number}", caption, cells, number, text_columns, rule_at, scores, note=note)
 
@@ -224,7 +230,8 @@ class Results:
         return Table("macro_f1s", caption, cells.reset_index(), None, 2, "Task", np.s_[2:])
 
     def _open_set(self) -> list[Table]:
-        run, task = self.run, self.tasks[FULL]
+        run = self.run
+        task = self.tasks[FULL]
         cells = self._summary(FULL, _OPEN_SET)
         cells = cells.rename(index=self.title, columns=heading).reset_index(names="Model")
         gold = task.positives["test"].sum(0)
@@ -248,7 +255,8 @@ class Results:
         return tables.spread(values, True, self.style.digits)
 
     def _differences(self) -> Table:
-        pairs, rows = self.main_differences(), []
+        pairs = self.main_differences()
+        rows = []
         for (task, model, against), gaps in pairs.groupby(["task", "model", "against"], sort=False):
             intervals = (tables.interval(gap, self.style.digits) for gap in gaps.itertuples())
             rows.append((task, self.title(model), self.title(against), *intervals))

@@ -63,5 +63,9 @@ def applies(run: Run, task: str | None = None) -> bool:
     data, chosen = run.params.data, run.params.task
     if data.lists != "caml" or is_simulated(run) or not run.data.facts.get("lists_are_published"):
         return False
-    is_whole = {"top50": chosen.labels == 50, "rare50": chosen.rare_labels == 50, FULL: chosen.min_count == 1}
-    return task is None or (is_whole[task] and {"icd9cm", "icd9pcs"} <= set(chosen.systems))
+    has_all_labels = {
+        "top50": chosen.labels == 50,
+        "rare50": chosen.rare_labels == 50,
+        FULL: chosen.min_count == 1,
+    }
+    return task is None or (has_all_labels[task] and {"icd9cm", "icd9pcs"} <= set(chosen.systems))

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from nclib.evaluation import LABEL_ATTENTION, TFIDF
 from nclib.params import Style
-from nclib.report.figures import panels
-from nclib.report.layout import DEFAULT, Sheet
+from nclib.report.figures import over_steps
+from nclib.report.layout import DEFAULT, Sheet, on_screen
 from nclib.report.titles import heading, title_of
 from nclib.workbook.model import Model
 
@@ -30,12 +30,13 @@ _PROBES = {
 
 
 def recall(curves: Mapping[str, np.ndarray], title: str) -> Figure:
-    figure, (panel,) = panels(1, title, width=6, height=3.6)
+    sheet = on_screen(title)
+    panel = sheet.panel(height=23)
     for split, curve in curves.items():
         panel.plot(np.arange(1, len(curve) + 1), curve, label=split)
     panel.set(xscale="log", ylim=(0, 1), xlabel="candidates for each note", ylabel="recall")
-    panel.legend(frameon=False, loc="lower right")
-    return figure
+    sheet.legend(list(panel.lines))
+    return sheet.figure
 
 
 def _together(rows: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
@@ -63,7 +64,8 @@ def comparison(
     rows = metrics[["task", "model"]].drop_duplicates()
     rows["plain"] = [replace(models[name], variant="").name for name in rows["model"]]
     rows = _together(rows, rows["task"] + rows["plain"])  # variants follow their model
-    rows, sheet = _together(rows, rows["task"]), Sheet(style, title)
+    rows = _together(rows, rows["task"])
+    sheet = Sheet(style, title)
     labels = [title_of(model, style.names) for model in rows["model"]]
     each, ys = sheet.rows(list("Task " + rows["task"]), labels, [f"{heading(name)} (%)" for name in names])
     is_baseline = rows["plain"].isin([TFIDF, LABEL_ATTENTION])
@@ -74,7 +76,9 @@ def comparison(
         handles = _bars(panel, ys, scores.groupby("y")["value"].mean(), is_baseline)
         if has_seeds:
             panel.plot(100 * scores["value"], scores["y"], clip_on=False, **dots)
-    sheet.legend(handles + [Line2D([], [], label="one seed", **dots)] * bool(has_seeds))
+    if has_seeds:
+        handles.append(Line2D([], [], label="one seed", **dots))
+    sheet.legend(handles)
     return sheet.figure
 
 
@@ -82,7 +86,8 @@ def differences(
     rows: pd.DataFrame, models: Mapping[str, Model], title: str, style: Style = DEFAULT
 ) -> Figure:
     """Plot the differences between models, with the intervals that exclude zero in colour."""
-    names, sheet = list(rows["metric"].unique()), Sheet(style, title)
+    names = list(rows["metric"].unique())
+    sheet = Sheet(style, title)
     pairs = rows[["task", "model", "against"]].drop_duplicates()
     pairs = _together(pairs, pairs["task"] + pairs["against"])
     pairs = _together(pairs, pairs["task"])
@@ -110,7 +115,8 @@ def _beside(model: Model, against: Model, style: Style) -> str:
 
 def by_group(rows: pd.DataFrame, y_label: str, title: str, style: Style = DEFAULT) -> Figure:
     """Plot each model's mean micro F1, with a row for each group of labels in each task."""
-    groups, sheet = rows.drop_duplicates(["task", "group"]), Sheet(style, title)
+    groups = rows.drop_duplicates(["task", "group"])
+    sheet = Sheet(style, title)
     headings = [f"Task {task}: {y_label.lower()} (test codes)" for task in groups["task"]]
     labels = [f"{row.group} ({row.gold:,})" for row in groups.itertuples()]
     (panel,), ys = sheet.rows(headings, labels, ["Micro F1 (%)"])
@@ -131,7 +137,8 @@ def by_group(rows: pd.DataFrame, y_label: str, title: str, style: Style = DEFAUL
 
 def probes(rows: pd.DataFrame, title: str, style: Style = DEFAULT) -> Figure:
     """Draw bars for each measure of the frozen vectors. What they have to beat is grey."""
-    bars, sheet = pd.concat(rows[rows["metric"] == name] for name in _PROBES), Sheet(style, title)
+    bars = pd.concat(rows[rows["metric"] == name] for name in _PROBES)
+    sheet = Sheet(style, title)
     labels = [title_of(model, style.names) for model in bars["model"]]
     (panel,), ys = sheet.rows(list(bars["metric"].map(_PROBES)), labels, ["Percent"])
     sheet.legend(_bars(panel, ys, bars["value"], bars["model"].isin([TFIDF, "backbone", "chance"])))
@@ -140,20 +147,15 @@ def probes(rows: pd.DataFrame, title: str, style: Style = DEFAULT) -> Figure:
 
 def training(curves: Mapping[str, Mapping[str, pd.DataFrame]], title: str, style: Style = DEFAULT) -> Figure:
     """Plot rows of `history.csv`, which are given by panel and then by line. A line's name has one colour."""
-    sheet, lines = Sheet(style, title), dict[str, Line2D]()
-    columns = int(np.clip(sheet.room // 13, 1, len(curves)))
-    headings = [sheet.wrapped(name, sheet.room / columns - 4.5) for name in curves]
-    each = sheet.panels(len(curves), columns, 9 + max(map(sheet.height, headings)))
-    for panel, name, own in zip(each, headings, curves.values(), strict=True):
+    sheet = Sheet(style, title)
+    lines = dict[str, Line2D]()
+    each = over_steps(sheet, list(curves), width=13, height=9)
+    for panel, own in zip(each, curves.values(), strict=True):
         for label, rows in own.items():
             colour = lines[label].get_color() if label in lines else f"C{len(lines)}"
             marks: dict[str, Any] = {"marker": "o" if len(rows) < 15 else "", "ms": 2.5, "linewidth": 1}
             [line] = panel.plot(rows["step"], rows["value"], color=colour, label=label, **marks)
             lines.setdefault(label, line)
-        panel.set_title(name, pad=3, **sheet.text)
-        panel.set(xlabel="Step", xlim=(0, None))
-        panel.xaxis.set(major_locator=MaxNLocator(3, integer=True), major_formatter=EngFormatter(sep=""))
-        panel.yaxis.set_major_locator(MaxNLocator(3))
-        panel.ticklabel_format(axis="y", useOffset=False, style="plain")
+        panel.set(xlim=(0, None))
     sheet.legend(list(lines.values()))
     return sheet.figure

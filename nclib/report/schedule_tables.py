@@ -82,7 +82,8 @@ def _table(run: Run, number: int, caption: str, columns: dict, stages: Sequence[
 
 
 def pretraining(run: Run) -> Table:
-    params, columns = run.params, {}
+    params = run.params
+    columns = {}
     bases = ["RoBERTa, untrained", backbone(run)]
     bases += [_title(run, model) for model in PRETRAINED[1:-1]]
     for model, base in zip(PRETRAINED, bases, strict=True):
@@ -101,7 +102,8 @@ def pretraining(run: Run) -> Table:
         counts = f"{params.contrastive_4k.sentences} and {params.contrastive_8k.sentences}"
         caption += f" The batches of NoteContrast 4k and 8k also have {counts} silver sentences."
     caption += f" The code histories, which in the paper are private, are from {source}."
-    caption += " The published NoteLM starts from BioLM." if published.applies(run) else ""
+    if published.applies(run):
+        caption += " The published NoteLM starts from BioLM."
     return _table(run, 4, caption, columns, run.of_kind(*PRETRAINED))
 
 
@@ -112,7 +114,9 @@ def finetuned(run: Run, task: str) -> list[Stage]:
 
 
 def finetuning(run: Run, task: str) -> Table:
-    params, columns, stages = run.params, {}, finetuned(run, task)
+    params = run.params
+    columns = {}
+    stages = finetuned(run, task)
     for model, stage in {stage.model: stage for stage in stages}.items():
         schedule = searches.schedule(stage)
         column = _settings(params, schedule, model.base)
@@ -131,7 +135,8 @@ def finetuning(run: Run, task: str) -> Table:
 
 def grids(run: Run) -> list[Table]:
     """Return one table of every trial of the grid searches, or no table if there was no search."""
-    seed, digits = run.params.seeds[0], run.params.style.digits
+    seed = run.params.seeds[0]
+    digits = run.params.style.digits
     rows = []
     for choice in (stage for stage in run.own if stage.grid == "choice"):
         for rate, decay, auc, is_chosen in searches.table(choice).itertuples(index=False):

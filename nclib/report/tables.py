@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nclib.params import Style
-from nclib.report import layout
+from nclib.report import documents, layout
 from nclib.report.latex import document, floating, tabular
 
 HEADLINE = ("macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5", "map")
@@ -92,36 +91,18 @@ def for_markdown(text: object) -> str:
     return re.sub(r"[\\`*<>|\[\]$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).split()))
 
 
-def _in_bold(table: Table, cells: pd.DataFrame, markup: str) -> pd.DataFrame:
-    """Put the mean of each best cell in `markup`, in which \\1 stands for it."""
-    cells = cells.copy()
-    for row, column in np.argwhere(table.is_best):
-        cells.iat[row, column] = re.sub(r"^(\S+)", markup, cells.iat[row, column])
-    return cells
-
-
 def markdown(table: Table) -> str:
-    cells = _in_bold(table, table.cells.map(for_markdown), r"**\1**").rename(columns=for_markdown)
+    cells = table.cells.map(for_markdown).rename(columns=for_markdown)
+    for row, column in np.argwhere(table.is_best):
+        cells.iat[row, column] = re.sub(r"^(\S+)", r"**\1**", cells.iat[row, column])  # only the mean
     body = cells.to_markdown(index=False, disable_numparse=True)
     note = f"\n{for_markdown(table.note)}\n" if table.note else ""
     return f"{for_markdown(table.numbered_caption)}\n\n{body}\n" + note
 
 
 def html(table: Table) -> str:
-    def row(tag: str, cells: Sequence[str], starts_group: bool = False) -> str:
-        sides = ("left" if place < table.text_columns else "right" for place in range(len(cells)))
-        each = (f'<{tag} align="{side}">{cell}</{tag}>' for side, cell in zip(sides, cells, strict=True))
-        return ('<tr class="group">' if starts_group else "<tr>") + "".join(each) + "</tr>\n"
-
-    cells = _in_bold(table, table.cells.map(lambda cell: escape(str(cell))), r"<b>\1</b>").to_numpy()
-    note = f"<p><small>{escape(table.note)}</small></p>" if table.note else ""
-    starts = np.diff(table.groups, prepend=-1) > 0
-    head = row("th", [escape(str(name)) for name in table.cells.columns])
-    body = "".join(row("td", each, start) for each, start in zip(cells, starts, strict=True))
-    return (
-        f'<figure id="{escape(table.name)}"><figcaption>{escape(table.numbered_caption)}</figcaption>\n'
-        f"<table><thead>{head}</thead><tbody>\n{body}</tbody></table>{note}</figure>\n"
-    )
+    rows = zip(table.groups, table.cells.map(str).to_numpy(), table.is_best, strict=True)
+    return documents.render("report/templates/table.html.jinja", table=table, rows=rows)
 
 
 def write(folder: Path, tables: Sequence[Table], style: Style = layout.DEFAULT) -> list[Path]:

@@ -70,5 +70,6 @@ def _of_model(model: Model) -> Iterator[tuple[str, str]]:
 
 def explained(models: Iterable[Model], metrics: Iterable[str]) -> dict[str, str]:
     """Return the terms that these models and metrics use, each with its meaning."""
-    terms, names = dict(term for model in models for term in _of_model(model)), "\n".join(metrics)
+    terms = dict(term for model in models for term in _of_model(model))
+    names = "\n".join(metrics)
     return terms | dict(term for part, term in _METRICS.items() if re.search(part, names, re.M))

@@ -14,7 +14,8 @@ from nclib.workbook.stage import Stage
 
 def title_of(model: Model | str, names: Mapping[str, str] | None = None) -> str:
     """Spell a model as `names` does, or else by its record. A name that `names` lacks is a base model's."""
-    model, names = Model(model) if isinstance(model, str) else model, names or {}
+    model = Model(model) if isinstance(model, str) else model
+    names = names or {}
     if model.name in names:
         return names[model.name]
     if model.variant:
@@ -43,7 +44,7 @@ def empty_blends(stages: Iterable[Stage]) -> list[Model]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def of_task(task: str, labels: int) -> str:
@@ -69,7 +70,7 @@ def of_figure(run: Run, title: str) -> str:
     """Return a figure's title with the data's name. Without `style.titles`, only simulated data is named."""
     if run.params.style.titles:
         return f"{title} ({data_name(run)})"
-    return "Simulated data" * is_simulated(run)
+    return "Simulated data" if is_simulated(run) else ""
 
 
 def heading(metric: str) -> str:

@@ -83,7 +83,7 @@ class Comparison:
 
     @cached_property
     def older_rows(self) -> list[tuple[str, str]]:
-        """Return the task and the model of each row that code had a part in which has changed since."""
+        """Return the task and the model of each row that was made by code which has changed since."""
         found = set()
         for entry in self.entries:
             for stage in set(entry.run.base.of_older_code()).intersection(entry.stages):
@@ -94,7 +94,8 @@ class Comparison:
         """Add the column `older_code` to the rows of a CSV file, if any model is of such code."""
         if not self.older_rows:
             return rows
-        older, is_older = set(self.older_rows), np.zeros(len(rows), bool)
+        older = set(self.older_rows)
+        is_older = np.zeros(len(rows), bool)
         for column in rows.columns.intersection(["model", "against"]):
             is_older |= np.array([row in older for row in zip(rows["task"], rows[column], strict=True)], bool)
         return rows.assign(older_code=is_older)
@@ -123,7 +124,8 @@ class Comparison:
     def differences(self) -> pd.DataFrame:
         """Return each model minus the first entry's of that name, or else its first, with an interval."""
         base, *others = self.entries
-        rows, seed = [], base.run.params.pretraining_seed
+        rows = []
+        seed = base.run.params.pretraining_seed
         for name, stages in base.by_task().items():
             rivals = [entry for entry in others if name in entry.by_task()]
             if not rivals:
@@ -144,7 +146,8 @@ class Comparison:
 
     def scores(self, metrics: pd.DataFrame, differences: pd.DataFrame) -> Table:
         """Return the one table: each model that some entry changes, with its scores and their intervals."""
-        digits, first = self.style.digits, self.entries[0]
+        digits = self.style.digits
+        first = self.entries[0]
         gaps = {(r.task, r.model, r.metric): tables.interval(r, digits) for r in differences.itertuples()}
         against = differences.groupby(["task", "model"])["against"].first().to_dict()
         means = {
@@ -153,7 +156,8 @@ class Comparison:
         }
         rows, unpaired = [], []
         for task, model, entry in self._rows():
-            name, title = entry.row(model).name, self._title(entry, model)
+            name = entry.row(model).name
+            title = self._title(entry, model)
             if entry is not first and (task, name) not in against:
                 unpaired.append(f"{entry.name} has a different test set on {task}, so no paired interval.")
             elif entry is not first and against[task, name] != first.row(model).name:
@@ -210,10 +214,12 @@ class Comparison:
             values = dict(entry.run.decisive)
             seed = values.pop("pretraining_seed")
             groups.setdefault(repr(sorted(values.items())), {}).setdefault(seed, entry)
-        on_test, rows = metrics[metrics["split"] == "test"], []
+        on_test = metrics[metrics["split"] == "test"]
+        rows = []
         means = on_test.groupby(["task", "model", "metric"], sort=False)["value"].mean().unstack()
         for group in (group for group in groups.values() if len(group) > 1):
-            first, seeds = next(iter(group.values())), ", ".join(map(str, group))
+            first = next(iter(group.values()))
+            seeds = ", ".join(map(str, group))
             for task, model in dict.fromkeys((task, model) for task, model, _ in self._rows()):
                 names = [(task, entry.row(model).name) for entry in group.values()]
                 if len(found := means[means.index.isin(names)]) > 1:

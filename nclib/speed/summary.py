@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from nclib.errors import UserError
 from nclib.params import Params, profiles
+from nclib.report import layout
 from nclib.speed.workloads import ALL_NOTES_TOKENS, DESCRIPTION_TOKENS, WORKLOADS
 from nclib.system import files, spreadsheets
 
@@ -72,8 +73,9 @@ def projected_hours(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def time_by_length(times: pd.DataFrame, title: str) -> Figure:
-    figure = Figure(figsize=(5.5, 4), layout="constrained")
-    panel = figure.add_subplot(title=title, xscale="log", yscale="log")
+    sheet = layout.on_screen(title)
+    panel = sheet.panel(height=25)
+    panel.set(xscale="log", yscale="log")
     for (system, pattern), line in times.groupby(["system", "pattern"]):
         style = {"bigbird": "o-", "dense": "s--"}[pattern]
         colour = "C0" if system == "ours" else "C1"
@@ -82,6 +84,5 @@ def time_by_length(times: pd.DataFrame, title: str) -> Figure:
     panel.set_xticks(lengths, [f"{length:,}" for length in lengths])
     panel.set_xticks([], minor=True)
     panel.set(xlabel="tokens in the note", ylabel="seconds to read it")
-    panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(frameon=False)
-    return figure
+    sheet.legend(list(panel.lines), handle_length=2.4)
+    return sheet.figure
