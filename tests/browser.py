@@ -43,7 +43,7 @@ def settled(page):
 
 def pixel_of(page, side, point):
     """Where a point of the unzoomed map is on the screen."""
-    canvas = page.locator(".nc-map canvas").nth(int(side == "text"))
+    canvas = page.locator(".nc-map canvas").nth(["code", "text"].index(side))
     canvas.scroll_into_view_if_needed()
     box = canvas.bounding_box()
     across, up = (float(value) * min(box["width"], box["height"]) / 2.12 for value in point)

@@ -24,9 +24,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from nclib import icd
 from nclib.explorer.cohort_map import CohortMap
-from nclib.explorer.page import document, fragment
+from nclib.explorer.page import fragment
 from nclib.explorer.spaces import SIDES, STAGES, Space, describe
-from nclib.report import figures
+from nclib.report import documents, figures
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><!-- & <b>bold</b>'
 FIRST = "notecontrast_8k"
@@ -57,6 +57,7 @@ def test_no_two_chapters_differ_by_colour_alone():
     assert len({style[1:] for style in figures.CHAPTER_STYLES.values()}) == len(icd.CHAPTERS)
 
 
+@pytest.mark.slow
 def test_the_page_holds_5000_codes_in_under_10_mb():
     html = fragment(random_spaces(5200), "title")
     data = json.loads(html.partition('id="explorer-data">')[2].partition("</script>")[0])
@@ -80,10 +81,12 @@ def spaces():
 def cohort(spaces):
     """Every third patient has the first code, and every sixth in the note too."""
     codes = spaces.codes["code"].tolist()
-    rows = [
-        ("dev" if n < 20 else "train", *([codes[5 + n], *codes[: n % step == 0]] for step in (3, 6)))
-        for n in range(60)
-    ]
+
+    def codes_of(patient, step):
+        own = codes[5 + patient]
+        return [own, codes[0]] if patient % step == 0 else [own]
+
+    rows = [("dev" if n < 20 else "train", codes_of(n, 3), codes_of(n, 6)) for n in range(60)]
     members = pd.DataFrame(rows, columns=["split", "codes", "note_codes"])
     return CohortMap(members, {side: random_space(60, 20 + n) for n, side in enumerate(SIDES)})
 
@@ -92,7 +95,7 @@ def cohort(spaces):
 def opened(spaces, cohort, tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "explorer.html"
     below = '<p id="below" style="height: 2000px"></p>'  # as in the report
-    path.write_text(document(HOSTILE, fragment(spaces, f"made-up {HOSTILE}", cohort) + below))
+    path.write_text(documents.page(HOSTILE, fragment(spaces, f"made-up {HOSTILE}", cohort) + below))
     with browser.opened(path.as_uri(), own=path.as_uri()) as page:
         yield page, path.as_uri()
 
@@ -119,6 +122,7 @@ def painted(page):
     return page.locator(".nc-map canvas").evaluate_all("maps => maps.map(map => map.toDataURL())")
 
 
+@pytest.mark.slow
 def test_the_page_shows_the_spaces_and_hostile_text_stays_text(page, spaces):
     points, chapters = spaces.spaces[FIRST, "code"].points, spaces.codes["chapter"]
     place = loneliest(points, chapters.map(lambda chapter: figures.CHAPTER_STYLES[chapter].is_filled))
@@ -133,9 +137,12 @@ def test_the_page_shows_the_spaces_and_hostile_text_stays_text(page, spaces):
     assert page.evaluate("window.hacked") is None and not page.locator(".nc-explorer img").count()
 
 
+@pytest.mark.slow
 def test_very_many_points_are_painted_as_dots_in_their_chapters_colours(opened, spaces, tmp_path):
     points, path = spaces.spaces[FIRST, "code"].points, tmp_path / "dots.html"
-    path.write_text(document("", fragment(spaces, "dots")).replace("MOST_SHAPED = 12000", "MOST_SHAPED = 99"))
+    path.write_text(
+        documents.page("", fragment(spaces, "dots")).replace("MOST_SHAPED = 12000", "MOST_SHAPED = 99")
+    )
     page = opened[0].context.browser.new_page(viewport=browser.LAPTOP)
     visit(page, path.as_uri())
     place = loneliest(points)
@@ -144,6 +151,7 @@ def test_very_many_points_are_painted_as_dots_in_their_chapters_colours(opened, 
     page.close()
 
 
+@pytest.mark.slow
 def test_the_search_forgives_spelling_and_lists_every_match(page, spaces):
     labels = labels_of(spaces)
     for query, place in [
@@ -164,6 +172,7 @@ def test_the_search_forgives_spelling_and_lists_every_match(page, spaces):
         rows.nth(before).wait_for()
 
 
+@pytest.mark.slow
 def test_a_chosen_code_fits_a_laptop_with_its_neighbours_and_every_mark_is_explained(page):
     search(page, "fracture", "Enter")
     for selector in (".nc-near-code li:last-child", ".nc-near-text li:last-child", ".nc-status", "canvas"):
@@ -180,6 +189,7 @@ def test_a_chosen_code_fits_a_laptop_with_its_neighbours_and_every_mark_is_expla
     assert "before any contrastive training" in page.inner_text(".nc-status")
 
 
+@pytest.mark.slow
 def test_the_wheel_scrolls_and_with_ctrl_zooms_about_the_pointer(page, spaces):
     place = loneliest(points := spaces.spaces[FIRST, "code"].points)
     label = browser.tip_at(page, "code", points[place])
@@ -194,6 +204,7 @@ def test_the_wheel_scrolls_and_with_ctrl_zooms_about_the_pointer(page, spaces):
     assert address(page)["at"] == zoomed
 
 
+@pytest.mark.slow
 def test_the_keyboard_alone_chooses_moves_and_keeps_its_place(page, spaces):
     def keys(*pressed):
         for key in pressed:
@@ -219,6 +230,7 @@ def test_the_keyboard_alone_chooses_moves_and_keeps_its_place(page, spaces):
     assert x > 0 > y and zoom == 1.5
 
 
+@pytest.mark.slow
 def test_a_code_that_is_chosen_out_of_view_is_brought_into_view(page, opened, spaces):
     visit(page, f"{opened[1]}#at=0.99_0.99_200")
     search(page, "I50.9", "Enter")
@@ -226,10 +238,12 @@ def test_a_code_that_is_chosen_out_of_view_is_brought_into_view(page, opened, sp
     assert all(np.abs(spaces.spaces[FIRST, side].points[0] - centre).max() < 1 / zoom for side in SIDES)
 
 
+@pytest.mark.slow
 def test_a_zoom_to_no_points_shows_the_whole_map(page):
     assert page.evaluate("cameraOn([], 30)") == {"x": 0, "y": 0, "zoom": 1}
 
 
+@pytest.mark.slow
 def test_the_address_keeps_the_view_and_back_and_clear_undo_it(page, opened, spaces):
     first = painted(page)
     search(page, "crohn", "Enter")
@@ -254,6 +268,7 @@ def test_the_address_keeps_the_view_and_back_and_clear_undo_it(page, opened, spa
     assert painted(page) == first and page.inner_text(".nc-alert") == "Z99.999 is not on this map."
 
 
+@pytest.mark.slow
 def test_the_picture_is_a_slide_whose_caption_names_the_data_the_stage_and_the_code(page, spaces, tmp_path):
     search(page, "I50.9", "Enter")
     page.evaluate("""() => {
@@ -271,6 +286,7 @@ def test_the_picture_is_a_slide_whose_caption_names_the_data_the_stage_and_the_c
     assert all(words in written for words in [*expected, listed(page, "text")[1][0][:30]])
 
 
+@pytest.mark.slow
 def test_the_cohort_is_coloured_by_the_chosen_code(page, spaces, cohort):
     press(page, "Notes and patients")
     assert "trained on 40 of these" in page.inner_text(".nc-status")

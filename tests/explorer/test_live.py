@@ -20,6 +20,8 @@ from nclib.explorer.live import Live
 from nclib.explorer.spaces import STAGES
 from nclib.params import profiles
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def workbook(tmp_path_factory):
@@ -47,20 +49,47 @@ def test_a_description_lands_on_its_own_code_at_every_stage(workbook):
         np.testing.assert_allclose(vector, live.spaces.spaces[stage, "text"].vectors[place], atol=1e-5)
 
 
+def test_a_pasted_note_is_read_to_its_end_and_an_empty_one_is_refused(workbook):
+    live = Live(workbook)
+    start = "cough " * workbook.params.contrastive_8k.max_length
+    texts = [start + "fever " * 200, start + "anemia " * 200]
+    vectors = np.stack([live.locate(text, "notecontrast_8k")[0] for text in texts])
+    embedded = NoteContrast.load(workbook.notecontrast_8k.folder).embed_notes(texts)
+    np.testing.assert_allclose(vectors, np.stack(embedded["vector"]), atol=1e-6)
+    assert not np.array_equal(*vectors)
+    with pytest.raises(UserError, match="the text is empty"):
+        live.locate(" [**Name 1**] ")
+
+
+def test_a_patient_whose_note_has_no_words_is_left_off_the_map(workbook, monkeypatch):
+    members, texts = CohortMap.read(workbook).members, cohort.texts
+
+    def with_the_first_empty(*given):
+        found = texts(*given)
+        return found.mask(found.index == members["note_id"].iloc[0], "")
+
+    monkeypatch.setattr(cohort, "texts", with_the_first_empty)
+    monkeypatch.setattr(CohortMap, "read", lambda run: None)
+    monkeypatch.setattr(CohortMap, "write", lambda self, run: None)
+    with without_umap():
+        made = Live(workbook).map_cohort()
+    assert made.members.index.equals(members.index[1:])
+    assert {len(space.points) for space in made.spaces.values()} == {len(members) - 1}
+
+
 def test_nearest_notes_are_the_models_and_are_quoted_only_from_open_data(workbook, closed, monkeypatch):
     live = Live(workbook)
     codes, model = live.spaces.codes["code"][:2].tolist(), live.model("notecontrast_8k")
     rows = live.nearest_notes(" ".join(codes).lower().replace(".", ""), 3, "notecontrast_8k")
-    notes = [model.notes.tokenize(text) for text in cohort.texts(workbook.data.folder, rows["note_id"])]
-    cosines = (
-        model.note_vectors(notes, 999) @ model.code_vectors([model.codes.vocabulary.encounter(codes)], 99).T
-    )
-    np.testing.assert_allclose(rows["cosine"], cosines.detach()[:, 0], atol=1e-5)
+    texts = cohort.texts(workbook.data.folder, rows["note_id"]).tolist()
+    notes = np.stack(NoteContrast.load(workbook.notecontrast_8k.folder).embed_notes(texts)["vector"])
+    [wanted] = model.code_vectors([model.codes.vocabulary.encounter(codes)], 99).detach().numpy()
+    np.testing.assert_allclose(rows["cosine"], notes @ wanted, atol=1e-5)
 
     found = closed["live"].nearest_notes(codes, 3, "notecontrast_8k")
     assert found.equals(rows.drop(columns=["note_id", "text"]))
 
-    monkeypatch.setattr(Live, "_embed", None)  # the vectors are on disk by now
+    monkeypatch.setattr(Live, "_note_vectors", None)  # the vectors are on disk by now
     assert Live(workbook).nearest_notes(codes, 3, "notecontrast_8k").equals(rows) and workbook.explorer.done
 
 
@@ -69,7 +98,7 @@ def test_the_cohort_is_dev_and_then_training_with_each_patients_latest_note_and_
 ):
     kept, folder = CohortMap.read(workbook), workbook.data.folder
     members, splits = kept.members, cohort.read(folder, "splits").set_index("patient_id")["split"]
-    assert len(members) == 60 and members["split"].equals(splits[members.index])
+    assert len(members) == workbook.params.embeddings.codes and members["split"].equals(splits[members.index])
 
     billed, notes = cohort.read(folder, "codes"), cohort.read(folder, "notes").set_index("note_id")
     known = billed.explode("icd10").merge(Live(workbook).spaces.codes["code"].rename("icd10"))
@@ -94,7 +123,8 @@ def test_a_saved_page_has_the_cohort_only_if_the_data_is_open_and_never_a_note_o
 
     assert saved(closed["workbook"]) is None
     points = saved(workbook)
-    assert points.keys() == {"stage", "splits", "caution", "code", "text"} and len(points["text"]["x"]) == 60
+    assert points.keys() == {"stage", "splits", "caution", "code", "text"}
+    assert len(points["text"]["x"]) == len(CohortMap.read(workbook).members)
     assert points["text"].keys() == {"x", "y", "near", "cosines", "byCode", "codes", "chapters"}
 
 
@@ -105,18 +135,22 @@ def test_the_notebook_shows_no_id_and_no_text_of_closed_data(closed):
 
 def test_the_catalogue_in_interrupted_steps_equals_the_catalogue_at_once(workbook, monkeypatch):
     monkeypatch.setattr(Live, "catalogue", Live(workbook).catalogue[:700])
-    live, embed = Live(workbook), Live._embed
+    live = Live(workbook)
     first = live.embed_catalogue("before", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Live, "_embed", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(Live, "_description_vectors", Mock(side_effect=KeyboardInterrupt))
         live.embed_catalogue("before", 0)
     assert first < live.embed_catalogue("before", 0) < (700, 700)
     known = live.text_space("before")
-    vectors = embed(live, live.catalogue["description"][len(known.points) :].tolist(), "before", 512)
+    model, length = live.model("before"), workbook.params.descriptions.max_length
+    texts = [
+        model.notes.tokenize(text, length) for text in live.catalogue["description"][len(known.points) :]
+    ]
+    vectors = model.note_vectors(texts, 9999).detach().numpy()
     np.testing.assert_allclose(
         live.text_space("before", True).vectors, known.extended(vectors).vectors, atol=1e-5
     )
-    monkeypatch.setattr(Live, "_embed", None)
+    monkeypatch.setattr(Live, "_description_vectors", None)
     assert Live(workbook).embed_catalogue("before", 0) == (700, 700)
 
 
@@ -134,13 +168,16 @@ def test_a_history_counts_its_days_from_the_masked_place_and_mistakes_are_named(
 
 
 # anywidget gives a module 2 s to load. This makes every load too slow, as a busy machine makes some.
-ALWAYS_LATE = "{ const { timeout } = AbortSignal; AbortSignal.timeout = ms => timeout(ms * (ms !== 2000)); }"
+ALWAYS_LATE = """{
+    const { timeout } = AbortSignal;
+    AbortSignal.timeout = ms => timeout(ms === 2000 ? 0 : ms);
+}"""
 NOTE_BOX = """
 import re
 from types import SimpleNamespace
+from nclib.coder import note_box
 from nclib.coder.note_coder import Code, Span
 from nclib.errors import UserError
-from nclib.report import note_box
 
 def code(text, top):  # a coder that gives each word a code, and each a lower score than the last
     if not text:
@@ -153,9 +190,15 @@ note_box.show(SimpleNamespace(code=code, settings=settings), "An example")
 """
 SHORT_AND_SLOW = """
 import time
-Live.catalogue, embed = Live(workbook).catalogue[::40], Live._embed
+Live.catalogue, embed = Live(workbook).catalogue[::40], Live._description_vectors
 Live.catalogue = pd.concat([Live(workbook).spaces.codes, Live.catalogue[40:]], ignore_index=True)
-Live._embed = lambda *given: (time.sleep(0.6 * os.path.exists("slow")), embed(*given))[1]
+
+def slowly(*given):
+    if os.path.exists("slow"):
+        time.sleep(0.6)
+    return embed(*given)
+
+Live._description_vectors = slowly
 """
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from conftest import brief_calibrator, run_cells, run_in_process
+from prose import without_numbers
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
@@ -20,10 +21,12 @@ from nclib.coder.calibration import NEGATED_CEILING
 from nclib.coder.note_coder import NoteCoder
 from nclib.data import cohort
 from nclib.embed import export
+from nclib.explorer import page
 from nclib.params import profiles
 from nclib.report import disclosure, paper_figures, report_page, shown_codes
-from nclib.silver.pairs import SilverPairs
-from nclib.workbook import Workbook
+from nclib.workbook import Workbook, run_json
+
+pytestmark = pytest.mark.slow
 
 COMMON = {"I10": "hypertension", "J18.9": "pneumonia", "D64.9": "anemia", "R50.9": "fever"}
 NAME, NUMBER = "zq7quillfeather", "90417733"
@@ -90,7 +93,7 @@ def run(out, *settings):
 def book(tmp_path_factory):
     folder = tmp_path_factory.mktemp("closed")
     book = run(folder / "out", *hospital(folder / "source"))
-    report_page.write(book)
+    report_page.write(book, page.of_run(book))
     export.write(book.notecontrast_8k.folder, folder / "out" / "export")
     return book
 
@@ -134,12 +137,12 @@ def test_nothing_that_is_passed_on_has_a_rare_word_a_rare_code_or_an_id(book, na
 
 
 def test_the_search_finds_them_all_in_what_stays_on_the_premises(book):
-    assert set(found_in(book.retriever.matcher.folder, book.data.folder / ".cache")) == set(SECRETS)
+    assert set(found_in(book.matcher.folder, book.data.folder / ".cache")) == set(SECRETS)
 
 
 def test_what_just_enough_patients_have_is_kept(book):
-    for page in ("report.html", "explorer/explorer.html"):
-        assert sorted(on_the_page(book.params.out / page)) == sorted([*COMMON, OF_ELEVEN])
+    for name in ("report.html", "explorer/explorer.html"):
+        assert sorted(on_the_page(book.params.out / name)) == sorted([*COMMON, OF_ELEVEN])
     catalogue = NoteCoder.load(book.coder.folder).signals.catalogue
     seen = catalogue.codes.query("training_notes > 0")
     assert set(seen.index) == {f"icd10cm:{code}" for code in [*COMMON, OF_ELEVEN]}
@@ -156,7 +159,7 @@ def test_the_report_has_no_row_for_a_chapter_that_few_patients_have(book, tmp_pa
 
 def test_a_blend_that_an_earlier_release_made_is_made_again_and_trains_nothing(book, tmp_path):
     again = copied(book, tmp_path / "out")
-    [blend] = again.blends(7)
+    [blend] = again.of_kind("blend")
     (blend.folder / "manifest.json").write_text(json.dumps(blend.manifest | {"params": {}}))
     left = [stage for stage in again.stages() if not stage.done]
     assert {blend, again.results, again.coder} <= set(left) and not any(stage.trains for stage in left)
@@ -172,7 +175,7 @@ def test_found_spans_follow_the_same_rule(tmp_path):
     settings = *hospital(tmp_path / "source"), *CODER_ALONE, "matching.evidence=found"
     with patch.object(naming, "FOUND_FROM", -1):
         book = run(tmp_path / "out", *settings)
-    assert NAME in found_in(book.retriever.matcher.folder) and found_in(book.coder.folder) == {}
+    assert NAME in found_in(book.matcher.folder) and found_in(book.coder.folder) == {}
     assert len(pd.read_parquet(book.coder.folder / "phrases.parquet"))
 
 
@@ -197,13 +200,40 @@ def test_the_card_has_the_scores_of_the_coder_that_ships(book):
     assert coder.reranker and f"MAP of {of_results:.3f}" in card and of_results > np.mean(precisions) + 0.05
 
 
+def test_the_card_of_closed_data(book, snapshot):
+    assert without_numbers((book.coder.folder / "README.md").read_text()) == snapshot
+
+
+def test_a_finished_run_is_reported_alike_from_its_description_with_its_source_gone(book, tmp_path):
+    def reported(run):
+        """Draw everything anew, and return each text that was written."""
+        for record in run.params.out.rglob(".drawn.json"):
+            record.unlink()
+        for path in [*run.results.folder.glob("table*.*"), *run.results.folder.glob("tables/**/*.*")]:
+            path.unlink()
+        written = [report_page.write(run, page.of_run(run)), *run.results.folder.glob("table*.*")]
+        return {path.name: path.read_text() for path in written}
+
+    planned = copied(book, tmp_path / "out")
+    expected = reported(planned)
+    assert {"report.html", "table.md", "tables.md", "tables.tex"} <= expected.keys()
+    source = book.params.data.path
+    moved = source.rename(tmp_path / "away")  # the other tests need it back
+    try:
+        stored = run_json.read(tmp_path / "out")
+        assert not isinstance(stored, Workbook) and reported(stored) == expected
+    finally:
+        moved.rename(source)
+
+
 def test_opening_the_data_trains_nothing_and_no_blend_lifts_a_negated_code(book, tmp_path):
     opened = copied(book, tmp_path / "out", "data.open=true")
     assert not [stage.title for stage in opened.stages() if stage.trains and not stage.done]
     run_cells("10_code_notes", params_path=tmp_path / "out" / "params.yaml")
     assert {NAME, *RARE} <= set(found_in(opened.coder.folder))
 
-    coder, (blend,) = NoteCoder.load(opened.coder.folder), opened.blends(7)
+    coder = NoteCoder.load(opened.coder.folder)
+    [blend] = opened.of_kind("blend")
     stored, negated = pd.read_parquet(blend.folder / "ranking_test.parquet"), []
     for note_id, text in notes_of(book, "test")["text"].items():
         codes, rows = coder.code(text, top=2000), stored[stored["note_id"] == note_id]
@@ -228,7 +258,7 @@ def test_a_run_with_no_common_code_ends_and_says_why(book, tmp_path, capsys):
         with patch("nclib.coder.catalogue.icd.titles", return_value=few_titles):
             run_cells("10_code_notes", params_path=tmp_path / "out" / "params.yaml")
     assert all(stage.done for stage in again.stages())
-    for text in (report_page.write(again).read_text(), capsys.readouterr().out):
+    for text in (report_page.write(again, page.of_run(again)).read_text(), capsys.readouterr().out):
         assert shown_codes.TOO_FEW in text and "D64.9" not in text
     coder = NoteCoder.load(again.coder.folder)
     assert not coder.signals.catalogue.counts.any() and 0 < coder.code("Fever.", top=1)[0].score < 1
@@ -247,7 +277,7 @@ def test_a_patient_counts_once_whichever_source_has_the_code(book):
         notes = notes_of(book, "train")
         ids = notes.index[notes["patient_id"].isin([f"patient-{each:02}" for each in patients])]
         codes = pd.DataFrame({"note_id": ids, "icd10": [[code]] * len(ids)})
-        return code in disclosure.common_diagnoses(book.data.folder, SilverPairs(codes, pd.DataFrame()))
+        return code in disclosure.common_diagnoses(book.data.folder, codes)
 
     assert not common(range(1, 11), OF_TEN) and common([20], OF_TEN)
     assert not common(range(10), "A00.0") and common(range(11), "A00.0")

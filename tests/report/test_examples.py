@@ -17,6 +17,8 @@ from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 from nclib.coder import note_box
 from nclib.workbook import Workbook
 
+pytestmark = pytest.mark.slow
+
 MINIATURE = [
     *["tasks=full", "data.patients=1000", "data.dev_share=0.1", "backbone.layers=1", "embeddings.codes=40"],
     "code_encoder={layers: 1, width: 64, min_count: 5, steps: 200, batch_size: 32, learning_rate: 5e-3}",

@@ -8,6 +8,15 @@ import pytest
 from nclib.evaluation import comparisons, results
 from nclib.params import Style
 from nclib.report import findings
+from nclib.workbook.model import Model
+
+SPAN = Model("notecontrast_8k", span=True)
+BLEND = Model("notelm_4k", blended=True)
+
+
+def record(name):
+    base, _, variant = name.partition("@")
+    return {SPAN.name: SPAN, BLEND.name: BLEND}.get(name, Model(base, variant=variant))
 
 
 def scored(on_test, task="top50", on_dev=None, half_width=0.02, **style):
@@ -27,62 +36,29 @@ def scored(on_test, task="top50", on_dev=None, half_width=0.02, **style):
             gaps.append((task, model, against, metric, gap, gap - half_width, gap + 2 * half_width))
     metrics, differences = pd.DataFrame(rows, columns=results.COLUMNS), pd.DataFrame(gaps)
     differences = differences.reindex(columns=range(7)).set_axis(comparisons.DIFFERENCES, axis=1)
-    return findings.Scores(task, metrics, differences, Style(digits=1, **style))
+    models = {name: record(name) for name in on_test}
+    return findings.Scores(task, metrics, differences, Style(digits=1, **style), models)
 
 
-@pytest.mark.parametrize(
-    ("scores", "text"),
-    [
-        (
-            scored({"tfidf": 0.5, "label_attention": 0.55, "notelm_4k": 0.4, "notecontrast_8k_span": 0.7}),
-            "the best model is NoteContrast 8k (span), with a micro F1 of 70.0%. That is 15.0 points above "
-            "the best baseline, Label attention (95% interval +13.0 to +19.0).",
-        ),
-        (
-            scored({"notelm_4k": 0.7, "tfidf": 0.5}, names={"notelm_4k": "Ours, {large}"}),  # stored reversed
-            "the best model is Ours, {large}, with a micro F1 of 70.0%. That is 20.0 points above the "
-            "baseline, TF-IDF (95% interval +16.0 to +22.0).",
-        ),
-        (
-            scored({"tfidf": 0.5, "notelm_4k": 0.3, "notecontrast_4k": 0.4}),
-            "no model beats the baseline, TF-IDF, which has a micro F1 of 50.0%. The best other model, "
-            "NoteContrast 4k, is 10.0 points below it (95% interval −12.0 to −6.0).",
-        ),
-        (
-            scored({"tfidf": 0.5, "notelm_4k": 0.5}),
-            "no model beats the baseline, TF-IDF, which has a micro F1 of 50.0%. The other model, NoteLM 4k, "
-            "is level with it (95% interval −2.0 to +4.0, so it may be chance).",
-        ),
-        (
-            scored({"tfidf": 0.5, "notelm_4k": 0.51}, on_dev={"tfidf": 0.6, "notelm_4k": 0.5}),
-            "the best model is NoteLM 4k, with a micro F1 of 51.0%. That is 1.0 points above the baseline, "
-            "TF-IDF (95% interval −1.0 to +5.0, so it may be chance). On dev, TF-IDF is best.",
-        ),
-        (
-            scored({"tfidf": 0.2, "first_stage": 0.5}, "full"),  # a coder alone
-            "the best model is Retriever, with a MAP of 50.0%. That is 30.0 points above the baseline, "
-            "TF-IDF (95% interval +28.0 to +34.0).",
-        ),
-        (
-            scored({"first_stage": 0.5, "notelm_4k": 0.4}, "full"),  # candidates from a file
-            "no model beats the baseline, Retriever, which has a MAP of 50.0%. The other model, NoteLM 4k, "
-            "is 10.0 points below it (95% interval −12.0 to −6.0).",
-        ),
-        (
-            scored({"tfidf": 0.2, "first_stage": 0.5, "notelm_4k_mixed": 0.51}, "full"),
-            "the best model is NoteLM 4k (blended with the retriever), with a MAP of 51.0%. That is 31.0 "
-            "points above the baseline, TF-IDF (95% interval +29.0 to +35.0). It is 1.0 points above the "
-            "retriever alone (95% interval −1.0 to +5.0, so it may be chance).",
-        ),
-        (
-            scored({"first_stage": 0.5}, "full"),
-            "the only model is Retriever, with a MAP of 50.0%. No baseline was run.",
-        ),
-        (scored({"tfidf": 0.5}), "the only model is TF-IDF, with a micro F1 of 50.0%. It is a baseline."),
-    ],
-)
-def test_a_tasks_sentences_name_its_winner_and_margin(scores, text):
-    assert scores.winner() == text
+CASES = {
+    "two_baselines": scored({"tfidf": 0.5, "label_attention": 0.55, "notelm_4k": 0.4, SPAN.name: 0.7}),
+    "renamed_and_stored_reversed": scored(
+        {"notelm_4k": 0.7, "tfidf": 0.5}, names={"notelm_4k": "Ours, {large}"}
+    ),
+    "the_baseline_wins": scored({"tfidf": 0.5, "notelm_4k": 0.3, "notecontrast_4k": 0.4}),
+    "level": scored({"tfidf": 0.5, "notelm_4k": 0.5}),
+    "dev_disagrees": scored({"tfidf": 0.5, "notelm_4k": 0.51}, on_dev={"tfidf": 0.6, "notelm_4k": 0.5}),
+    "a_coder_alone": scored({"tfidf": 0.2, "first_stage": 0.5}, "full"),
+    "candidates_from_a_file": scored({"first_stage": 0.5, "notelm_4k": 0.4}, "full"),
+    "a_blend": scored({"tfidf": 0.2, "first_stage": 0.5, BLEND.name: 0.51}, "full"),
+    "no_baseline": scored({"first_stage": 0.5}, "full"),
+    "only_a_baseline": scored({"tfidf": 0.5}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_tasks_sentences_name_its_winner_and_margin(case, snapshot):
+    assert CASES[case].winner() == snapshot
 
 
 def test_pretraining_is_measured_between_models_with_the_same_head_and_not_by_the_best_pair():

@@ -16,13 +16,18 @@ from drawn_spaces import random_spaces
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.text import Text
 from PIL import Image
+from prose import without_numbers
 
 from nclib.cli import main
+from nclib.coder import model_card
+from nclib.coder.note_coder import NoteCoder
 from nclib.params import profiles
-from nclib.report import findings, paper_figures, report_page
+from nclib.report import captions, findings, paper_figures, report_page
 from nclib.report.paper_tables import Results
 from nclib.run import jobs
 from nclib.workbook import Workbook, notices
+
+pytestmark = pytest.mark.slow
 
 QUICK = ["style.formats=png", "style.dpi=50"]
 BLEND = "notecontrast_8k_icd_mixed"
@@ -81,10 +86,40 @@ def test_run_redraws_everything_in_a_new_style_and_computes_nothing(out, capsys)
     head, *lines = (out / "results/tables/tabular/table_1.tex").read_text().split(r"\midrule")
     assert "Model & Micro F1 " in head and r"B\&W & " in lines[0] and f"{f1:.1f}" in lines[0]
     assert "MAP, unseen" in (out / "results/tables/table_3.md").read_text()
-    assert (out / "report.html").read_text().count('src="data:image/png') == 9
+    pictures = paper_figures.refresh(opened(out))
+    assert (out / "report.html").read_text().count('src="data:image/png') == len(pictures) > 0
     for name in ("report.html", "explorer/explorer.html"):
         text = (out / name).read_text()
         assert '{"title":"Our ward, with simulated data"' in text and book.data_name not in text
+
+
+def test_a_folder_with_no_record_loses_its_stale_figure_and_keeps_the_users_own(out):
+    (out / "embeddings/.drawn.json").unlink()
+    for name in ("figure2.pdf", "figure2.svg", "mine.pdf"):
+        (out / "embeddings" / name).write_text("earlier")
+    report_page.write(opened(out))
+    assert {path.name for path in out.glob("embeddings/*.[ps][dv][fg]")} == {"figure2.svg", "mine.pdf"}
+
+
+def test_the_findings(finished, snapshot):
+    found = findings.of_run(opened(finished))
+    assert without_numbers("\n".join(map(findings.markdown, found))) == snapshot
+
+
+def test_the_captions(finished, snapshot):
+    results = Results(opened(finished))
+    said = {table.name: f"{table.caption} {table.note}" for table in results.tables()}
+    for name, task in results.tasks.items():
+        said[f"{name} in the terminal"] = captions.for_terminal(results.run, task)
+    for name, picture in paper_figures.refresh(results.run).items():
+        said[f"figure {name}"] = picture.caption
+    assert {name: without_numbers(text) for name, text in said.items()} == snapshot
+
+
+def test_the_model_card(finished, snapshot):
+    book = opened(finished)
+    card = model_card.text(book, NoteCoder.load(book.coder.folder), "first_stage")
+    assert without_numbers(card) == snapshot
 
 
 def test_only_what_is_missing_is_drawn_again_and_an_edited_table_is_left_alone(out):
@@ -108,7 +143,7 @@ def test_an_edited_drawing_cell_rewrites_its_file_and_no_result_is_called_stale(
     run_cells("08_results", tmp_path, params_path=out / "params.yaml")
     report_page.write(book := opened(out))
     assert Image.open(out / "results/figures/models.png").size == (315, 450)
-    assert manifests(out) == before and not list(notices.edited(book))
+    assert manifests(out) == before and not book.of_older_code() and not list(notices.older_code(book))
 
 
 def test_a_run_that_cannot_be_written_to_still_shows_its_figures(out, monkeypatch):
@@ -143,9 +178,9 @@ def texts_as_drawn(figure):
 def test_at_a_papers_widths_text_is_7_points_or_more_and_stays_inside_and_apart(finished, width):
     name = "A model with a very long name, $1 or $2"
     book = opened(finished, f"style.width={width}", f"style.names.notecontrast_8k={name}")
-    plots = paper_figures.result_plots(Results.of(book)) | paper_figures.embedding_plots(book)
+    plots = paper_figures.result_plots(Results(book)) | paper_figures.embedding_plots(book)
     plots |= paper_figures.curve_plots(book)
-    assert len(plots) >= 9
+    assert plots.keys() >= {"models", "differences", "by_chapter", "figure1", "figure2", "curves_top50"}
     for name, (figure, caption) in plots.items():
         texts, page = texts_as_drawn(figure), figure.bbox.padded(1)
         assert figure.get_figwidth() == (6.3 if name == "figure1" else width) and figure.get_figheight() < 8.5
@@ -160,11 +195,11 @@ def test_at_a_papers_widths_text_is_7_points_or_more_and_stays_inside_and_apart(
 
 def test_a_blend_is_shown_only_if_its_reranker_has_a_weight(out):
     def with_weight(weight):
-        [stage] = [stage for stage in opened(out).scorers("full") if stage.model == BLEND]
+        [stage] = [stage for stage in opened(out).scorers("full") if stage.model.name == BLEND]
         manifest = stage.manifest
         manifest["facts"]["mix"]["reranker"] = weight
         (stage.folder / "manifest.json").write_text(json.dumps(manifest))
-        results = Results.of(opened(out))
+        results = Results(opened(out))
         shown = {table.name: table for table in results.tables()}
         cells = " ".join(table.cells.to_string() for table in shown.values()) + results.headline()
         return cells, shown["table_3"].note, results.comparison.style.names[BLEND]

@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+from html import unescape
 from typing import get_args
 
 import numpy as np
@@ -46,6 +47,13 @@ def test_text_stays_text_in_markdown():
     assert [children[0].content for children in inline[3::2]] == [" ".join(text.split()) for text in HOSTILE]
 
 
+def test_text_stays_text_in_html():
+    html = tables.html(hostile_table())
+    assert "<b>" not in html and set(HOSTILE) <= set(
+        map(unescape, re.findall("<td.*?>(.*?)</td>", html, re.S))
+    )
+
+
 def test_the_best_of_each_group_is_bold_with_its_ties_unless_all_tie():
     cells = pd.DataFrame(
         {
@@ -73,7 +81,8 @@ def test_the_style_can_name_every_metric():
 def random_table(seed, rows, columns):
     rng = np.random.default_rng(seed)
     means = rng.permutation(9000)[: rows * columns].reshape(rows, columns) / 100 + 10  # each once
-    cells = pd.DataFrame(means).map(lambda mean: f"{mean:.2f}" + " ± 0.12" * (seed % 2))
+    spread = " ± 0.12" if seed % 2 else ""
+    cells = pd.DataFrame(means).map(lambda mean: f"{mean:.2f}{spread}")
     cells = cells.rename(
         columns=lambda place: ["Macro AUC", "NoteContrast 8k ICD"][seed % 3 // 2] + f" {place}"
     )

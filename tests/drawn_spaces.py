@@ -43,7 +43,7 @@ def without_umap():
 
 def loneliest(points, among=True):
     """So that the mouse can mean no other."""
-    return int((np.sort(cdist(points, points))[:, 1] * among).argmax())
+    return int(np.where(among, np.sort(cdist(points, points))[:, 1], 0).argmax())
 
 
 def labels_of(spaces):
@@ -103,4 +103,4 @@ def explore(page, spaces):
 
 
 def colour_of(chapter):
-    return [255 * share for share in to_rgb(figures.CHAPTER_STYLES[chapter].colour)]
+    return [255 * fraction for fraction in to_rgb(figures.CHAPTER_STYLES[chapter].colour)]
