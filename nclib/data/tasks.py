@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ class Task:
         """Return [labels]: whether few training notes have each, or none."""
         return self.labels["training_notes"].to_numpy() < RARE_BELOW
 
-    @property
+    @cached_property
     def system_names(self) -> str:
         return labels.system_names(self.labels.index, self.system)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
@@ -111,7 +111,7 @@ def rare_differences(
 ) -> pd.DataFrame:
     """Compare every two models of the task full in `map_rare`, over the test notes that have a rare label."""
     by_model: dict[str, list[np.ndarray]] = {}
-    for one in sorted(found, key=lambda one: one.model not in BASELINES):
+    for one in found:
         if one.rare_precisions is not None and np.isfinite(one.rare_precisions).any():
             has_rare = np.isfinite(one.rare_precisions)
             by_model.setdefault(one.model, []).append(one.rare_precisions[has_rare])
@@ -121,7 +121,7 @@ def rare_differences(
         means = {
             model: weights @ np.mean(seeds, axis=0) / weights.sum(1) for model, seeds in by_model.items()
         }
-        for against, model in combinations(means, 2):
+        for against, model in permutations(means, 2):
             [gap] = intervals((means[model] - means[against])[None], ["map_rare"])
             rows.append((task.name, model, against, *gap))
     return pd.DataFrame(rows, columns=DIFFERENCES)

@@ -18,7 +18,7 @@ MOST_PATIENTS = 1000
 
 
 def billed(tables: Path, vocabulary: list[str], count: int) -> pd.DataFrame:
-    """Return the known codes of `count` patients: dev's first, then training's, and never test's.
+    """Return the codes of `count` patients with a known one: dev's first, then training's, never test's.
 
     Each row also has the id of its patient's latest coded summary, and `is_noted` if it was billed for that.
     """
@@ -26,10 +26,10 @@ def billed(tables: Path, vocabulary: list[str], count: int) -> pd.DataFrame:
         for table in ("notes", "codes", "splits"):
             cohort.attach(db, tables, table)
         query = """
-            WITH known AS (
+            WITH every AS (
                 SELECT DISTINCT patient_id, encounter_id, date, code
-                FROM (SELECT patient_id, encounter_id, date, unnest(icd10) AS code FROM codes)
-                WHERE code IN (SELECT unnest($vocabulary))),
+                FROM (SELECT patient_id, encounter_id, date, unnest(icd10) AS code FROM codes)),
+            known AS (FROM every WHERE code IN (SELECT unnest($vocabulary))),
             latest AS (
                 SELECT patient_id, split, note_id, encounter_id AS noted
                 FROM notes JOIN known USING (patient_id, encounter_id) JOIN splits USING (patient_id)
@@ -38,13 +38,13 @@ def billed(tables: Path, vocabulary: list[str], count: int) -> pd.DataFrame:
                     PARTITION BY patient_id ORDER BY date DESC NULLS LAST, encounter_id DESC, note_id)
                 ORDER BY split, md5(patient_id) LIMIT $count)
             SELECT * EXCLUDE (noted), encounter_id = noted AS is_noted
-            FROM latest JOIN known USING (patient_id)
+            FROM latest JOIN every USING (patient_id)
             ORDER BY split, md5(patient_id), date, encounter_id, code"""
         return db.execute(query, {"vocabulary": vocabulary, "count": count}).df()
 
 
 def codes_of(tables: Path, note_ids: list[str]) -> dict[str, list[str]]:
-    """Return the ICD-10-CM codes that were billed for each note's encounter."""
+    """Return the codes that were billed for each note's encounter."""
     with duckdb.connect() as db:
         for table in ("notes", "codes"):
             cohort.attach(db, tables, table)

@@ -1,6 +1,5 @@
 """The explorer as HTML that needs no kernel and no network."""
 
-import json
 from collections import Counter
 from importlib.resources import files
 from itertools import product
@@ -13,16 +12,18 @@ from matplotlib.colors import to_hex
 from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D
 
-from nclib import icd
+from nclib.code_systems import CodeSystem
 from nclib.explorer import cohort_map
 from nclib.explorer.cohort_map import CohortMap
 from nclib.explorer.spaces import SIDES, STAGES, Space, Spaces
 from nclib.report import documents, figures, shown_codes, titles
 from nclib.system.files import replacing
 from nclib.workbook.description import Run
+from nclib.workbook.prepared import Prepared
 
 MOST_CODES = 5000
 NEIGHBOURS = 10
+_FRAGMENT = "explorer/web/fragment.html.jinja"
 _SCRIPTS = "dom search address paint maps scenes picture sidebar controls explorer"
 _ABOUT = {
     "before": "the two encoders before any contrastive training.",
@@ -78,10 +79,11 @@ def _mark(marker: str, colour: Any, is_filled: bool, weight: float = 1.2) -> dic
 def _cohort(cohort: CohortMap, spaces: Spaces) -> dict[str, Any]:
     """Return the map of notes and patients. It has their points and codes, and neither ids nor text."""
     place_of = {code: place for place, code in enumerate(spaces.codes["code"])}
-    splits, sides = cohort.members["split"], {}
+    splits = cohort.members["split"]
+    sides = {}
     for side, column in zip(SIDES, ("codes", "note_codes"), strict=True):
         space, lists = cohort.spaces[side], cohort.members[column]
-        chapters = [Counter(icd.parse(code, "icd10cm").chapter for code in codes) for codes in lists]
+        chapters = [Counter(map(spaces.system.chapter, codes)) for codes in lists]
         sides[side] = {
             **coordinates(space),
             **nearest_lists(*space.neighbours(np.arange(len(lists)), NEIGHBOURS)),
@@ -89,6 +91,7 @@ def _cohort(cohort: CohortMap, spaces: Spaces) -> dict[str, Any]:
                 *space.nearest(spaces.spaces[cohort_map.STAGE, "code"].vectors, NEIGHBOURS)
             ),
             "codes": [[place_of[code] for code in sorted(codes) if code in place_of] for codes in lists],
+            "offMap": [sum(code not in place_of for code in codes) for codes in lists],
             "chapters": [counts.most_common(1)[0][0] for counts in chapters],
         }
     trained = (splits == "train").sum()
@@ -96,12 +99,18 @@ def _cohort(cohort: CohortMap, spaces: Spaces) -> dict[str, Any]:
     return {"stage": cohort_map.STAGE, "splits": splits.tolist(), "caution": caution, **sides}
 
 
+def _chapter_name(chapter: str, system: CodeSystem) -> str:
+    title = system.chapters[chapter]
+    return title if title == chapter else f"{chapter} {title}"
+
+
 def content(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> dict[str, Any]:
     """Return what the script draws, without the codes' neighbours: a widget's kernel finds those."""
+    system = spaces.system
     styles = {
         chapter: _mark(style.marks["marker"], style.colour, style.is_filled)
-        | {"name": f"{chapter} {icd.CHAPTERS[chapter]}", "title": icd.CHAPTERS[chapter]}
-        for chapter, style in figures.CHAPTER_STYLES.items()
+        | {"name": _chapter_name(chapter, system), "title": system.chapters[chapter]}
+        for chapter, style in figures.chapter_styles(system).items()
     }
     stages = [
         {"id": stage, "name": name, "about": _ABOUT[stage]}
@@ -110,6 +119,7 @@ def content(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> dict
     ]
     return {
         "title": title,
+        "system": system.name,
         **listing(spaces.codes),
         "styles": styles,
         "marks": {name: _mark(*mark) for name, mark in _MARKS.items()},
@@ -120,28 +130,26 @@ def content(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> dict
 
 def fragment(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> str:
     """Return the explorer, with every code's neighbours, as HTML for the body of a page."""
-    whole, spaces = len(spaces.codes), spaces.first(MOST_CODES)
-    title += f"; {MOST_CODES:,} of {whole:,} codes" if whole > MOST_CODES else ""
-    data, every = content(spaces, title, cohort), np.arange(len(spaces.codes))
+    if len(spaces.codes) > MOST_CODES:
+        title += f"; {MOST_CODES:,} of {len(spaces.codes):,} codes"
+        spaces = spaces.first(MOST_CODES)
+    data = content(spaces, title, cohort)
+    every = np.arange(len(spaces.codes))
     for stage, side in product(data["stages"], SIDES):
         stage[side] |= nearest_lists(*spaces.spaces[stage["id"], side].neighbours(every, NEIGHBOURS))
-    as_text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")  # so it cannot end the script
-    return (
-        f'<style>{asset("explorer.css")}</style><div id="explorer"></div>'
-        f'<script type="application/json" id="explorer-data">{as_text}</script><script>{{{script()}\n'
-        'const [root, data] = ["explorer", "explorer-data"].map((id) => document.getElementById(id));\n'
-        "mountExplorer(root, JSON.parse(data.textContent), pageAddress(root));}</script>"
-    )
+    return documents.render(_FRAGMENT, data=data, css=asset("explorer.css"), script=script())
 
 
 def of_run(run: Run) -> str:
     """Return a run's `fragment`. It holds the notes and patients only if the data is open."""
-    folder, title = run.explorer.require(), titles.data_name(run)
+    folder = run.explorer.require()
+    title = titles.data_name(run)
+    system = Prepared(run).system
     if run.params.data.open:
-        return fragment(Spaces.read(folder), title, CohortMap.read(run))
+        return fragment(Spaces.read(folder, system), title, CohortMap.read(run))
     if shown_codes.are_too_few(run):
-        return f"<p>{shown_codes.TOO_FEW}</p>"
-    return fragment(Spaces.read(folder), f"{title}; {shown_codes.WHICH}")
+        return documents.render(_FRAGMENT, data=None, why_not=shown_codes.TOO_FEW)
+    return fragment(Spaces.read(folder, system), f"{title}; {shown_codes.WHICH}")
 
 
 def save(run: Run, body: str = "") -> Path:

@@ -10,7 +10,7 @@ import pandas as pd
 from safetensors.numpy import load_file, save_file
 from scipy.special import softmax
 
-from nclib import icd
+from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.report.figures import onto_last
 from nclib.system import files
 
@@ -31,7 +31,9 @@ class Space(NamedTuple):
 
     def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the nearest codes' indices and cosines, [queries, count], by the full vectors."""
-        count, places, cosines = min(count, len(self.vectors)), [], []
+        count = min(count, len(self.vectors))
+        places = []
+        cosines = []
         for start in range(0, len(queries), _ROWS_AT_ONCE):
             every = queries[start : start + _ROWS_AT_ONCE] @ self.vectors.T
             top = np.argpartition(every, -count, axis=1)[:, -count:]
@@ -63,9 +65,8 @@ def within_one(points: np.ndarray) -> np.ndarray:
     return ((2 * points - low - high) / (high - low).max()).astype(np.float32)
 
 
-def describe(codes: Sequence[str]) -> pd.DataFrame:
-    parsed = [icd.parse(code, "icd10cm") for code in codes]
-    rows = [(code, one.description, one.chapter) for code, one in zip(codes, parsed, strict=True)]
+def describe(codes: Sequence[str], system: CodeSystem = ICD10CM) -> pd.DataFrame:
+    rows = [(code, system.title(code), system.chapter(code)) for code in codes]
     return pd.DataFrame(rows, columns=["code", "description", "chapter"])
 
 
@@ -73,6 +74,7 @@ def describe(codes: Sequence[str]) -> pd.DataFrame:
 class Spaces:
     codes: pd.DataFrame  # code, description, chapter: the encoder's vocabulary, with Figure 2's codes first
     spaces: Mapping[tuple[str, str], Space]  # by stage and side
+    system: CodeSystem = ICD10CM
 
     def aligned(self) -> Self:
         """Rotate each stage's maps to lie over the last stage's, and scale them to fill the frame.
@@ -84,11 +86,11 @@ class Spaces:
         for stage, points in zip(STAGES, onto_last(both), strict=True):
             for side, own in zip(SIDES, within_one(points), strict=True):
                 turned[stage, side] = Space(self.spaces[stage, side].vectors, own)
-        return type(self)(self.codes, turned)
+        return type(self)(self.codes, turned, self.system)
 
     def first(self, count: int) -> Self:
         cut = {key: Space(*(part[:count] for part in space)) for key, space in self.spaces.items()}
-        return type(self)(self.codes[:count], cut)
+        return type(self)(self.codes[:count], cut, self.system)
 
     def write(self, folder: Path) -> None:
         self.codes.to_parquet(folder / "codes.parquet", index=False)
@@ -96,10 +98,10 @@ class Spaces:
         write_spaces(named, folder / "spaces.safetensors")
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, system: CodeSystem = ICD10CM) -> Self:
         stored = read_spaces(folder / "spaces.safetensors")
         spaces = {(stage, side): stored[f"{stage}/{side}"] for stage in STAGES for side in SIDES}
-        return cls(pd.read_parquet(folder / "codes.parquet"), spaces)
+        return cls(pd.read_parquet(folder / "codes.parquet"), spaces, system)
 
 
 def write_spaces(spaces: Mapping[str, Space], path: Path) -> None:

@@ -97,7 +97,8 @@ def bill(intake: Intake, rows: str, default: str | None) -> None:
         return "".join(icd.shown(value.lstrip(GUESS).strip()) for (value,) in intake.rows(query))
 
     unnamed, ambiguous, assumed = (f"outcome = '{each}'" for each in (_UNNAMED, _AMBIGUOUS, _ASSUMED))
-    cause = f"{first('label', unnamed)} is no US edition of ICD; write one of {', '.join(icd.SYSTEMS)}, or {icd.DECLARE}"
+    cause = f"{first('label', unnamed)} names no US edition of ICD; "
+    cause += f"write one of {', '.join(icd.SYSTEMS)} or, {icd.DECLARE}"
     intake.refuse(rows, unnamed, cause)
     cause = f"{first('code', ambiguous)} is a code in more than one system"
     if intake.count(rows, ambiguous) > _AMBIGUOUS_FRACTION * intake.count(rows):
@@ -156,7 +157,8 @@ def _bill_in(system: CodeSystem, intake: Intake, rows: str) -> None:
     intake.remark("dropped_code_rows_not_in_system", rows, f"outcome = '{_OTHER}'", cause)
     intake.db.execute(f"""
         INSERT INTO billed
-        SELECT patient_id, encounter_id, outcome, code, file, row FROM {rows} WHERE outcome = '{system.key}'""")
+        SELECT patient_id, encounter_id, outcome, code, file, row
+        FROM {rows} WHERE outcome = '{system.key}'""")
 
 
 class _Outcomes(NamedTuple):

@@ -112,7 +112,7 @@ class CodeEncoder(Encoder):
     def fresh(
         cls, vocabulary: sequences.Vocabulary, size: settings.CodeEncoder, names: Tensor | None = None
     ) -> Self:
-        """Return an untrained encoder. `names` are unit vectors of the titles, [codes + others, any width]."""
+        """Return an untrained encoder. `names` are unit vectors of the titles, [codes + others, width]."""
         from transformers import RobertaConfig
 
         config = RobertaConfig(

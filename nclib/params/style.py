@@ -23,6 +23,7 @@ Metric = Literal[
     "map",
     "map_seen",
     "map_unseen",
+    "map_rare",
 ]
 Format = Literal["png", "pdf", "svg"]
 Name = Annotated[str, Field(pattern=r"\S", max_length=120)]

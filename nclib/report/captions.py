@@ -7,7 +7,7 @@ from nclib.report import caveats, schedule_tables, titles
 from nclib.workbook.description import Run
 
 PARSING = {"literature": "as the literature parsed them", "correct": "parsed correctly"}
-GROUPED = {"frequency": "the number of training notes that have a code", "chapter": "ICD chapter"}
+GROUPED = {"frequency": "the number of training notes that have a code", "chapter": "chapter"}
 INTERVALS = (
     f"The 95% intervals are from {RESAMPLES:,} paired resamples of the test patients. They cover the choice "
     "of those patients, and not that of seeds or of pretraining."
@@ -26,32 +26,38 @@ def of_task(run: Run, task: Task) -> str:
     """Return the caption of a task's table."""
     return (
         f"Results on {titles.of_task(task.name, len(task.labels))} (task {task.name}), over "
-        f"{titles.counted(len(task.notes['test']), 'test note')} ({titles.data_name(run)}). "
+        f"{titles.counted(len(task.notes['test']), 'test note')} ({titles.with_systems(run, [task])}). "
         f"{in_percent(run)}, and the best in each column is bold.{caveats.simulated(run)}"
     )
 
 
 def note(run: Run, task: Task) -> str:
     """Return the small print below a task's table."""
-    params, sentences = run.params, [f"The backbone is {schedule_tables.backbone(run)}."]
+    params = run.params
+    sentences = [f"The backbone is {schedule_tables.backbone(run)}."]
     if params.task.parsing == "literature":
         sentences.append("Codes are parsed as in the literature.")
     if task.is_full:
         sentences.append(_candidates(run, task))
-        sentences.append("The retriever is made once, and so has no deviation." * (len(params.seeds) > 1))
+        if len(params.seeds) > 1:
+            sentences.append("The retriever is made once, and so has no deviation.")
     elif count := _without_auc(task):
         sentences.append(f"Macro AUC leaves out {titles.counted(count, 'label')} for which it is undefined.")
+    if params.data.format == "pubmed":
+        sentences.append("These are abstracts, not notes. Courtesy of the U.S. National Library of Medicine.")
     sentences += [_altered_lists(run), caveats.of_scores(run, task.name, params.style.names)]
     return " ".join(filter(None, map(str.strip, sentences)))
 
 
 def for_terminal(run: Run, task: Task) -> str:
     """Return a line that has a task's settings by their keys."""
-    params, seeds = run.params, run.params.seeds
+    params = run.params
+    seeds = run.params.seeds
+    noun = "seeds" if len(seeds) > 1 else "seed"
     line = (
-        f"Task {task.name}, {run.data_name}: {len(task.labels):,} labels, "
+        f"Task {task.name}, {run.data_name}: {len(task.labels):,} labels of {task.system_names}, "
         f"{PARSING[params.task.parsing]} (task.parsing: {params.task.parsing}); "
-        f"{len(task.notes['test']):,} test notes; seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}. "
+        f"{len(task.notes['test']):,} test notes; {noun} {', '.join(map(str, seeds))}. "
     )
     line += _altered_lists(run)
     line += _candidates(run, task) if task.is_full else f"Labels left out of macro AUC: {_without_auc(task)}."
@@ -78,8 +84,8 @@ def _candidates(run: Run, task: Task) -> str:
     if params.rerank.models:
         line += f", of which {params.rerank.depth} are re-ranked" if params.rerank.depth else " to re-rank"
     line += "; a gold code that is not among them is a miss."
-    for stage in [each for each in run.of_kind("tfidf") if each.task == task.name][:1]:
-        line += f" TF-IDF is {stage.facts.get('method', baseline.RIDGE)}."
+    if baselines := [stage for stage in run.of_kind("tfidf") if stage.task == task.name]:
+        line += f" TF-IDF is {baselines[0].facts.get('method', baseline.RIDGE)}."
     if params.task.min_count > 1:
         line += f" Codes of fewer than {params.task.min_count} notes are no labels."
     return line

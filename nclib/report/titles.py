@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from nclib.data.tasks import Task
 from nclib.params import FULL, Params
 from nclib.workbook.description import WITH_SILVER, Run
 from nclib.workbook.model import Model
@@ -14,7 +15,8 @@ from nclib.workbook.stage import Stage
 
 def title_of(model: Model | str, names: Mapping[str, str] | None = None) -> str:
     """Spell a model as `names` does, or else by its record. A name that `names` lacks is a base model's."""
-    model, names = Model(model) if isinstance(model, str) else model, names or {}
+    model = Model(model) if isinstance(model, str) else model
+    names = names or {}
     if model.name in names:
         return names[model.name]
     if model.variant:
@@ -43,7 +45,7 @@ def empty_blends(stages: Iterable[Stage]) -> list[Model]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def of_task(task: str, labels: int) -> str:
@@ -65,18 +67,27 @@ def data_name(run: Run) -> str:
     return name + WITH_SILVER if run.has("silver_pairs") else name
 
 
+def systems(tasks: Iterable[Task]) -> str:
+    """Name the code systems that some tasks' labels are of."""
+    return " and ".join(sorted({name for task in tasks for name in task.system_names.split(" and ")}))
+
+
+def with_systems(run: Run, tasks: Iterable[Task]) -> str:
+    return f"{data_name(run)}; codes of {systems(tasks)}"
+
+
 def of_figure(run: Run, title: str) -> str:
     """Return a figure's title with the data's name. Without `style.titles`, only simulated data is named."""
     if run.params.style.titles:
         return f"{title} ({data_name(run)})"
-    return "Simulated data" * is_simulated(run)
+    return "Simulated data" if is_simulated(run) else ""
 
 
 def heading(metric: str) -> str:
     """Spell a metric's name for the head of a column, or for an axis."""
     name = re.sub(r"^(p|r)(?:ecall)?_at_", r"\1@", metric)
     name = re.sub(r"f1|auc|map|^[pr]@", lambda match: match[0].upper(), name)
-    name = re.sub(r"_(?=seen|unseen|present|harmonic)", ", ", name).replace("_", " ")
+    name = re.sub(r"_(?=seen|unseen|rare|present|harmonic)", ", ", name).replace("_", " ")
     return name[0].upper() + name[1:]
 
 

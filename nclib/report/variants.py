@@ -83,7 +83,7 @@ class Comparison:
 
     @cached_property
     def older_rows(self) -> list[tuple[str, str]]:
-        """Return the task and the model of each row that code had a part in which has changed since."""
+        """Return the task and the model of each row that was made by code which has changed since."""
         found = set()
         for entry in self.entries:
             for stage in set(entry.run.base.of_older_code()).intersection(entry.stages):
@@ -94,7 +94,8 @@ class Comparison:
         """Add the column `older_code` to the rows of a CSV file, if any model is of such code."""
         if not self.older_rows:
             return rows
-        older, is_older = set(self.older_rows), np.zeros(len(rows), bool)
+        older = set(self.older_rows)
+        is_older = np.zeros(len(rows), bool)
         for column in rows.columns.intersection(["model", "against"]):
             is_older |= np.array([row in older for row in zip(rows["task"], rows[column], strict=True)], bool)
         return rows.assign(older_code=is_older)
@@ -123,7 +124,8 @@ class Comparison:
     def differences(self) -> pd.DataFrame:
         """Return each model minus the first entry's of that name, or else its first, with an interval."""
         base, *others = self.entries
-        rows, seed = [], base.run.params.pretraining_seed
+        rows = []
+        seed = base.run.params.pretraining_seed
         for name, stages in base.by_task().items():
             rivals = [entry for entry in others if name in entry.by_task()]
             if not rivals:
@@ -144,7 +146,8 @@ class Comparison:
 
     def scores(self, metrics: pd.DataFrame, differences: pd.DataFrame) -> Table:
         """Return the one table: each model that some entry changes, with its scores and their intervals."""
-        digits, first = self.style.digits, self.entries[0]
+        digits = self.style.digits
+        first = self.entries[0]
         gaps = {(r.task, r.model, r.metric): tables.interval(r, digits) for r in differences.itertuples()}
         against = differences.groupby(["task", "model"])["against"].first().to_dict()
         means = {
@@ -153,7 +156,8 @@ class Comparison:
         }
         rows, unpaired = [], []
         for task, model, entry in self._rows():
-            name, title = entry.row(model).name, self._title(entry, model)
+            name = entry.row(model).name
+            title = self._title(entry, model)
             if entry is not first and (task, name) not in against:
                 unpaired.append(f"{entry.name} has a different test set on {task}, so no paired interval.")
             elif entry is not first and against[task, name] != first.row(model).name:
@@ -162,7 +166,7 @@ class Comparison:
             rows.append([task, title, entry.name or "base", *chain(*pairs)])
         headings = ((heading(metric), f"{heading(metric)}, difference") for metric in comparisons.COMPARED)
         caption = (
-            f"Test scores of each changed model ({self.data_name}). "
+            f"Test scores of each changed model ({self.data_with_systems}). "
             f"{captions.in_percent(*(entry.run for entry in self.entries))}. "
             f"A difference is from {first.name or 'the base'}, in points."
         )
@@ -177,9 +181,10 @@ class Comparison:
         each = {split: tables.summary(rows, split, _RECALLS, True, self.style.digits) for split in splits}
         cells = pd.concat(each, axis=1).fillna("-").rename(index=lambda row: title_of(row, self.style.names))
         cells.columns = [f"{heading(metric)}, {split}" for split, metric in cells.columns]
+        systems = " and ".join(dict.fromkeys(Prepared(entry.run).system.name for entry in self.entries))
         caption = (
-            f"Retrieval, in percent ({self.data_name}): how often a note's own set of codes is the nearest, "
-            "or among the ten nearest, of all the distinct sets in its split."
+            f"Retrieval, in percent ({self.data_name}): how often a note's own set of {systems} codes is the "
+            "nearest, or among the ten nearest, of all the distinct sets in its split."
         )
         if any(entry.run.of_kind("backbone_retrieval") for entry in self.entries):
             caption += (
@@ -210,10 +215,12 @@ class Comparison:
             values = dict(entry.run.decisive)
             seed = values.pop("pretraining_seed")
             groups.setdefault(repr(sorted(values.items())), {}).setdefault(seed, entry)
-        on_test, rows = metrics[metrics["split"] == "test"], []
+        on_test = metrics[metrics["split"] == "test"]
+        rows = []
         means = on_test.groupby(["task", "model", "metric"], sort=False)["value"].mean().unstack()
         for group in (group for group in groups.values() if len(group) > 1):
-            first, seeds = next(iter(group.values())), ", ".join(map(str, group))
+            first = next(iter(group.values()))
+            seeds = ", ".join(map(str, group))
             for task, model in dict.fromkeys((task, model) for task, model, _ in self._rows()):
                 names = [(task, entry.row(model).name) for entry in group.values()]
                 if len(found := means[means.index.isin(names)]) > 1:
@@ -221,8 +228,8 @@ class Comparison:
                     rows.append((task, self._title(first, model), first.name or "base", seeds, *cells))
         columns = ["Task", "Model", "Params as in", "Pretraining seeds", *map(heading, comparisons.COMPARED)]
         caption = (
-            f"Test scores in percent, as mean ± sd over runs of pretraining ({self.data_name}). Each run "
-            "counts as the mean of its fine-tuning seeds."
+            f"Test scores in percent, as mean ± sd over runs of pretraining ({self.data_with_systems}). "
+            "Each run counts as the mean of its fine-tuning seeds."
         )
         if rows:
             yield Table("over_pretraining", caption, pd.DataFrame(rows, columns=columns), text_columns=4)
@@ -231,6 +238,11 @@ class Comparison:
     def data_name(self) -> str:
         names = dict.fromkeys(titles.data_name(entry.run) for entry in self.entries)
         return "; ".join(name for name in names if name + WITH_SILVER not in names)
+
+    @cached_property
+    def data_with_systems(self) -> str:
+        scored = (entry.task(name) for entry in self.entries for name in entry.by_task())
+        return f"{self.data_name}; codes of {titles.systems(scored)}"
 
     def _title(self, entry: Entry, model: Model) -> str:
         """Spell an entry's model, for a table in which the entry has a column of its own."""

@@ -58,7 +58,7 @@ def _draw(comparison: variants.Comparison, folder: Path) -> str:
     spreadsheets.write(comparison.marked(metrics), folder / "metrics.csv", index=False)
     spreadsheets.write(comparison.marked(differences), folder / "differences.csv", index=False)
     tables.write(folder, shown, style)
-    where, on_test = f"test split ({comparison.data_name})", metrics[metrics["split"] == "test"]
+    where, on_test = f"test split ({comparison.data_with_systems})", metrics[metrics["split"] == "test"]
     models = result_figures.comparison(on_test, comparison.models, list(COMPARED), f"Models, {where}", style)
     figures.save(models, folder / "models", style)
     if len(differences):

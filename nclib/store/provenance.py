@@ -21,6 +21,7 @@ STAMP = "notecontrast"  # in a notebook's metadata: the hash of its code as it w
 _NO_RESULT = {"parameters", "injected-parameters", "drawing", "exploring"}  # tags of cells that decide none
 _PACKAGE = Path(__file__).parents[1]
 _METHOD = ("intake", "data", "models", "objectives", "train", "evaluation", "coder", "silver")  # they compute
+_ONLY_SHOWN = {"coder/model_card.py", "coder/note_box.py", "coder/review.py"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ def library() -> dict[str, str]:
     if imports.is_installed(str(_PACKAGE)):
         return {}
     paths = sorted(path for part in _METHOD for path in (_PACKAGE / part).rglob("*.py"))
-    return {path.relative_to(_PACKAGE).as_posix(): digests.short(path) for path in paths}
+    named = {path.relative_to(_PACKAGE).as_posix(): path for path in paths}
+    return {name: digests.short(path) for name, path in named.items() if name not in _ONLY_SHOWN}
 
 
 def record(run: Path, notebook_path: Path | None, others: Iterable[Path]) -> dict[str, Any]:

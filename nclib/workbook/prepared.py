@@ -73,8 +73,8 @@ class Prepared:
             return ""
         affected = is_lacking.groupby([codes["patient_id"], codes["encounter_id"]]).any().mean()
         return (
-            f"{is_lacking.mean():.0%} of the billed codes are outside the vocabulary, so {affected:.0%} of the "
-            "encounters are aligned without some of theirs. With code_encoder.from_names, none drops out."
+            f"{is_lacking.mean():.0%} of the billed codes are outside the vocabulary, so {affected:.0%} of "
+            "the encounters are aligned without some of theirs. With code_encoder.from_names, none drops out."
         )
 
     def texts(self, task: tasks.Task, split: str, lines: bool = False) -> pd.Series:

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from ranked import task_of
 from scipy.sparse import csr_array
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, label_ranking_average_precision_score
 
 from nclib.data.tasks import Task
 from nclib.evaluation import comparisons, metrics, results
@@ -81,3 +83,19 @@ def test_a_group_counts_wrong_calls_of_codes_that_no_note_has(tmp_path):
     f1s = comparisons.by_group(task, found).set_index("group")["micro_f1"]
     # Unseen: one hit among four calls. Circulatory: two hits among four calls.
     assert f1s.to_dict() == pytest.approx({"unseen": 2 / (1 + 4), "1 to 9": 1, "Circulatory": 4 / (2 + 4)})
+
+
+def test_map_among_rare_labels_is_scikit_learns_on_those_labels_and_notes():
+    is_rare = np.arange(12) >= 6
+    has_rare = GOLD[:, is_rare].any(1)
+    found = []
+    for name, scores in {"good": GOOD, "poor": POOR}.items():
+        ours = metrics.precisions_among(GOLD, scores, is_rare)
+        theirs = label_ranking_average_precision_score(
+            GOLD[has_rare][:, is_rare], scores[has_rare][:, is_rare]
+        )
+        assert (np.isfinite(ours) == has_rare).all() and np.nanmean(ours) == pytest.approx(theirs)
+        found.append(replace(outcome(name, scores), rare_precisions=ours))
+    gap = comparisons.rare_differences(TASK, found, seed=0).set_index("model").loc["good"]
+    expected = np.nanmean(found[0].rare_precisions - found[1].rare_precisions)
+    assert 0 < gap["low"] < gap["difference"] < gap["high"] and gap["difference"] == pytest.approx(expected)

@@ -23,13 +23,15 @@ def codes_file(codes, label=""):
 @pytest.mark.parametrize(
     ("codes", "system", "words"),
     [
-        ("V5861 V4581 E8497 I10", "icd10cm", ["3 of 4", "fit icd9cm better", "V5861 (V58.61)"]),
+        (
+            "V5861 V4581 I10 I10 E119 E119 Z79899",
+            "icd10cm",
+            ["2 of 5", "fit icd9cm better", "V5861 (V58.61)"],
+        ),
         ("E119 4019", "icd9cm", ["1 of 2", "fit icd10cm better", "E119 (E11.9)"]),
         ("3722 4019", "icd9cm", ["fit icd9pcs better", "3722 (37.22)"]),
         ("B2111ZZ I10", "icd10cm", ["fit icd10pcs better", "B2111ZZ"]),
         ("I10X R51X J189", "icd10cm", ["2 of 3", "filler X", "I10X (I10)"]),
-        ("I64 K58.1 I10", "icd10cm", ["WHO's ICD-10", "I64"]),
-        ("E11.6 S72.0 J45.9 I10", "icd10cm", ["WHO's ICD-10", "3 of 4"]),
         ("389 7054 4019", "icd9cm", ["2 of 3", "lost zeros", "389 (038.9)", "7054 (070.54)"]),
         ("250 401.9", "icd9cm", ["lost zeros", "250 (250.00)"]),
         ("66 3722", "icd9pcs", ["lost zeros", "66 (06.6)"]),
@@ -40,6 +42,23 @@ def codes_file(codes, label=""):
 def test_codes_that_fit_another_reading_are_warned_of(tmp_path, codes, system, words):
     prepared = Prepared(tmp_path, codes_file(codes), system=system)
     assert prepared.warns(*words) and len(prepared.codes) == len(codes.split())
+
+
+@pytest.mark.parametrize(
+    ("codes", "cause"),
+    [
+        ("V5861 V4581 E8497 I10", "3 of 4 codes, such as E8497"),
+        ("I64 K58.1 I10", "WHO's ICD-10.*I64"),
+        ("E11.6 S72.0 J45.9 I10", "WHO's ICD-10.*E11.6, J45.9, S72.0"),
+    ],
+)
+def test_codes_that_are_mostly_of_another_system_stop_the_run(tmp_path, codes, cause):
+    with pytest.raises(UserError, match=cause):
+        Prepared(tmp_path, codes_file(codes), system="icd10cm")
+
+
+def test_short_codes_are_taken_for_icd_10_cm_once_that_is_declared(tmp_path):
+    assert len(Prepared(tmp_path, codes_file("E11.6 S72.0 J45.9 I10"), code_system="icd10cm").codes) == 4
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ function codeScenes(data) {
       legend: points[1].groups.map(({ style }) => style),
       subject: near.point ? "Your text" : place === null ? "" : codeLabel(data, place),
       help: "Each code on the left has its description on the right. Where training has worked, the two maps look alike.",
-      untitled: "ICD-10-CM codes and their descriptions",
+      untitled: `${data.system} codes and their descriptions`,
       counted: `${number(visible.length)} codes${chapter && ` of chapter ${data.styles[chapter].name}`}`,
       label: (side, each) => codeLabel(data, each),
     };

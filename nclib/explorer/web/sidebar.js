@@ -54,6 +54,8 @@ function mountSidebar(data, on) {
       const row = (place) => ({ ...codeRow(place), value: data.cohort.text.codes[member].includes(place) ? "●" : "○" });
       const heading = "The patient's codes (● billed for the note)";
       details.append(part("heading", heading), rowList(heading, data.cohort.code.codes[member].map(row)));
+      const offMap = data.cohort.code.offMap[member];
+      if (offMap) details.append(make("p", {}, `Codes of this patient that are not on the map: ${number(offMap)}.`));
     }
     if (!scene.isCohort && scene.maps.some(areAlike)) {
       details.append(

@@ -20,7 +20,7 @@ class Shipped(NamedTuple):
     member: str
 
     def fetch(self, key: str) -> Path:
-        """Return the file's path in the user's cache. `key` is the param that can name a file in its place."""
+        """Return the file's path in the user's cache. The param `key` can name a file in its place."""
         path = user_cache_path("notecontrast") / PurePosixPath(self.member).name
         if path.exists():
             return path

@@ -100,7 +100,12 @@ def require_us_editions(intake: Intake, is_declared: bool) -> None:
     if intake.code_system:
         return
     rows = intake.rows("SELECT system, code, count(*) FROM codes GROUP BY ALL ORDER BY 3 DESC, 1, 2")
-    strange = {code: count for system, code, count in rows if icd.standing(code, system) < Standing.BRANCH}
+    strange = {}  # each code that its system lacks, with its rows. One that is only misspelt is warned of.
+    for system, code, count in rows:
+        if icd.standing(code, system) < Standing.BRANCH:
+            cause, _ = better(code, system) or ("", "")
+            if cause not in ("filler", "zeros"):
+                strange[code] = count
     diagnoses = [code for system, code, _ in rows if system == "icd10cm"]
     if (
         not is_declared
@@ -116,8 +121,8 @@ def require_us_editions(intake: Intake, is_declared: bool) -> None:
         query = "SELECT written FROM spellings WHERE code IN (SELECT unnest(?)) ORDER BY written"
         written = [each for (each,) in intake.rows(query, list(strange)[:_EXAMPLES])]
         raise UserError(
-            f"{len(strange):,} of {len(rows):,} codes, such as {', '.join(written[:_EXAMPLES])}, are in no US "
-            f"edition of ICD; {icd.DECLARE}"
+            f"{len(strange):,} of {len(rows):,} codes, such as {', '.join(written[:_EXAMPLES])}, are in no "
+            f"edition of the ICD system that they are read in; give each row its own or, {icd.DECLARE}"
         )
 
 

@@ -95,8 +95,8 @@ def load_codes(intake: Intake, source: params.Source) -> None:
         DELETE FROM records WHERE text = '' OR rowid NOT IN (SELECT max(rowid) FROM records GROUP BY id);
         INSERT INTO encounters SELECT id, id, NULL FROM records;
         INSERT INTO billed
-        SELECT id, id, '{system.key}', unnest(string_split(codes, ' ')), file, row FROM records WHERE codes != ''
-        """)
+        SELECT id, id, '{system.key}', unnest(string_split(codes, ' ')), file, row
+        FROM records WHERE codes != ''""")
     if not intake.count("billed"):
         raise UserError(f"no abstract of data.path has a heading of {system.name}")
     intake.counts.update(note_rows_read=intake.count("records"), code_rows_read=intake.count("billed"))
