@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test test-all lab speed stamps params
+.PHONY: install demo quick test test-all lab speed stamps params
 
 install: .venv/installed
 
@@ -15,10 +15,17 @@ install: .venv/installed
 demo: install
 	$(BIN)/notecontrast run demo
 
+# For daily work. It leaves out the tests that are marked slow.
+quick: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m "not slow"
+
 test test-all: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/nbstripout --verify notebooks/*.ipynb notebooks/how_to/*.ipynb
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 	$(BIN)/pytest -q -m gpu tests/models

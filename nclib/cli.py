@@ -1,4 +1,4 @@
-"""The `notecontrast` command."""
+"""The `notecontrast` command. Each action imports what it needs, which spares the others seconds."""
 
 import argparse
 import json

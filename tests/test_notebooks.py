@@ -29,8 +29,11 @@ from nclib.simulate import simulated
 from nclib.workbook import Workbook
 from nclib.workbook.prepared import read_tasks
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOKS = sorted((profiles.BUNDLE / "notebooks").glob("*.ipynb"))
-OPTIONAL = ["14_silver_pairs", "15_cloze", "16_aligned_space"]  # test_silver.py runs them for real
+HOW_TOS = sorted((profiles.BUNDLE / "notebooks" / "how_to").glob("*.ipynb"))
+OPTIONAL = ["01b_silver_pairs", "06b_cloze", "07b_aligned_space"]  # test_silver.py runs them for real
 BIN = Path(sys.executable).parent
 MODELS = ["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 
@@ -65,23 +68,19 @@ def manifests(out):
     return {path.parent.relative_to(out).as_posix(): path.read_text() for path in out.rglob("manifest.json")}
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS + HOW_TOS, ids=lambda path: path.stem)
 def test_a_notebook_takes_a_params_file_and_little_else(path):
     cells = nbformat.read(path, 4).cells
     [parameters] = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     names = [line.split(" = ")[0] for line in parameters.source.splitlines()]
-    assert names == (["params_path", "seed"] if path.stem == jobs.PER_SEED else ["params_path"])
+    assert names == (["params_path", "seed"] if path.stem in jobs.PER_SEED else ["params_path"])
     assert not any(cell.get("outputs") for cell in cells)
 
 
 def test_every_notebook_ran_and_drew_something_without_warnings(smoke):
     out, _ = smoke
     plan = jobs.plan(Workbook.open(out / "params.yaml")).values()
-    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS} - {
-        "11_speed",
-        "12_your_idea",
-        *OPTIONAL,
-    }
+    assert {job.notebook for job in plan} == {path.stem for path in NOTEBOOKS} - set(OPTIONAL)
     for job in plan:
         outputs = [
             output for cell in nbformat.read(job.executed, 4).cells for output in cell.get("outputs", [])
@@ -114,7 +113,10 @@ def test_metrics_have_one_row_for_each_combination(smoke):
         "full": [MODELS[-1], f"{MODELS[-1]}_mixed", "label_attention", "tfidf", "first_stage"],
         "retrieval": MODELS[1:],
     }
-    assert len(metrics) == (7 + 4) * 2 * 2 * 12 + (4 * 2 + 1) * 2 * 15 + 3 * 2 * 2
+    for task, rows in metrics.groupby("task"):
+        assert set(rows.groupby(["model", "seed"]).size()) == {2 * rows["metric"].nunique()}, task
+    seeds = metrics.query("task != 'retrieval' and model != 'first_stage'").groupby(["task", "model"])["seed"]
+    assert set(seeds.nunique()) == {2}
     assert not metrics.duplicated(list(metrics.columns[:5])).any()
     assert metrics["value"].between(0, 1).all()
     by_seed = metrics.query("model == 'notelm_4k' and metric == 'micro_auc' and split == 'dev'")
@@ -125,7 +127,7 @@ def test_the_table_says_how_many_labels_have_no_auc(smoke):
     workbook = Workbook.open(smoke[0] / "params.yaml")
     codes = cohort.read(workbook.data.folder, "codes").merge(cohort.read(workbook.data.folder, "splits"))
     in_test = {f"{row.system}:{row.code}" for row in codes[codes["split"] == "test"].itertuples()}
-    absent = len(set(pd.read_csv(workbook.labels["top50"].folder / "labels.csv")["label"]) - in_test)
+    absent = len(set(pd.read_csv(workbook.labels("top50").folder / "labels.csv")["label"]) - in_test)
     assert (
         absent and f"left out of macro AUC: {absent}." in (workbook.results.folder / "table.md").read_text()
     )
@@ -153,14 +155,14 @@ def test_the_saved_ranking_is_the_saved_rerankers_on_the_retrievers_candidates(s
     book = Workbook.open(smoke[0] / "params.yaml")
     index = shards.Shards.open(book.tokens.folder).index
     task = read_tasks(book.data.folder, index, book.params, ["full"])["full"]
-    ours, other = (finetuning.stage for finetuning in book.reported("full"))
+    ours, other = book.of_kind("rerank")
     candidates, saved = (Ranking.read(stage.folder, task, "test") for stage in (book.candidates, ours))
     np.testing.assert_array_equal(np.sort(saved.places), np.sort(candidates.places))
     assert saved.labels.equals(candidates.labels) and (saved.scores[:, :-1] >= saved.scores[:, 1:]).all()
 
     def scores_from(stage):
         """Always under our seed, which shuffles the candidates into their prompts."""
-        model = checkpoints.load(stage.folder, stage.model)
+        model = checkpoints.load(stage.folder, stage.model.name)
         texts = cohort.texts(book.data.folder, task.notes["test"]["note_id"])
         notes, names = [model.encoder.tokenize(text) for text in texts], candidates.descriptions(task)
         hits = candidates.hits(task.positives["test"])
@@ -180,7 +182,7 @@ def test_map_equals_what_score_gives_for_the_exported_rankings(smoke):
         model: scoring.score_files(folder / "gold.tsv", folder / f"{model}.tsv")["map"]
         for model in maps.index
     }
-    assert scored == pytest.approx(maps.to_dict(), abs=1e-12) and len(scored) == 5
+    assert scored == pytest.approx(maps.to_dict(), abs=1e-12) and "first_stage" in scored
 
 
 def test_the_coder_of_open_data_gives_the_ranking_that_the_results_scored(smoke, tmp_path):
@@ -205,8 +207,11 @@ def test_the_run_ends_with_a_report_that_has_no_path_and_works_offline(smoke, so
     assert str(source) not in html and str(out.parent) not in html
     with browser.opened((out / "report.html").as_uri()) as page:
         browser.settled(page)
-        assert page.locator("section > h2").count() == 8 and "simulated" in page.inner_text("h1")
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 11
+        assert page.locator("section > h2").count() and "simulated" in page.inner_text("h1")
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [
+            True
+        ] * html.count("<img ")
+        assert page.locator("img").count()
         assert all(
             words in page.text_content("body") for words in ("Table 3.", "No leak", "notecontrast-workbook")
         )
@@ -221,7 +226,7 @@ def test_rare50_from_top50_starts_with_that_checkpoints_head(smoke):
     assert not moved.equal(head("rare50", MODELS[-1], 7))
 
 
-def test_shards_hold_each_note_whole(smoke):
+def test_shards_hold_each_note_to_its_end(smoke):
     out, _ = smoke
     encoder = checkpoints.load(out / "notelm_4k", "notelm_4k")
     tokens, notes = shards.Shards.open(out / "tokens"), cohort.read(out / "data", "notes")

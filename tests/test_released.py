@@ -22,13 +22,16 @@ from nclib.data import cohort, shards
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
+from nclib.run import jobs
+from nclib.store.migrate import RENAMED
+from nclib.store.runs import PROGRESS_LOG
 from nclib.workbook import Workbook
 
 
 @pytest.fixture
 def of_0_3(tmp_path):
-    shutil.unpack_archive(stored.RELEASED / "0.3.zip", tmp_path)
-    return Workbook.open(tmp_path / "params.yaml")  # which names another folder as `out`
+    shutil.unpack_archive(stored.RELEASED / "0.3.zip", tmp_path / "0.3")
+    return Workbook.open(tmp_path / "0.3" / "params.yaml")  # which names another folder as `out`
 
 
 @pytest.fixture
@@ -45,8 +48,23 @@ def workbook(request):
 
 def test_all_that_0_3_trained_or_scored_is_done(of_0_3):
     # Its results miscounted wrong calls by group, and are made again from its scores, as is the coder's card.
-    left = [stage.name for stage in of_0_3.stages() if not stage.done]
-    assert left == ["results", "explorer", "coder", "probes"] and not of_0_3.notices()
+    left = {stage.name for stage in of_0_3.stages() if not stage.done}
+    assert left == {"results", "explorer", "coder", "probes"} and not of_0_3.notices()
+
+
+def test_a_stage_whose_notebook_was_renamed_or_split_needs_no_job(of_0_3, of_0_4):
+    moved = [job for run in (of_0_3, of_0_4) for job in jobs.plan(run).values() if job.notebook in RENAMED]
+    assert {job.notebook for job in moved} == RENAMED.keys()
+    assert all(stage.done and not stage.changed_code for job in moved for stage in job.stages)
+    assert all(job.done for job in moved if job.out == of_0_4.params.out)
+
+
+def test_a_checkpoint_with_one_other_byte_is_not_done(workbook):
+    path = workbook.notelm_4k.folder / "model.safetensors"
+    weights = bytearray(path.read_bytes())
+    weights[-1] ^= 1
+    path.write_bytes(weights)
+    assert not workbook.notelm_4k.done and workbook.code_encoder.done
 
 
 def test_a_run_of_0_4_is_done_as_it_is_and_nothing_in_it_is_marked(of_0_4, capsys):
@@ -112,11 +130,12 @@ def test_a_save_of_0_4_resumes_to_the_weights_of_an_unbroken_training(of_0_4, tm
         params = profiles.load(each / "params.yaml", ["tasks=top50", "finetune.models=notelm_4k"])
         profiles.save(params, each / "params.yaml")
         run_cells("07_finetune", params_path=each / "params.yaml", seed=11)
-    assert "seed 11: resumed at step 2/4" in of_0_4.progress_log.read_text()
+    assert "seed 11: resumed at step 2/4" in (of_0_4.params.out / PROGRESS_LOG).read_text()
     ours, theirs = (load_file(each / folder / "model.safetensors") for each in (out, unbroken))
     for name in theirs:  # the first steps were taken on another CPU
         np.testing.assert_allclose(ours[name], theirs[name], atol=2e-5)
-    assert not Workbook.open(out / "params.yaml").finetunings(11)[0].stage.changed_code
+    [resumed] = Workbook.open(out / "params.yaml", seed=11).make("finetune", pytest.fail)
+    assert resumed.done and not resumed.changed_code
 
 
 def made_later(stage):
@@ -125,7 +144,9 @@ def made_later(stage):
 
 
 def test_an_input_that_a_release_did_not_record_is_not_taken_for_one_that_was_made_later(of_0_3):
-    [tfidf], labels = of_0_3.tfidf("full"), of_0_3.labels["top50"]
+    [tfidf] = [stage for stage in of_0_3.of_kind("tfidf") if stage.task == "full"]
+    labels = of_0_3.labels("top50")
+    assert tfidf.done
     made_later(of_0_3.tokens)
     assert labels.done and of_0_3.notelm_4k.done and not tfidf.done
     made_later(of_0_3.data)

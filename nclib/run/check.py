@@ -77,8 +77,10 @@ def run(params: Params) -> dict[str, Any]:
             "counts": counts,
         }
         _look_ahead(intake, params, stop)
-    first = [f"a run would stop: {problem}" for problem in problems[:1]]
-    return findings | {"warnings": first + intake.warnings + sources.unlinkable(data)}
+    warnings = intake.warnings + sources.unlinkable(data)
+    if problems:
+        warnings.insert(0, f"a run would stop: {problems[0]}")
+    return findings | {"warnings": warnings}
 
 
 def beside(out: Path) -> Path | None:
@@ -116,12 +118,13 @@ def _odd_codes(intake: Intake) -> dict[str, list[str]]:
 
 
 def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
-    """Estimate, for each model length, the share of notes and of summaries that are longer."""
+    """Estimate, for each model length, the fraction of notes and of summaries that are longer."""
     if not intake.counts["notes"]:
         return None
     log.info("measuring the notes in tokens")
+    # torch and transformers take seconds to import.
     from nclib.data.tokenizing import BatchTokenizer
-    from nclib.models import backbones  # torch takes seconds to import
+    from nclib.models import backbones
 
     try:
         tokenizer = BatchTokenizer(backbones.load_tokenizer(params.backbone))
@@ -142,11 +145,12 @@ def _cut(intake: Intake, params: Params) -> dict[str, dict[str, float]] | None:
         lengths = [length for batch in batches for length in tokenizer(batch).value_lengths().to_pylist()]
         for limit in limits:  # two tokens frame a note
             longer[summary, limit] = sum(n > limit - 2 for n in lengths) * len(ids) / max(1, len(lengths))
-    notes, summaries, shares = intake.counts["notes"], max(1, intake.counts["summaries"]), {}
+    notes, summaries = intake.counts["notes"], max(1, intake.counts["summaries"])
+    fractions = {}
     for limit in limits:
         cut = longer[True, limit]
-        shares[str(limit)] = {"notes": (cut + longer[False, limit]) / notes, "summaries": cut / summaries}
-    return shares
+        fractions[str(limit)] = {"notes": (cut + longer[False, limit]) / notes, "summaries": cut / summaries}
+    return fractions
 
 
 def _look_ahead(intake: Intake, params: Params, stop: Stop) -> None:
@@ -195,7 +199,7 @@ def in_words(findings: dict[str, Any]) -> str:
     for key, title in _ODD_CODES.items():
         examples = ", ".join(findings[key][:_EXAMPLES])
         lines.append(f"{title}: {len(findings[key]):,}" + (f", such as {examples}" if examples else ""))
-    for limit, shares in (findings["cut"] or {}).items():
-        of = f"{shares['notes']:.1%} of notes, {shares['summaries']:.1%} of summaries"
+    for limit, fractions in (findings["cut"] or {}).items():
+        of = f"{fractions['notes']:.1%} of notes, {fractions['summaries']:.1%} of summaries"
         lines.append(f"Cut at {int(limit):,} tokens: {of}")
     return "\n".join([*lines, *(f"Warning: {line}" for line in findings["warnings"])])

@@ -47,7 +47,8 @@ def write(runs: Sequence[Path], out: Path) -> str:
 
 
 def _draw(comparison: variants.Comparison, folder: Path) -> str:
-    metrics, differences, style = comparison.metrics(), comparison.differences(), comparison.style
+    metrics, differences = comparison.metrics(), comparison.differences()
+    style = comparison.style
     shown = [comparison.params(), comparison.scores(metrics, differences)]
     shown += [*comparison.over_pretraining(metrics), comparison.retrieval(metrics)]
     older = caveats.older_code(*dict.fromkeys(entry.run.base for entry in comparison.entries))
@@ -58,7 +59,8 @@ def _draw(comparison: variants.Comparison, folder: Path) -> str:
     spreadsheets.write(comparison.marked(metrics), folder / "metrics.csv", index=False)
     spreadsheets.write(comparison.marked(differences), folder / "differences.csv", index=False)
     tables.write(folder, shown, style)
-    where, on_test = f"test split ({comparison.data_name})", metrics[metrics["split"] == "test"]
+    where = f"test split ({comparison.data_name})"
+    on_test = metrics[metrics["split"] == "test"]
     models = result_figures.comparison(on_test, comparison.models, list(COMPARED), f"Models, {where}", style)
     figures.save(models, folder / "models", style)
     if len(differences):

@@ -11,7 +11,7 @@ from nclib.workbook.stage import Stage
 
 _BYTES = 4  # of a weight
 _SAVE_COPIES = 8  # a resume save is four times the weights, and the next is written beside it
-_NAMES = 60_000  # in a whole catalogue; a vector of half the precision is kept for each
+_NAMES = 60_000  # in a full catalogue; a vector of half the precision is kept for each
 _WITH_AN_ENCODER = ("backbone", "finetune", "span_finetune", "rerank", "coder")  # even if they train none
 
 
@@ -24,6 +24,8 @@ def kept(run: Run, stage: Stage) -> int:
     """Return about how many bytes a stage keeps."""
     owner = run.variants.get(stage.variant, run)
     params, training = owner.params, stage.training
+    if stage.kind == "tokens" and owner.data.done:  # the source may be gone
+        return sum(path.stat().st_size for path in owner.data.folder.glob("notes*"))
     if stage.kind in ("data", "tokens"):  # each is about as large as a compressed source
         return sum(path.stat().st_size for path in sources.files(params.data))
     codes = _encoder(params.code_encoder.layers, params.code_encoder.width, CODES)

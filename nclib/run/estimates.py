@@ -34,7 +34,7 @@ def _lengths(run: Run) -> dict[str, np.ndarray]:
         patients, settings = histories.groupby("patient_id")["encounter_id"], run.params.code_encoder
         encounters = patients.nunique()
         has_enough = encounters >= settings.min_encounters
-        views = encounters.clip(upper=settings.sequences_per_patient) * has_enough
+        views = encounters.clip(upper=settings.sequences_per_patient).where(has_enough, 0)
         lengths["histories"] = patients.size().to_numpy().repeat(views) + 2
     if run.is_done("tokens"):
         notes = shards.Shards.open(run.tokens.folder).index.query("split == 'train'")
@@ -137,7 +137,10 @@ def _rates(run: Run) -> dict[str, float]:
 
 def table(run: Run, stages: list[Stage]) -> pd.DataFrame:
     """Return a row for each stage's training, and one for its reading of notes. Evaluations are left out."""
-    lengths, rates, coded, rows = _lengths(run), _rates(run), _coded_notes(run), []
+    lengths = _lengths(run)
+    rates = _rates(run)
+    coded = _coded_notes(run)
+    rows = []
     reading_rate = np.minimum(
         _READING_SPEED_UP * rates.get(_WORKLOADS["spans"], np.nan),
         _HOST_TOKENS_A_SECOND * run.params.compute.processes,

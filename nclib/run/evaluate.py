@@ -62,7 +62,8 @@ def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str) -> Ranking:
     """Rank a split's notes by probability. Codes of a system that the data does not use are left out."""
     texts = cohort.texts(tables, task.notes[split]["note_id"], lines=True)
     systems = _systems(task.labels.index)
-    rows, doubts = [], Counter[str]()
+    rows = []
+    doubts = Counter[str]()
     for number, codes in enumerate(coder._answers(texts, coder.settings.candidates)):
         log.log(logs.COUNT, f"coding {split} note {number + 1:,} of {len(texts):,}")
         if isinstance(codes, UserError):

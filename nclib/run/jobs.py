@@ -105,15 +105,17 @@ def _cause(name: str, message: str) -> str | None:
     return None
 
 
-def failure(failed: list[Job], otherwise: str) -> UserError:
+def failure(job: Job, otherwise: str) -> UserError:
     """Return the error that a job in another process has left, or else `otherwise`."""
-    errors = [job.error_file.read_text(encoding="utf-8") for job in failed if job.error_file.exists()]
-    if shutil.disk_usage(failed[0].out).free < 2**20:  # then no job could say so
-        errors.append(DISK_FULL)
-    return UserError(next(filter(None, errors), otherwise))
+    if job.error_file.exists() and (message := job.error_file.read_text(encoding="utf-8")):
+        return UserError(message)
+    if shutil.disk_usage(job.out).free < 2**20:  # then the job could not say so
+        return UserError(DISK_FULL)
+    return UserError(otherwise)
 
 
 def _kernel_manager(fork: Callable[[list[str]], Any] | None) -> type:
+    # As with papermill, a run with nothing to do need not wait for these.
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
     from jupyter_client.provisioning import LocalProvisioner
@@ -140,17 +142,20 @@ def execute(
     job: Job, params_path: Path, notebooks: Path, fork: Callable[[list[str]], Any] | None = None
 ) -> None:
     """Run the job's notebook in a kernel of its own, which is new or, given `fork`, comes from that."""
-    import papermill
+    import papermill  # a run with nothing to do need not wait for it
     from nbclient.exceptions import DeadKernelError
 
     rank = parallel.rank()
     runs.claim(job.out)
-    running = job.out / "logs" / f"{job.name}{f'.rank_{rank}' if rank else ''}.ipynb"
+    name = f"{job.name}.rank_{rank}" if rank else job.name
+    running = job.out / "logs" / f"{name}.ipynb"
     for folder in (running.parent, job.executed.parent):
         folder.mkdir(parents=True, exist_ok=True)
     if job.variant:
         params_path = params_path.parent / VARIANTS / job.variant / params_path.name
-    parameters = {"params_path": str(params_path)} | ({} if job.seed is None else {"seed": job.seed})
+    parameters: dict[str, Any] = {"params_path": str(params_path)}
+    if job.seed is not None:
+        parameters["seed"] = job.seed
     try:
         papermill.execute_notebook(
             _literal(profiles.notebook_file(job.notebook, notebooks)),
@@ -187,7 +192,8 @@ def _stop_with_the_runner() -> None:
 
 def _main(params_path: Path, name: str, notebooks: Path) -> None:
     workbook = Workbook.open(params_path)
-    job, stopped = plan(workbook)[name], threading.Event()
+    job = plan(workbook)[name]
+    stopped = threading.Event()
 
     def stop_kernel(*_: object) -> None:
         """Stop the kernel, which signals miss in its separate process group. Training saves first."""

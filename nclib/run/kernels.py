@@ -97,6 +97,7 @@ def preload() -> None:
 
 
 def _be_a_kernel(folder: str, log: str, environment: dict[str, str], arguments: list[str]) -> None:
+    # The runner imports this file too, and must not wait for these.
     import numpy as np
     import torch
     from ipykernel.kernelapp import IPKernelApp

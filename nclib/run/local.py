@@ -3,12 +3,11 @@
 import logging
 import os
 import subprocess
-from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import cycle, islice
-from typing import IO
 
+from nclib.errors import UserError
 from nclib.params import Compute, Params, profiles
 from nclib.run import jobs, launch
 from nclib.run.jobs import Job
@@ -22,61 +21,68 @@ LOG = "kernels.log"
 
 
 def environments(compute: Compute, gpus: int) -> list[dict[str, str]]:
-    """Return the environment of each job that can run at one time: its share of the cores, and its GPUs."""
-    cores, size = int(os.getenv("OMP_NUM_THREADS") or parallel.cores()), compute.processes
+    """Return the environment of each job that can run at one time: its part of the cores, and its GPUs."""
+    cores = int(os.getenv("OMP_NUM_THREADS") or parallel.cores())
+    size = compute.processes
     cards = os.getenv(VISIBLE, ",".join(map(str, range(gpus)))).split(",")[:gpus]
     groups = [{VISIBLE: ",".join(cards[start : start + size])} for start in range(0, gpus - size + 1, size)]
-    if (count := min(compute.jobs, cores // size) if compute.jobs else len(groups)) < 2:
+    count = min(compute.jobs, cores // size) if compute.jobs else len(groups)
+    if count < 2:
         return [{}]
     threads = {"OMP_NUM_THREADS": str(max(1, cores // count // size))}
     return [threads | group for group in islice(cycle(groups or [{}]), count)]
 
 
-def _gpus(compute: Compute) -> int:
-    from nclib.models import devices  # a run with nothing to do need not wait for torch
+class Machine:
+    keeps_going = False  # the user, who is likely to be watching, hears of a failure soon
 
-    return devices.gpus(compute)
+    def __init__(self, params: Params, gpus: int, server: Server | None) -> None:
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)  # what it logs, it also raises
+        self._params = params
+        self._server = server
+        self._free = environments(params.compute, gpus)
+        self.capacity = len(self._free)
+        self._pool = ThreadPoolExecutor(self.capacity)
+        self._running: dict[Future, tuple[str, dict[str, str]]] = {}
+        self._watched, self._held = os.pipe()  # a job in a process of its own stops when this closes
 
+    def start(self, job: Job) -> None:
+        variables = self._free.pop(0)
+        future = self._pool.submit(_execute, self._params, job.name, variables, self._server, self._watched)
+        self._running[future] = job.name, variables
 
-def run(params: Params, pending: list[Job], server: Server | None, tick: Callable) -> None:
-    """Run each job once those that it needs have ended. After a failure, start none and raise its error."""
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # what it logs, it also raises
-    waiting, free = list(pending), environments(params.compute, _gpus(params.compute))
-    running: dict[Future, tuple[Job, dict[str, str]]] = {}
-    ended: list[Future] = []
-    stop_ends = os.pipe()  # a job in a process of its own stops when this closes
-    with open(stop_ends[0]) as watched, ThreadPoolExecutor(len(free)) as pool, open(stop_ends[1], "w"):
-        try:
-            while waiting or running:
-                unfinished = {job.name for job in [*waiting, *(job for job, _ in running.values())]}
-                for job in [job for job in waiting if unfinished.isdisjoint(jobs.needs(job))][: len(free)]:
-                    waiting.remove(job)
-                    variables = free.pop(0)
-                    running[pool.submit(_execute, params, job.name, variables, server, watched)] = (
-                        job,
-                        variables,
-                    )
-                for future in wait(running, 0.2, FIRST_COMPLETED).done:
-                    free.append(running.pop(future)[1])
-                    ended.append(future)
-                    if future.exception():
-                        waiting.clear()
-                tick()
-        finally:
-            if server:
-                server.close()
-    for future in ended:
-        future.result()
+    def ended(self, seconds: float) -> dict[str, UserError | None]:
+        outcomes: dict[str, UserError | None] = {}
+        for future in wait(self._running, seconds, FIRST_COMPLETED).done:
+            name, variables = self._running.pop(future)
+            self._free.append(variables)
+            try:
+                future.result()
+            except UserError as error:
+                outcomes[name] = error
+            else:
+                outcomes[name] = None
+        return outcomes
+
+    def close(self) -> None:
+        os.close(self._held)
+        if self._server:
+            self._server.close()
+        self._pool.shutdown()
+        os.close(self._watched)
 
 
 def _execute(
-    params: Params, name: str, variables: dict[str, str], server: Server | None, watched: IO
+    params: Params, name: str, variables: dict[str, str], server: Server | None, watched: int
 ) -> None:
-    out, notebooks = params.out, profiles.notebooks()
+    out = params.out
     job = jobs.plan(Workbook.open(out / SAVED))[name]  # as the jobs before it have left the stages
-    log, environment = out / "logs" / LOG, variables | launch.environment()
+    log = out / "logs" / LOG
+    environment = variables | launch.environment()
     if server and not launch.has_ranks(job, params.compute):
-        return jobs.execute(job, out / SAVED, notebooks, partial(server.fork, out, log, environment))
+        return jobs.execute(
+            job, out / SAVED, profiles.notebooks(), partial(server.fork, out, log, environment)
+        )
     job.error_file.unlink(missing_ok=True)
     with log.open("ab") as output:
         process = subprocess.run(
@@ -89,4 +95,4 @@ def _execute(
             start_new_session=True,  # a Ctrl-C would have torchrun kill a rank that is about to save
         )
     if process.returncode:
-        raise jobs.failure([job], f"{name} stopped; see {log}")
+        raise jobs.failure(job, f"{name} stopped; see {log}")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from nclib.errors import UserError
 from nclib.params import FULL, Params, own_code, profiles
-from nclib.run import clean, jobs, kernels, local, locks, quotes, slurm
+from nclib.run import clean, jobs, kernels, local, locks, quotes, scheduler
 from nclib.run.jobs import Job
 from nclib.store import migrate, runs
 from nclib.store.runs import PROGRESS_LOG, REPLACED, SAVED
@@ -59,11 +58,23 @@ def _check_machine(workbook: Workbook, pending: list[Job], dry_run: bool) -> Non
     if compute.executor == "local":  # a login node need not have the GPU
         must_exist = not dry_run and any(job.wants_gpu for job in pending)
         print(preflight.device(compute, must_exist), flush=True)
-    elif not dry_run and not shutil.which("sbatch"):
-        raise UserError("compute.executor: slurm needs sbatch, which is not on this machine")
+    elif not dry_run:
+        from nclib.run import slurm  # a local run need not wait for submitit
+
+        slurm.require_usable(workbook.params)
     for run in (workbook, *workbook.variants.values()):
         if run.source.has_notes:
             preflight.models(run)
+
+
+def _executor(params: Params, server: kernels.Server | None) -> scheduler.Executor:
+    if params.compute.executor == "slurm":
+        from nclib.run import slurm  # a local run need not wait for submitit
+
+        return slurm.Cluster(params)
+    from nclib.models import devices  # a run with nothing to do need not wait for torch
+
+    return local.Machine(params, devices.gpus(params.compute), server)
 
 
 def _execute(workbook: Workbook, pending: list[Job], server: kernels.Server | None) -> None:
@@ -79,10 +90,7 @@ def _execute(workbook: Workbook, pending: list[Job], server: kernels.Server | No
             print(progress.read(), end="", flush=True)
 
         try:
-            if params.compute.executor == "slurm":
-                slurm.run(params, pending, show)
-            else:
-                local.run(params, pending, server, show)
+            scheduler.run(pending, _executor(params, server), show)
         finally:
             show()
 
@@ -117,7 +125,9 @@ def _print_plan(workbook: Workbook, plan: list[Job], restored: list[Job], closed
         print(*(f"  {line}" for line in notices.replacements(outgoing)), f"They take {size}.\n", sep="\n")
     if closed:
         print("The data is closed now, so the executed notebooks and pages that quoted it are made again.")
-    for line in filter(None, [clean.summary(workbook.params.out), *workbook.notices()]):
+    if summary := clean.summary(workbook.params.out):
+        print(summary, flush=True)
+    for line in workbook.notices():
         print(line, flush=True)
 
 
@@ -165,13 +175,14 @@ def _run(
 ) -> None:
     runs.require_usable(params.out)
     workbook = Workbook(params)
-    params, closed = workbook.params, quotes.closed(workbook)
+    params = workbook.params
+    closed = quotes.closed(workbook)
     redone = [stage for name in again for stage in _named(workbook, name)]
     for stage in redone:
-        stage.is_to_redo, stage.folder = True, stage.home
+        stage.plan_redo()
     plan = _up_to(list(jobs.plan(workbook).values()), until)
     if any(stage.kind == "results" for job in plan for stage in job.stages) and _has_other_marks(workbook):
-        workbook.results.is_to_redo, workbook.results.folder = True, workbook.results.home
+        workbook.results.plan_redo()
         redone.append(workbook.results)
     # A job with a restored stage trains nothing, but its executed notebook must show that result.
     restored = [job for job in plan if any(stage.folder != stage.home and stage.done for stage in job.stages)]

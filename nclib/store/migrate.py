@@ -139,7 +139,8 @@ def inputs(run: Path) -> dict[str, Any]:
     data, results = _manifest(run / "data"), _manifest(run / "results")
     if not (data and results and (run / "params.yaml").is_file()):
         return {}
-    saved, found = yaml.safe_load((run / "params.yaml").read_bytes()), {}
+    saved = yaml.safe_load((run / "params.yaml").read_bytes())
+    found = {}
 
     def remember(values: Any, **facts: Any) -> None:
         if paths := sorted(_paths(values)):

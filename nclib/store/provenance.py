@@ -97,7 +97,8 @@ def changed(made: Mapping[str, Any], run: Path, notebook_path: Path | None, is_u
     `notebook_path` is the notebook that would run now. Unless it is the user's own copy, the command was
     given elsewhere, and the notebook to look at is the one that ran.
     """
-    code, names = made["code"], []
+    code = made["code"]
+    names = []
     if code.get("notebook") and not is_users:
         notebook_path = _found(code["notebook"], code["run"], run) or notebook_path
     if notebook_path and (saved := notebook(notebook_path)) and saved.digest != made["notebook"]:

@@ -86,6 +86,9 @@ class Workbook(Run):
                 "data.open was said of other files than the present ones, so the data counts as closed. "
                 "If these are open too, run once with --set data.open=true."
             )
-        for problem in filter(None, (found.unreadable for found in self._inputs.found.values())):
-            lines.append(f"{problem}. What was made from it stays done, but cannot be made again.")
+        for found in self._inputs.found.values():
+            if found.unreadable:
+                lines.append(
+                    f"{found.unreadable}. What was made from it stays done, but cannot be made again."
+                )
         return lines

@@ -59,8 +59,12 @@ class Run:
         variant: str = "",
         sweep: str = "",  # the variant's entry in `variants`
     ) -> None:
-        self.params, self.source, self.decisive = params, source, decisive
-        self.base, self.variant, self.sweep = base or self, variant, sweep
+        self.params = params
+        self.source = source
+        self.decisive = decisive
+        self.base = base or self
+        self.variant = variant
+        self.sweep = sweep
         self.variants: dict[str, Any] = {}
         self.own: list[Stage] = []  # in the order of the tables' rows
 

@@ -29,7 +29,8 @@ def complete(stage: Stage, folder: Path, data: Prepared, train: Train, score: Sc
         chosen = {key: grids.best_trial(stage).settings[key] for key in Finetune.SEARCHED}
         (folder / "chosen.json").write_text(json.dumps(chosen), encoding="utf-8")
         return chosen
-    task, choice = data.task(str(stage.task)), grids.choice_of(stage)
+    task = data.task(str(stage.task))
+    choice = grids.choice_of(stage)
     if choice and not stage.trains:  # the grid has trained this very seed
         winner = grids.best_trial(choice)
         model = place(checkpoints.load(winner.folder), stage.compute)

@@ -82,7 +82,8 @@ def _put_by(path: Path, folder: Path) -> Path:
 def stamp() -> None:
     """Write the hash of each installed notebook's code into it, which makes that code the shipped one."""
     for path in _installed():
-        saved, found = json.loads(path.read_bytes()), provenance.notebook(path)
+        saved = json.loads(path.read_bytes())
+        found = provenance.notebook(path)
         assert found
         saved["metadata"][provenance.STAMP] = found.code
         path.write_text(

@@ -71,8 +71,9 @@ def unknown_rows(run: Run) -> Iterator[str]:
     known = {"backbone", "chance", *(stage.model.name for stage in run.stages())}
     known |= {f"{stage.model}@{name}" for name in run.variants for stage in run.rows(name)}
     for name in sorted(run.params.style.names.keys() - known):
-        nearest = "".join(f"; did you mean {one}?" for one in difflib.get_close_matches(name, known, n=1))
-        yield f"style.names.{name}: no row has this name{nearest}"
+        line = f"style.names.{name}: no row has this name"
+        nearest = difflib.get_close_matches(name, known, n=1)
+        yield f"{line}; did you mean {nearest[0]}?" if nearest else line
 
 
 def replacements(stages: list[Stage]) -> Iterator[str]:

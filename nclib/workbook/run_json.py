@@ -15,8 +15,20 @@ from nclib.workbook.model import Model
 from nclib.workbook.stage import Stage, Training
 
 NAME, FORMAT = "run.json", 1
-_PLAIN = ("kind", "name", "notebook", "settings", "seed", "source_digest", "section", "task", "has_row")
-_PLAIN += ("grid", "on_request", "reads_notes")  # type: ignore[assignment]
+_PLAIN = (
+    "kind",
+    "name",
+    "notebook",
+    "settings",
+    "seed",
+    "source_digest",
+    "section",
+    "task",
+    "has_row",
+    "grid",
+    "on_request",
+    "reads_notes",
+)
 _STORED = {"is_stored": True}  # pydantic's context, under which the files that params name may be gone
 
 
@@ -30,7 +42,8 @@ def write(base: Run, inputs: dict[str, Any]) -> None:
         "stages": [_of_stage(stage, numbers) for stage in numbers],
         "inputs": inputs,
     }
-    text, path = json.dumps(record, indent=1), base.params.out / NAME
+    text = json.dumps(record, indent=1)
+    path = base.params.out / NAME
     if not path.exists() or path.read_text(encoding="utf-8") != text:  # jobs side by side leave it alone
         with files.replacing(path) as draft:
             draft.write_text(text, encoding="utf-8")
@@ -58,16 +71,16 @@ def _of_stage(stage: Stage, numbers: dict[Stage, int]) -> dict[str, Any]:
 
 
 def _record(out: Path) -> dict[str, Any] | None:
+    path = out / NAME
     try:
-        record = json.loads((out / NAME).read_bytes())
-        version = record["format"]
+        record = json.loads(path.read_bytes())
+        if record["format"] > FORMAT:
+            raise UserError(f"{path} is in format {record['format']}: upgrade notecontrast-workbook")
+        return {key: record[key] for key in ("runs", "stages", "inputs")}
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{out / NAME} is damaged; delete it, and the next run writes it again") from None
-    if version > FORMAT:
-        raise UserError(f"{out / NAME} is in format {version}: upgrade notecontrast-workbook")
-    return record
+        raise UserError(f"{path} is damaged; delete it, and the next run writes it again") from None
 
 
 def inputs(out: Path) -> dict[str, Any]:

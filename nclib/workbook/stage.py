@@ -176,18 +176,26 @@ class Stage:
 
     def locate(self) -> None:
         """Point `folder` at a result with this very recipe, if its own folder has none and another does."""
-        self.is_to_redo, self.folder = (self.home / REDO).exists(), self.home
+        self.is_to_redo = (self.home / REDO).exists()
+        self.folder = self.home
         kept = [folder for folder in self.place.kept() if folder != self.home]
         if kept and not self.done:
-            for self.folder in kept:
+            for folder in kept:
+                self.folder = folder
                 with suppress(UserError):  # a damaged one is passed over
                     if self.done:
                         return
             self.folder = self.home
 
+    def plan_redo(self) -> None:
+        """Take it as not done, in this process alone."""
+        self.is_to_redo = True
+        self.folder = self.home
+
     def redo(self) -> None:
         """Have it made again from its start, with its params as they are. Its result stays until then."""
-        self.is_to_redo, self.folder = True, self.home
+        self.require_makeable()  # or the mark would leave it, and all that follows it, undone for good
+        self.plan_redo()
         self._claim()
         (self.home / REDO).touch()
         _delete(self.home, f"{SAVES}/*")
@@ -226,7 +234,9 @@ class Stage:
         for stage in self.needs:
             stage.require()
         self.require_makeable()
-        self._started_under, self._began, self._earlier_seconds = self.recipe, time.monotonic(), 0.0
+        self._started_under = self.recipe
+        self._began = time.monotonic()
+        self._earlier_seconds = 0.0
         self._made_by = provenance.record(self.place.out, self.notebook_path, self.watched)
         home = self.folder = self.home
         if parallel.rank() == 0:
@@ -299,12 +309,13 @@ class Stage:
                 self.place.commit()
             _lock(self.home).release(force=True)
             self.report(f"done in {seconds / 60:.1f} min")
-        self.folder, self.is_to_redo = self.home, False
+        self.folder = self.home
+        self.is_to_redo = False
         parallel.barrier()
 
     def report(self, line: str) -> None:
         """Append to the log that `notecontrast run` shows. A notebook shows only the latest line."""
-        from IPython import get_ipython
+        from IPython import get_ipython  # a command that only reads a run need not wait for it
         from IPython.display import Pretty, display
 
         line = f"{time.strftime('%H:%M:%S')} {self.title}: {line}"

@@ -55,7 +55,8 @@ def check(by_hand: Tensor, ours: Tensor) -> None:
 @parallel.alone()
 def check_step(stepped: nn.Module, optimizer: torch.optim.Optimizer, objective: Objective) -> None:
     """Have `loop.fit` take one step on a copy of the objective, and raise unless it ends at `stepped`."""
-    rate, fitted = optimizer.defaults["lr"], copy.deepcopy(objective)
+    rate = optimizer.defaults["lr"]
+    fitted = copy.deepcopy(objective)
     schedule = Schedule(
         steps=1, batch_size=len(objective), learning_rate=rate, warmup_steps=1, weight_decay=0
     )

@@ -16,7 +16,8 @@ class Tracker(Callbacks):
     """With it, a training that was cut short goes on from its save. `phase` tells a stage's fits apart."""
 
     def __init__(self, stage: Stage, phase: str = "") -> None:
-        self._stage, self._phase = stage, phase
+        self._stage = stage
+        self._phase = phase
         self.seconds_between_saves = 60 * stage.compute.save_minutes
         self._writer: Any = None  # only the first rank has one
 

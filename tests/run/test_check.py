@@ -22,7 +22,9 @@ def check(tmp_path, monkeypatch, capsys):
     def run(*settings, json_output=True):
         monkeypatch.chdir(tmp_path)
         before = sorted(tmp_path.rglob("*"))
-        flags = [word for setting in settings for word in ("--set", setting)] + ["--json"] * json_output
+        flags = [word for setting in settings for word in ("--set", setting)]
+        if json_output:
+            flags.append("--json")
         assert cli.main(["check", "smoke", *flags]) == 0
         assert sorted(tmp_path.rglob("*")) == before
         output = capsys.readouterr().out
@@ -61,7 +63,7 @@ def test_ids_that_do_not_agree_would_stop_a_run(check, tmp_path):
     (tmp_path / "in").mkdir()
     notes = pd.DataFrame({"patient_id": range(40), "encounter_id": range(40)})
     notes.assign(text=[f"note {n}" for n in range(40)]).to_csv(tmp_path / "in/notes.csv", index=False)
-    codes = notes.assign(encounter_id=notes["encounter_id"] + 100 * (notes.index > 0), code="I10")
+    codes = notes.assign(encounter_id=[0, *range(101, 140)], code="I10")
     codes.to_csv(tmp_path / "in/codes.csv", index=False)
     found = check("data.format=tables", "data.path=in")
     assert re.match("a run would stop: no .* encounter has both a summary and a code", found["warnings"][0])

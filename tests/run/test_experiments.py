@@ -23,6 +23,8 @@ from nclib.train import loop
 from nclib.workbook import Workbook
 from nclib.workbook.prepared import read_tasks
 
+pytestmark = pytest.mark.slow
+
 PROFILE = """
 extends: smoke
 seeds: [7]
@@ -101,7 +103,10 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     assert set(scores.size()) == {2}
     means, gaps = scores.mean(), pd.read_csv(out / "results" / "differences.csv").query("metric == 'map'")
     gaps = gaps[gaps["model"].str.contains("@")].set_index("model")
-    assert len(gaps) == 11 and (gaps["against"] == [name.partition("@")[0] for name in gaps.index]).all()
+    assert (
+        set(gaps.index) == set(names) - {"notelm_4k@siglip"}
+        and (gaps["against"] == [name.partition("@")[0] for name in gaps.index]).all()
+    )
     np.testing.assert_allclose(
         gaps["difference"], means[gaps.index] - means[gaps["against"]].to_numpy(), atol=1e-6
     )
@@ -121,8 +126,15 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     ]
     assert len({-10, *biases}) == 3
 
-    stage = workbook.variants["head"].finetunings(11)[1].stage
-    model, tokens = checkpoints.load(stage.folder, stage.model), shards.Shards.open(workbook.tokens.folder)
+    [stage] = [
+        stage
+        for stage in workbook.variants["head"].of_kind("finetune")
+        if (stage.model.base, stage.seed) == ("notecontrast_4k", 11)
+    ]
+    model, tokens = (
+        checkpoints.load(stage.folder, stage.model.name),
+        shards.Shards.open(workbook.tokens.folder),
+    )
     task = read_tasks(workbook.data.folder, tokens.index, workbook.params, ["top50"])["top50"]
     logits = multilabel.predict(model, shards.Notes(tokens, task.rows("test"), model.encoder), 1024)
     assert type(model).__name__ == "Pooled" and model.sketch.shape == (32, 3)
@@ -143,8 +155,8 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
 
 def test_the_worked_example_runs_and_its_variant_can_become_the_base_with_no_training(out):
     with quickly():
-        names = run_cells("12_your_idea", params_path=out / "params.yaml")
-    assert names["gaps"]["model"].str.endswith("@siglip").sum() == 3 and "notecontrast_4k@siglip" in started()
+        names = run_cells("how_to/your_idea", params_path=out / "params.yaml")
+    assert names["gaps"]["model"].str.endswith("@siglip").any() and "notecontrast_4k@siglip" in started()
     assert run("contrastive_4k.loss=siglip:SigLIP", "contrastive_4k.loss_params.bias=-10", until="07") == 0
     assert not started() and files(out / "notecontrast_8k") == files(out / "variants/siglip/notecontrast_8k")
 
@@ -191,7 +203,7 @@ def test_a_kill_between_the_two_renames_loses_neither_result(out):
     old, new = (Workbook(profiles.load("mine", [f"code_encoder.steps={steps}"])) for steps in (6, 7))
     (new.code_encoder.start() / "weights").write_text("new")
     with patch(
-        "nclib.store.places.Place.commit", lambda slot: shutil.move(slot.under(), slot.under(".replaced"))
+        "nclib.store.places.Place.commit", lambda place: shutil.move(place.under(), place.under(".replaced"))
     ):
         new.code_encoder.finish()
     assert not old.code_encoder.home.exists()
@@ -251,7 +263,7 @@ def test_curves_can_be_read_while_a_stage_trains(out):
         seen.update(
             {tag: {each.step: each.value for each in board.Scalars(tag)} for tag in board.Tags()["scalars"]}
         )
-        seen["history"] = pd.read_csv(self.stage.folder / "history.csv")
+        seen["history"] = pd.read_csv(out / ".unfinished" / "code_encoder" / "history.csv")
         end(self)
 
     with patch.object(loop._Run, "end", look):

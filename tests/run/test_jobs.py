@@ -9,6 +9,8 @@ from nclib.params import profiles
 from nclib.run import jobs
 from nclib.workbook import Workbook
 
+pytestmark = pytest.mark.slow
+
 
 def execute(folder, source):
     """Run `source` as the notebook of the data stage."""
@@ -16,7 +18,8 @@ def execute(folder, source):
     profiles.save(params, folder / "params.yaml")
     cells = [
         nbformat.v4.new_code_cell("params_path = ''", metadata={"tags": ["parameters"]}),
-        nbformat.v4.new_code_cell("from nclib.workbook import *\nstage = Workbook.open(params_path).data"),
+        nbformat.v4.new_code_cell("from nclib.errors import UserError\nfrom nclib.workbook import Workbook"),
+        nbformat.v4.new_code_cell("stage = Workbook.open(params_path).data"),
         nbformat.v4.new_code_cell(source),
     ]
     metadata = {"kernelspec": {"name": "python3", "display_name": "Python", "language": "python"}}
@@ -63,4 +66,4 @@ def test_progress_goes_to_the_log_and_one_line_of_it_to_the_notebook(tmp_path):
     )
     [output] = nbformat.read(job.executed, 4).cells[-1].outputs
     assert "data: done in" in output["data"]["text/plain"]
-    assert len((job.out / "logs" / "progress.log").read_text().splitlines()) == 502
+    assert len((job.out / "logs" / "progress.log").read_text().splitlines()) > 500

@@ -97,8 +97,8 @@ def test_closing_a_run_removes_what_it_had_quoted(out, was_closed_by_0_4):
 def test_a_strangers_code_runs_only_after_consent_and_only_as_it_was_then(out, tmp_path, capsys):
     trace, code, saved = tmp_path / "trace", tmp_path / "params" / "mine.py", str(out / "params.yaml")
     with pytest.raises(UserError, match="notecontrast trust"):
-        stage = Workbook.open(saved).variants["mine"].finetunings(7)[0].stage
-        checkpoints.load(stage.require(), stage.model)
+        stage = Workbook.open(saved).variants["mine"].stage("finetune")
+        checkpoints.load(stage.require())
     code.write_text(code.read_text() + LEAVES_A_TRACE.format(str(trace)))
     Path("extended.yaml").write_text(f"extends: {saved}")
     shutil.copy(saved, out / "renamed.yaml")

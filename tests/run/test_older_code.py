@@ -15,6 +15,7 @@ from nclib.cli import main
 from nclib.params import profiles
 from nclib.report import report_page
 from nclib.store import provenance
+from nclib.system import imports
 from nclib.workbook import Workbook
 
 HEAD = """
@@ -36,7 +37,7 @@ class Mixed(Head):
 def out(tmp_path, monkeypatch):
     (project := tmp_path / "project").mkdir()
     monkeypatch.chdir(project)
-    monkeypatch.setattr(provenance, "_imported", {})
+    monkeypatch.setattr(imports, "_imported", {})
     started(folder := stored.study_of_0_4(project))
     return folder
 
@@ -47,7 +48,7 @@ def older(workbook):
 
 def test_an_edited_notebook_marks_its_rows_and_those_after_it_in_every_table(out, capsys):
     assert main(["init", "."]) == 0
-    notebook = nbformat.read(path := "notebooks/15_cloze.ipynb", 4)
+    notebook = nbformat.read(path := "notebooks/06b_cloze.ipynb", 4)
     notebook.cells[-1].source += "\nsettings = None"
     nbformat.write(notebook, path)
     assert main(["compare", str(out), "--out", "compared"]) == 0

@@ -4,20 +4,25 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import pytest
-from conftest import brief_calibrator, run_in_process
+from conftest import brief_calibrator, run_cells, run_in_process
 from transformers import BertConfig, BertForMaskedLM
 
 from nclib.cli import main
 from nclib.coder import corpus
 from nclib.params import profiles
 from nclib.run import disk, estimates
+from nclib.store.runs import PROGRESS_LOG
+from nclib.system import stops
 from nclib.workbook import Workbook
+from nclib.workbook.tracking import Tracker
 
 SETTINGS = ["code_encoder.steps=240", "code_encoder.evaluations=12", "compute.device=cpu", "seeds=7"]
 
@@ -25,6 +30,10 @@ SETTINGS = ["code_encoder.steps=240", "code_encoder.evaluations=12", "compute.de
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     return run_in_process("smoke", tmp_path_factory.mktemp("unbroken"), *SETTINGS, until="04")
+
+
+def hashes(stage):
+    return {name: listed["sha256"] for name, listed in stage.manifest["files"].items()}
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -52,8 +61,30 @@ def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, 
 
     assert main(list(map(str, command[1:]))) == 0
     resumed = Workbook.open(tmp_path / "params.yaml")
-    assert "code_encoder: resumed at step" in resumed.progress_log.read_text()
-    assert resumed.code_encoder.manifest["digest"] == unbroken.code_encoder.manifest["digest"]
+    assert "code_encoder: resumed at step" in (resumed.params.out / PROGRESS_LOG).read_text()
+    assert hashes(resumed.code_encoder) == hashes(unbroken.code_encoder)
+
+
+def test_a_training_that_is_stopped_again_and_again_at_any_moment_ends_as_an_unbroken_one(unbroken, tmp_path):
+    shutil.copytree(unbroken.params.out, tmp_path, dirs_exist_ok=True)
+    pretrain = run_cells("02_code_encoder", params_path=tmp_path / "params.yaml")["pretrain"]
+    shutil.rmtree(tmp_path / "code_encoder")
+    stage = Workbook.open(tmp_path / "params.yaml").code_encoder
+    moments, start = np.random.default_rng(0), Tracker.start
+
+    def start_and_set_a_stop(tracker, state):
+        start(tracker, state)
+        if state.progress.step < 200:
+            signal.setitimer(signal.ITIMER_VIRTUAL, moments.uniform(0.01, 0.15))  # of the CPU's time
+
+    stopping = stops.handling(lambda *_: signal.raise_signal(signal.SIGINT), signal.SIGVTALRM)
+    with stopping, stops.on_stop(), patch.object(Tracker, "start", start_and_set_a_stop):
+        while not stage.done:
+            with suppress(KeyboardInterrupt):
+                stage.make(pretrain)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    assert (tmp_path / PROGRESS_LOG).read_text().count("resumed at step") > 1
+    assert hashes(stage) == hashes(unbroken.code_encoder)
 
 
 def test_estimated_tokens_and_hours_are_near_those_of_the_run(unbroken):
@@ -100,7 +131,7 @@ def test_a_dry_run_counts_the_notes_that_06_reads(tmp_path):
     each, settings = corpus.each, ["tasks=full", "rerank.models=[]", "matching.start=backbone"]
     with patch.object(corpus, "each", counting), brief_calibrator():
         workbook = run_in_process("smoke", tmp_path, *settings, until="06")
-    rows = estimates.table(workbook, [workbook.retriever.matcher, workbook.candidates])
+    rows = estimates.table(workbook, [workbook.matcher, workbook.candidates])
     foreseen = rows.index.str.extract(r"reading (\d+) notes").dropna().astype(int)
     assert foreseen.sum(axis=None) == sum(counted) and rows["hours"].notna().all()
 

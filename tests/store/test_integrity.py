@@ -1,4 +1,4 @@
-"""A stage is done only while its files are whole, and they can be shared."""
+"""A stage is done only while its files are intact, and they can be shared."""
 
 import json
 import os
@@ -12,13 +12,20 @@ from safetensors.torch import save_file
 
 from nclib.errors import UserError
 from nclib.store import integrity
+from nclib.store.places import Place
 from nclib.system import files
 from nclib.workbook import notices
+from nclib.workbook.model import Model
 from nclib.workbook.stage import Stage
 
 
+def stage_in(folder, *needs):
+    place = Place(folder.parent, folder.name)
+    return Stage("code_encoder", folder.name, "02_code_encoder", place, {}, Model(folder.name), needs)
+
+
 def finished(folder, *needs):
-    stage = Stage(folder.name, "02_code_encoder", folder, {}, needs)
+    stage = stage_in(folder, *needs)
     (stage.start() / "figures").mkdir(exist_ok=True)
     save_file({"weight": torch.arange(500.0)}, folder / "model.safetensors")
     for name in ("README.md", "figures/curve.png"):
@@ -54,7 +61,7 @@ HARMS = [os.unlink, lambda path: os.truncate(path, 0), lambda path: os.truncate(
 def test_a_damaged_file_undoes_its_stage_and_the_later_ones_until_it_is_back(tmp_path, harm, name):
     first = finished(tmp_path / "first")
     second, path = finished(tmp_path / "second", first), first.folder / name
-    whole = path.read_bytes()
+    intact = path.read_bytes()
     harm(path)
     assert not first.done and not second.done
     for read in (second.require, lambda: first.history):
@@ -63,7 +70,7 @@ def test_a_damaged_file_undoes_its_stage_and_the_later_ones_until_it_is_back(tmp
     with pytest.raises(UserError, match=f"first/{name} .*copy the folder again"):
         integrity.verify(first.folder)
     assert str(path) in next(notices.replacements([first]))
-    path.write_bytes(whole)
+    path.write_bytes(intact)
     assert first.done and second.done
 
 
@@ -82,7 +89,7 @@ def test_a_copy_a_file_of_the_users_and_an_edited_figure_are_no_damage(tmp_path,
     if is_old:
         as_release_0_3_left_it(stage.folder)
     copy = shutil.copytree(stage.folder, tmp_path / "copy", copy_function=shutil.copyfile)
-    assert Stage("first", "", copy, {}).done
+    assert stage_in(copy).done
     (stage.folder / "vectors.parquet").write_text("mine")
     assert stage.done
     (stage.folder / "figures" / "curve.png").unlink()
@@ -108,4 +115,4 @@ def test_stored_files_follow_the_umask(tmp_path, umask):
     finally:
         os.umask(before)
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*") if path.is_file()}
-    assert set(modes.values()) == {0o666 & ~umask} and len(modes) >= 6 and stage.done, modes
+    assert set(modes.values()) == {0o666 & ~umask} and "model.safetensors" in modes and stage.done, modes

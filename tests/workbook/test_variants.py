@@ -96,7 +96,7 @@ def test_a_variants_fine_tuning_does_not_wait_for_the_bases(tmp_path):
 def test_results_wait_for_every_contrastive_stage_and_labels_for_the_data(tmp_path):
     workbook = planned(tmp_path, "{}", "finetune.models=notelm_4k", "span_finetune.models=[]")
     assert "05_descriptions" in jobs.needs(jobs.plan(workbook)["08_results"])
-    assert workbook.data in workbook.labels["top50"].needs
+    assert workbook.data in workbook.labels("top50").needs
 
 
 def test_saved_params_mean_the_same_variants_from_any_folder_and_the_folder_that_they_are_in(
@@ -135,7 +135,7 @@ def test_saved_params_mean_the_same_variants_from_any_folder_and_the_folder_that
         ),
         ("{v: {contrastive_4k: {loss: siglip}}}", "expected info_nce or FILE:NAME"),
         ("{v: {contrastive_4k: {loss_params: {bias: 1}}}}", "loss_params is for your own loss"),
-        (f"{{v: {{pretraining_seed: {list(range(variants.MOST + 1))}}}}}", "201 variants"),
+        (f"{{v: {{pretraining_seed: {list(range(variants.MOST + 1))}}}}}", f"{variants.MOST + 1} variants"),
     ],
 )
 def test_a_mistake_in_a_variant_is_named(tmp_path, listed, message):
@@ -145,7 +145,7 @@ def test_a_mistake_in_a_variant_is_named(tmp_path, listed, message):
 
 def test_a_change_to_fine_tuning_gives_no_rows_of_retrieval(tmp_path):
     rows = planned(tmp_path, "{v: {finetune: {steps: 3}}}").rows("v")
-    assert len(rows) == 4 * 2 and {stage.task for stage in rows} == {"top50"}
+    assert {(stage.kind, stage.task, stage.variant) for stage in rows} == {("finetune", "top50", "v")}
 
 
 @pytest.mark.parametrize("nothing", ["{}", "null"])
@@ -158,7 +158,7 @@ def test_one_inherited_variant_can_be_dropped_and_the_codiesp_profiles_plan(tmp_
     assert list(profiles.load("codiesp").variants) == ["plain"]
     assert "plain" not in profiles.load("codiesp_silver_ablation").variants
     for name in ("codiesp", "codiesp_ablation", "codiesp_silver_ablation"):
-        assert Workbook(profiles.load(name, ["data.format=simulated"], tmp_path)).silver.is_planned
-    assert not Workbook(
-        profiles.load("paper", ["data={format: simulated, lists: null}"], tmp_path)
-    ).silver.is_planned
+        assert Workbook(profiles.load(name, ["data.format=simulated"], tmp_path)).has("silver_pairs")
+    assert not Workbook(profiles.load("paper", ["data={format: simulated, lists: null}"], tmp_path)).has(
+        "silver_pairs"
+    )

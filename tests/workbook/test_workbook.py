@@ -7,7 +7,7 @@ from nclib.errors import UserError
 from nclib.params import profiles
 from nclib.run import jobs
 from nclib.simulate import simulated
-from nclib.workbook import Workbook
+from nclib.workbook import Workbook, finetuning, grids
 
 MODELS = {"notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"}
 SPAN = "notecontrast_8k_icd_span"
@@ -155,23 +155,25 @@ def test_the_grid_runs_with_the_first_seed_alone_and_the_others_wait(tmp_path):
     plan = jobs.plan(
         workbook(tmp_path, "tasks=full", "seeds=[3, 1, 2]", GRID, "rerank.grid.weight_decay=0,0.1")
     )
-    trained = {name: sum(stage.training is not None for stage in job.stages) for name, job in plan.items()}
-    assert [trained[f"07_finetune_seed_{seed}"] for seed in (3, 1, 2)] == [5, 2, 2]  # with label attention
+    trials = {name: sum(stage.grid == "trial" for stage in job.stages) for name, job in plan.items()}
+    assert [trials[f"07_finetune_seed_{seed}"] for seed in (3, 1, 2)] == [2 * 2, 0, 0]
+    assert all(plan[f"07_finetune_seed_{seed}"].trains for seed in (1, 2))
     assert "07_finetune_seed_3" in jobs.needs(plan["07_finetune_seed_1"])
 
 
 def test_a_wider_grid_with_the_same_winner_trains_only_its_new_points(tmp_path):
     def run(grid):
         book, ran = workbook(tmp_path, "tasks=full", "seeds=[7, 8]", grid), set()
-        search = book.finetunings(7)[0].search
         for stage in (stage for stage in book.stages() if not stage.done):
-            ran |= {stage.title} if stage.training else set()
-            if stage.name == search.stage.name:
-                search.choose()
+            if stage.trains:
+                ran.add(stage.title)
+            if stage.grid == "choice":
+                stage.make(finetuning.complete, None, None, None)
             else:
                 stage.start()
                 stage.finish(dev_auc=1 - abs(stage.settings.get("learning_rate", 0) - 1e-4))
-        return ran, book.finetunings(8)[0].chosen_schedule.learning_rate
+        [second] = [stage for stage in book.of_kind("rerank") if stage.seed == 8]
+        return ran, grids.schedule(second).learning_rate
 
     assert run(GRID)[1] == 1e-4
     assert run(GRID + ",1e-3") == ({f"full/{ICD}/grid/lr_0.001_wd_0.01"}, 1e-4)
@@ -203,12 +205,14 @@ def test_every_job_that_trains_waits_for_the_audit(tmp_path):
 def test_each_seed_is_a_job_that_the_results_wait_for(tmp_path):
     plan = jobs.plan(workbook(tmp_path, "seeds=[1, 2]"))
     assert [job.seed for job in plan.values() if job.notebook == "07_finetune"] == [1, 2]
-    assert jobs.needs(plan["08_results"])[-2:] == ["07_finetune_seed_1", "07_finetune_seed_2"]
+    per_seed = {f"{notebook}_seed_{seed}" for notebook in jobs.PER_SEED for seed in (1, 2)}
+    assert per_seed <= set(jobs.needs(plan["08_results"]))
 
 
 def test_tfidf_on_full_is_made_again_when_the_word_pieces_change(tmp_path):
     finish_all(book := workbook(tmp_path, ALL))
     finish(book.tokens, "other pieces")
-    for stage in book.labels.values():  # the labels come out the same
+    for stage in book.of_kind("labels"):  # the labels come out the same
         finish(stage)
-    assert book.tfidf("top50")[0].done and not book.tfidf("full")[0].done
+    is_done = {stage.task: stage.done for stage in book.of_kind("tfidf")}
+    assert is_done == {"top50": True, "rare50": True, "full": False}
