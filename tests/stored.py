@@ -11,7 +11,9 @@ from conftest import run_cells
 
 from nclib.params import profiles
 from nclib.run import runner
+from nclib.train import loop
 from nclib.workbook import Workbook
+from nclib.workbook.tracking import Tracker
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -42,6 +44,24 @@ def quickly():
         patch("nclib.report.figures.save"),
     ):
         yield
+
+
+@contextmanager
+def before_a_stages(method, action):
+    """Call `action` before that method of the training loop, for a stage and not for a notebook's toy."""
+    original = getattr(loop._Run, method)
+
+    def preceded(run, *arguments):
+        if isinstance(run.callbacks, Tracker):
+            action()
+        return original(run, *arguments)
+
+    with patch.object(loop._Run, method, preceded):
+        yield
+
+
+def ctrl_c():
+    raise KeyboardInterrupt
 
 
 def started(out):

@@ -79,6 +79,7 @@ def test_a_second_run_on_one_folder_is_turned_away(tmp_path, capsys):
     assert "another run" in capsys.readouterr().err and not (tmp_path / "params.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_run_uses_the_notebooks_and_params_that_init_copied(tmp_path, monkeypatch, capsys):
     assert main(["init", str(tmp_path / "my work")]) == 0
     monkeypatch.chdir(tmp_path / "my work")

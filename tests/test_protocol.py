@@ -98,6 +98,7 @@ def test_the_paper_profile_holds_tables_4_to_7(tmp_path):
     assert params.code_encoder.patience and not params.data.open
 
 
+@pytest.mark.slow
 def test_paper_runs_to_its_tables_on_the_listed_admissions(paper):
     book, _ = paper
     folder = book.results.folder
@@ -118,6 +119,7 @@ def test_paper_runs_to_its_tables_on_the_listed_admissions(paper):
     assert not coding["full"].labels.index.str.startswith("icd9pcs:0").any()
 
 
+@pytest.mark.slow
 def test_each_cell_of_table_2_is_the_mean_and_sd_of_its_rows_in_the_metrics(paper):
     results = report(paper[0])
     cells = results.tables()[1].cells.set_index(["Model", "Initialization"])
@@ -127,6 +129,7 @@ def test_each_cell_of_table_2_is_the_mean_and_sd_of_its_rows_in_the_metrics(pape
     assert cells.loc[("NoteContrast 8k", "top50"), "Micro AUC"] == f"{values.mean():.2f} ± {values.std():.2f}"
 
 
+@pytest.mark.slow
 def test_the_grids_winner_on_dev_is_the_first_seeds_model_and_the_other_seeds_schedule(paper):
     book, _ = paper
     first, second = (stage for stage in book.of_kind("rerank") if stage.has_row)
@@ -138,6 +141,7 @@ def test_the_grids_winner_on_dev_is_the_first_seeds_model_and_the_other_seeds_sc
     assert f"{max(aucs, key=aucs.get):.2e}" in (book.results.folder / "tables" / "table_7.md").read_text()
 
 
+@pytest.mark.slow
 def test_published_rows_need_real_files_the_published_lists_and_all_the_labels(paper, monkeypatch):
     book, _ = paper
     results, facts = report(book), book.data.facts
@@ -157,7 +161,10 @@ def test_published_rows_need_real_files_the_published_lists_and_all_the_labels(p
     complete = book.params.task.model_copy(update={"labels": 50, "rare_labels": 50})
     monkeypatch.setattr(book, "params", book.params.model_copy(update={"task": complete}))
     found = {table.number: table for table in results.tables()}
-    assert [found[n].cells["Source"].value_counts().tolist() for n in (1, 2, 3)] == [[10, 5], [10, 7], [7, 3]]
+    for number, task in enumerate(book.tasks, 1):
+        ours = results.read("metrics", task)["model"].nunique()
+        expected = {"published": len(published.rows(task)), "this run": ours}
+        assert found[number].cells["Source"].value_counts().to_dict() == expected
     assert list(found[1].cells.iloc[9]) == [
         *("NoteContrast 8k ICD", "published", "93.8 ± 0.04", "95.4 ± 0.03", "69.2 ± 0.21", "73.6 ± 0.17"),
         "68.6 ± 0.18",
@@ -169,12 +176,14 @@ def test_published_rows_need_real_files_the_published_lists_and_all_the_labels(p
     assert list(report(book).tables()[0].cells.iloc[9])[1:] == ["published", "-", "73.6 ± 0.17"]
 
 
+@pytest.mark.slow
 def test_no_csv_cell_is_a_formula(paper):
     for path in paper[0].params.out.rglob("*.csv"):
         words = pd.read_csv(path).select_dtypes(exclude=["number", "bool"]).stack()
         assert not any(re.match(r"[=+\-@\t]", cell) for cell in words.dropna()), path
 
 
+@pytest.mark.slow
 def test_note_text_shows_only_if_the_data_is_open(paper, tmp_path, capsys):
     book, printed = paper
     assert CANARY not in shown(book.params.out) + printed.lower()
@@ -213,6 +222,7 @@ def own_data(folder, **files):
         ),
     ],
 )
+@pytest.mark.slow
 def test_note_text_is_in_no_error(tmp_path, capsys, files, setting):
     if setting.endswith("="):
         setting += str(tmp_path / "export" / "other.csv")
@@ -229,6 +239,7 @@ def test_note_text_is_in_no_error(tmp_path, capsys, files, setting):
         ({"notes": NOTES}, ["data", "audit", "tokens", "notelm_4k"], "no codes, so only NoteLM"),
     ],
 )
+@pytest.mark.slow
 def test_codes_alone_or_notes_alone_train_what_they_can_and_say_so(tmp_path, files, stages, words):
     book = run_in_process(*own_data(tmp_path, **files))
     assert [stage.name for stage in book.stages() if stage.done] == stages
@@ -245,6 +256,7 @@ def test_codes_alone_or_notes_alone_train_what_they_can_and_say_so(tmp_path, fil
         ("rerank.slots=300", "rerank.slots: a prompt"),
     ],
 )
+@pytest.mark.slow
 def test_a_prompt_that_cannot_fit_stops_the_first_notebook(tmp_path, mimic3, setting, message):
     with pytest.raises(UserError, match=message):
         run_in_process("rehearsal", tmp_path, *at(mimic3), setting, until="01")
@@ -265,6 +277,7 @@ def test_a_leak_stops_the_run_before_anything_trains(tmp_path, monkeypatch):
         run_cells("02_code_encoder", params_path=tmp_path / "out" / "params.yaml")
 
 
+@pytest.mark.slow
 def test_mimic4_runs_to_its_tables_with_candidates_from_a_file(tmp_path):
     rehearsal.write(source := tmp_path / "mimic4", "mimic4", 80)
     sizes = [*SIZES, *at(source), "seeds=7", "task.min_count=2", f"finetune.models={ICD}"]

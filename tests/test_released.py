@@ -67,6 +67,7 @@ def test_a_checkpoint_with_one_other_byte_is_not_done(workbook):
     assert not workbook.notelm_4k.done and workbook.code_encoder.done
 
 
+@pytest.mark.slow
 def test_a_run_of_0_4_is_done_as_it_is_and_nothing_in_it_is_marked(of_0_4, capsys):
     out = of_0_4.params.out
     before = {path: path.read_bytes() for path in out.rglob("manifest.json")}

@@ -33,6 +33,7 @@ def check(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_counts_of_files_without_notes_equal_pandas_even_if_the_lists_cannot_be_had(
     check, tmp_path, monkeypatch
 ):
@@ -107,6 +108,7 @@ def test_codes_of_another_system_are_named_with_their_count(check, tmp_path):
     assert "2 of 3 icd10cm codes fit icd9cm better, such as E8497 (E849.7)" in found["warnings"][0]
 
 
+@pytest.mark.slow
 def test_the_scratch_copy_of_the_notes_does_not_outlive_a_kill(tmp_path):
     code = f"""
 import pathlib, time

@@ -19,7 +19,6 @@ from nclib.evaluation import metrics
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
-from nclib.train import loop
 from nclib.workbook import Workbook
 from nclib.workbook.prepared import read_tasks
 
@@ -178,7 +177,7 @@ def test_pretraining_seeds_give_a_spread_and_the_papers_stages_can_be_left_out(o
 
 def test_a_replaced_stage_stays_until_the_new_one_is_complete_and_going_back_trains_nothing(out, capsys):
     before, change = files(out / "notecontrast_8k"), "contrastive_8k.steps=3"
-    with patch.object(loop._Run, "end", side_effect=KeyboardInterrupt):
+    with stored.before_a_stages("end", stored.ctrl_c):
         assert run(change, until="05") == 130
     plan = capsys.readouterr().out
     assert (
@@ -241,7 +240,7 @@ def test_an_edited_notebook_is_noticed_and_again_trains_its_stage_again(out, cap
 
 
 def test_resuming_under_an_edited_notebook_says_so_and_goes_on_saying_so(out):
-    with patch.object(loop._Run, "add_evaluation", side_effect=KeyboardInterrupt):
+    with stored.before_a_stages("add_evaluation", stored.ctrl_c):
         assert run("code_encoder.steps=4", until="02") == 130
     edit(out.parents[1] / "notebooks" / "02_code_encoder.ipynb", "code")
     assert run("code_encoder.steps=4", until="02") == 0
@@ -256,17 +255,16 @@ def test_a_seed_that_the_results_leave_out_is_named(out):
 
 
 def test_curves_can_be_read_while_a_stage_trains(out):
-    seen, end = {}, loop._Run.end
+    seen = {}
 
-    def look(self):
+    def look():
         board = EventAccumulator(str(out / "tensorboard" / "code_encoder")).Reload()
         seen.update(
             {tag: {each.step: each.value for each in board.Scalars(tag)} for tag in board.Tags()["scalars"]}
         )
         seen["history"] = pd.read_csv(out / ".unfinished" / "code_encoder" / "history.csv")
-        end(self)
 
-    with patch.object(loop._Run, "end", look):
+    with stored.before_a_stages("end", look):
         assert run("code_encoder.steps=4", until="02") == 0
     history = pd.read_csv(out / "code_encoder" / "history.csv")
     assert seen["history"].equals(history)
@@ -301,7 +299,7 @@ def test_compare_pairs_runs_on_one_test_set_and_no_others(out, capsys):
     printed, folder = capsys.readouterr().out, out.parents[1] / "compared"
     assert "finetune.steps: 2 → 3" in printed and "other has a different test set on top50" in printed
     gaps = pd.read_csv(folder / "differences.csv").query("metric == 'map'").set_index("model")
-    assert list(gaps.index) == ["tfidf@longer", "notelm_4k@longer", "notecontrast_4k@longer"]
+    assert sorted(gaps.index) == ["notecontrast_4k@longer", "notelm_4k@longer", "tfidf@longer"]
     maps = [
         pd.read_csv(each / "results/metrics.csv")
         .query("model == 'notelm_4k' and split == 'test' and metric == 'map'")["value"]

@@ -72,6 +72,7 @@ def test_more_jobs_than_cards_divide_the_cores(monkeypatch, gpus, cores, expecte
     assert local.environments(Compute(jobs=3), gpus) == expected
 
 
+@pytest.mark.slow
 def test_jobs_run_side_by_side_in_clean_kernels_and_a_failure_starts_no_more(tmp_path, monkeypatch):
     settings = ["seeds=7,11,13", "tasks=top50", "finetune.models=notelm_4k", "span_finetune.models=[]"]
     params = profiles.load("smoke", settings, out := tmp_path / "out")
@@ -106,6 +107,7 @@ def test_jobs_run_side_by_side_in_clean_kernels_and_a_failure_starts_no_more(tmp
     assert {first["card"], second["card"]} == {"8", "9"} and first["threads"] == 1
 
 
+@pytest.mark.slow
 def test_the_imports_before_a_fork_leave_cuda_and_pythons_threads_alone():
     code = """
 import threading, torch

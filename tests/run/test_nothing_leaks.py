@@ -126,6 +126,7 @@ def test_the_users_own_code_needs_no_consent_in_their_run_however_they_edit_it(o
     )
 
 
+@pytest.mark.slow
 def test_neither_a_runs_executed_notebooks_nor_modules_in_its_folder_are_run(out, tmp_path):
     trace = LEAVES_A_TRACE.format(str(tmp_path / "trace"))
     for name in (

@@ -15,7 +15,6 @@ from nclib.errors import UserError
 from nclib.params import profiles
 from nclib.simulate import simulated
 from nclib.store import provenance
-from nclib.train import loop
 from nclib.workbook import Workbook, notebooks
 
 
@@ -69,6 +68,7 @@ def test_a_run_replaces_no_folder_that_holds_an_input_or_a_file_of_the_users(out
     assert not started(out) and (out / "code_encoder" / "history.csv").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_every_replaced_result_is_kept_until_clean_is_told_to_delete_it(out, capsys):
     (out / "code_encoder" / "my notes.md").write_text("mine")
     original = files(out / "code_encoder")
@@ -96,13 +96,15 @@ def test_clean_deletes_the_drawn_files_of_a_result_too(out):
     assert main(["clean", str(out), "--yes"]) == 0 and not (out / ".replaced").exists()
 
 
+@pytest.mark.slow
 def test_a_typo_does_not_cost_an_unfinished_training_its_save(out):
-    with patch.object(loop._Run, "add_evaluation", side_effect=KeyboardInterrupt):
+    with stored.before_a_stages("add_evaluation", stored.ctrl_c):
         assert run("code_encoder.steps=4") == 130
     assert run("code_encoder.steps=5") == 0 and run("code_encoder.steps=4") == 0
     assert "resumed at step 2/4" in (out / "logs" / "progress.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_notebook_takes_the_params_of_its_folder(out):
     assert run("code_encoder.steps=4") == 0 and started(out)
     before = files(out / "code_encoder")
@@ -120,6 +122,7 @@ def test_drawing_again_deletes_only_what_was_drawn(out):
     assert all(path.exists() for path in mine) and not (out / "results/figures/models.png").exists()
 
 
+@pytest.mark.slow
 def test_a_second_comparison_leaves_the_users_files(out, capsys):
     compare, folder = ["compare", str(out), "--out", "compared"], Path("compared")
     with patch("nclib.report.figures.save", lambda _, path, style: path.with_suffix(".png").touch()):

@@ -46,6 +46,7 @@ def older(workbook):
     return {stage.label for stage in workbook.of_older_code()}
 
 
+@pytest.mark.slow
 def test_an_edited_notebook_marks_its_rows_and_those_after_it_in_every_table(out, capsys):
     assert main(["init", "."]) == 0
     notebook = nbformat.read(path := "notebooks/06b_cloze.ipynb", 4)
@@ -65,6 +66,7 @@ def test_an_edited_notebook_marks_its_rows_and_those_after_it_in_every_table(out
     assert "cloze (older code)" in page and "NoteLM 4k (older code)" not in page
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_file_that_own_code_imports_marks_its_rows_also_in_a_moved_project(out, monkeypatch):
     Path("params/heads_of_mine.py").write_text(HEAD)
     Path("params/pooling_of_mine.py").write_text("def pool(states):\n    return states.mean(0)\n")

@@ -37,6 +37,7 @@ def hashes(stage):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, tmp_path, number):
     shutil.copytree(unbroken.params.out, tmp_path, dirs_exist_ok=True)
     shutil.rmtree(tmp_path / "code_encoder")
@@ -65,6 +66,7 @@ def test_a_run_that_is_stopped_saves_and_the_same_command_finishes_it(unbroken, 
     assert hashes(resumed.code_encoder) == hashes(unbroken.code_encoder)
 
 
+@pytest.mark.slow
 def test_a_training_that_is_stopped_again_and_again_at_any_moment_ends_as_an_unbroken_one(unbroken, tmp_path):
     shutil.copytree(unbroken.params.out, tmp_path, dirs_exist_ok=True)
     pretrain = run_cells("02_code_encoder", params_path=tmp_path / "params.yaml")["pretrain"]
@@ -87,6 +89,7 @@ def test_a_training_that_is_stopped_again_and_again_at_any_moment_ends_as_an_unb
     assert hashes(stage) == hashes(unbroken.code_encoder)
 
 
+@pytest.mark.slow
 def test_estimated_tokens_and_hours_are_near_those_of_the_run(unbroken):
     stages = [unbroken.code_encoder, unbroken.notelm_4k, unbroken.notecontrast_4k]
     rows = estimates.table(unbroken, stages)
@@ -121,6 +124,7 @@ def test_a_dry_run_takes_hours_only_from_a_benchmark_of_the_same_shape(tmp_path,
     ) and "assumed" in printed
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_notes_that_06_reads(tmp_path):
     counted = []
 

@@ -102,7 +102,8 @@ def test_it_redraws_in_another_style_and_makes_no_stage(out):
 def test_a_stage_that_reads_only_the_prepared_tables_can_be_made_again(out):
     with quickly():
         assert main(["run", str(out / "params.yaml"), "--again=tokens", "--until=01"]) == 0
-    assert started(out) == ["tokens"] and is_finished(out)
+    trained = [stage for stage in Workbook.open(out / "params.yaml").stages() if stage.trains]
+    assert started(out) == ["tokens"] and all(stage.done for stage in trained)
 
 
 @pytest.mark.parametrize("option", ["--set=data.seed=1", "--again=data"])

@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -25,7 +24,7 @@ WRONG = {
 def toy():
     model = PromptHead(toys.note_encoder(), ["Hypertension", "Fever", "Hematuria"], head="linear")
     notes = [model.encoder.tokenize("Known high blood pressure. Febrile on arrival.")]
-    return model, notes, MultiLabel(model, notes, np.array(GOLD, dtype=bool), 1000)
+    return model, notes, MultiLabel(model, notes, GOLD.bool().numpy(), 1000)
 
 
 def check_a_step(toy, loss, takes_it=True):
