@@ -17,7 +17,7 @@ from nclib.data import audit, cohort
 from nclib.errors import UserError
 from nclib.intake.sources import lists
 from nclib.params import profiles
-from nclib.report import paper_tables, published, tables
+from nclib.report import latex, paper_tables, published, tables
 from nclib.run import jobs
 from nclib.simulate import rehearsal
 from nclib.store.runs import PROGRESS_LOG
@@ -169,7 +169,7 @@ def test_published_rows_need_real_files_the_published_lists_and_all_the_labels(p
         *("NoteContrast 8k ICD", "published", "93.8 ± 0.04", "95.4 ± 0.03", "69.2 ± 0.21", "73.6 ± 0.17"),
         "68.6 ± 0.18",
     ]
-    assert found[3].cells.iloc[6]["P@15"] == "62.2 ± 0.1" and tables.latex(found[1]).count(r"\midrule") == 2
+    assert found[3].cells.iloc[6]["P@15"] == "62.2 ± 0.1" and latex.floating(found[1]).count(r"\midrule") == 2
     assert "2 (published: 1,500)" in tables.markdown(found[5]) and "47,723" in tables.markdown(found[8])
     style = book.params.style.model_copy(update={"columns": {"top50": ["map", "micro_f1"]}})
     monkeypatch.setattr(book, "params", book.params.model_copy(update={"style": style}))
