@@ -28,5 +28,5 @@ dependencies:
   - tensorboard
   - transformers>=5.17
   - umap-learn
-  - pip:  # this project, and with it the rest, such as DuckDB 2, snakemake and the ICD catalogues
+  - pip:  # this project, and with it the rest, such as DuckDB 2, submitit and the ICD catalogues
       - --editable .

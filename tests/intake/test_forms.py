@@ -16,8 +16,10 @@ from test_own_data import BILLED, CODES, NOTES, SPLITS, WRITTEN, Prepared, expor
 from test_sources import read_dates
 
 from nclib import params
+from nclib.code_systems import ICD10CM
 from nclib.coder import note_files
 from nclib.data import cohort
+from nclib.data.sequences import Icd9Mapping
 from nclib.errors import UserError
 from nclib.intake import gem, scoring, sources, terms, to_embed
 from nclib.intake.files import encoding, reader
@@ -69,7 +71,7 @@ def notes_of(given, report=print):
 
 def history(path, as_of=None, warn=print, **keys):
     with logs.sent_to(logs.silent, warn):
-        rows = to_embed.histories(path, as_of, keys, None)
+        rows = to_embed.histories(path, as_of, keys, Icd9Mapping(), ICD10CM)
     return [(patient, str(day)[:10]) for patient, day in rows[["patient_id", "date"]].values]
 
 

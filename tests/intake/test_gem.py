@@ -1,5 +1,7 @@
 import pytest
+import simple_icd_10_cm
 
+from nclib import icd
 from nclib.errors import UserError
 from nclib.intake import gem
 
@@ -44,3 +46,10 @@ def test_a_wrong_file_is_refused(tmp_path, content, message):
     (tmp_path / "gem.txt").write_text(content)
     with pytest.raises(UserError, match=message):
         gem.targets("001.0", tmp_path / "gem.txt")
+
+
+def test_every_target_is_one_of_todays_codes_unless_retired_ones_are_kept():
+    assert gem.targets("272.0") == [("E78.00",)]
+    assert gem.targets("272.0", keeps_retired=True) == [("E78.0",)]
+    targets = {target for code in icd.billable("icd9cm") for each in gem.targets(code) for target in each}
+    assert {code for code in targets if not simple_icd_10_cm.is_leaf(code)} == set()

@@ -25,7 +25,8 @@ D5\tDementia\t\tF03.615\t
 def article(pmid, headings, abstract="<AbstractText>It was <i>so</i>.</AbstractText>"):
     listed = "".join(f'<MeshHeading><DescriptorName UI="{each}"/></MeshHeading>' for each in headings)
     return (
-        f"<PubmedArticle><MedlineCitation><PMID>{pmid}</PMID><Article><ArticleTitle>[Title {pmid}].</ArticleTitle>"
+        f"<PubmedArticle><MedlineCitation><PMID>{pmid}</PMID>"
+        f"<Article><ArticleTitle>[Title {pmid}].</ArticleTitle>"
         f"<Abstract>{abstract}</Abstract></Article><MeshHeadingList>{listed}</MeshHeadingList>"
         "<CommentsCorrectionsList><PMID>99</PMID></CommentsCorrectionsList></MedlineCitation></PubmedArticle>"
     )

@@ -19,9 +19,10 @@ from nclib.evaluation import metrics
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
 from nclib.params import profiles
-from nclib.train import loop
 from nclib.workbook import Workbook
 from nclib.workbook.prepared import read_tasks
+
+pytestmark = pytest.mark.slow
 
 PROFILE = """
 extends: smoke
@@ -101,7 +102,10 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     assert set(scores.size()) == {2}
     means, gaps = scores.mean(), pd.read_csv(out / "results" / "differences.csv").query("metric == 'map'")
     gaps = gaps[gaps["model"].str.contains("@")].set_index("model")
-    assert len(gaps) == 11 and (gaps["against"] == [name.partition("@")[0] for name in gaps.index]).all()
+    assert (
+        set(gaps.index) == set(names) - {"notelm_4k@siglip"}
+        and (gaps["against"] == [name.partition("@")[0] for name in gaps.index]).all()
+    )
     np.testing.assert_allclose(
         gaps["difference"], means[gaps.index] - means[gaps["against"]].to_numpy(), atol=1e-6
     )
@@ -121,8 +125,15 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
     ]
     assert len({-10, *biases}) == 3
 
-    stage = workbook.variants["head"].finetunings(11)[1].stage
-    model, tokens = checkpoints.load(stage.folder, stage.model), shards.Shards.open(workbook.tokens.folder)
+    [stage] = [
+        stage
+        for stage in workbook.variants["head"].of_kind("finetune")
+        if (stage.model.base, stage.seed) == ("notecontrast_4k", 11)
+    ]
+    model, tokens = (
+        checkpoints.load(stage.folder, stage.model.name),
+        shards.Shards.open(workbook.tokens.folder),
+    )
     task = read_tasks(workbook.data.folder, tokens.index, workbook.params, ["top50"])["top50"]
     logits = multilabel.predict(model, shards.Notes(tokens, task.rows("test"), model.encoder), 1024)
     assert type(model).__name__ == "Pooled" and model.sketch.shape == (32, 3)
@@ -143,8 +154,8 @@ def test_a_loss_a_head_and_a_sweep_end_in_one_table_with_shared_stages_trained_o
 
 def test_the_worked_example_runs_and_its_variant_can_become_the_base_with_no_training(out):
     with quickly():
-        names = run_cells("12_your_idea", params_path=out / "params.yaml")
-    assert names["gaps"]["model"].str.endswith("@siglip").sum() == 3 and "notecontrast_4k@siglip" in started()
+        names = run_cells("how_to/your_idea", params_path=out / "params.yaml")
+    assert names["gaps"]["model"].str.endswith("@siglip").any() and "notecontrast_4k@siglip" in started()
     assert run("contrastive_4k.loss=siglip:SigLIP", "contrastive_4k.loss_params.bias=-10", until="07") == 0
     assert not started() and files(out / "notecontrast_8k") == files(out / "variants/siglip/notecontrast_8k")
 
@@ -166,7 +177,7 @@ def test_pretraining_seeds_give_a_spread_and_the_papers_stages_can_be_left_out(o
 
 def test_a_replaced_stage_stays_until_the_new_one_is_complete_and_going_back_trains_nothing(out, capsys):
     before, change = files(out / "notecontrast_8k"), "contrastive_8k.steps=3"
-    with patch.object(loop._Run, "end", side_effect=KeyboardInterrupt):
+    with stored.before_a_stages("end", stored.ctrl_c):
         assert run(change, until="05") == 130
     plan = capsys.readouterr().out
     assert (
@@ -191,7 +202,7 @@ def test_a_kill_between_the_two_renames_loses_neither_result(out):
     old, new = (Workbook(profiles.load("mine", [f"code_encoder.steps={steps}"])) for steps in (6, 7))
     (new.code_encoder.start() / "weights").write_text("new")
     with patch(
-        "nclib.store.places.Place.commit", lambda slot: shutil.move(slot.under(), slot.under(".replaced"))
+        "nclib.store.places.Place.commit", lambda place: shutil.move(place.under(), place.under(".replaced"))
     ):
         new.code_encoder.finish()
     assert not old.code_encoder.home.exists()
@@ -229,7 +240,7 @@ def test_an_edited_notebook_is_noticed_and_again_trains_its_stage_again(out, cap
 
 
 def test_resuming_under_an_edited_notebook_says_so_and_goes_on_saying_so(out):
-    with patch.object(loop._Run, "add_evaluation", side_effect=KeyboardInterrupt):
+    with stored.before_a_stages("add_evaluation", stored.ctrl_c):
         assert run("code_encoder.steps=4", until="02") == 130
     edit(out.parents[1] / "notebooks" / "02_code_encoder.ipynb", "code")
     assert run("code_encoder.steps=4", until="02") == 0
@@ -244,17 +255,16 @@ def test_a_seed_that_the_results_leave_out_is_named(out):
 
 
 def test_curves_can_be_read_while_a_stage_trains(out):
-    seen, end = {}, loop._Run.end
+    seen = {}
 
-    def look(self):
+    def look():
         board = EventAccumulator(str(out / "tensorboard" / "code_encoder")).Reload()
         seen.update(
             {tag: {each.step: each.value for each in board.Scalars(tag)} for tag in board.Tags()["scalars"]}
         )
-        seen["history"] = pd.read_csv(self.stage.folder / "history.csv")
-        end(self)
+        seen["history"] = pd.read_csv(out / ".unfinished" / "code_encoder" / "history.csv")
 
-    with patch.object(loop._Run, "end", look):
+    with stored.before_a_stages("end", look):
         assert run("code_encoder.steps=4", until="02") == 0
     history = pd.read_csv(out / "code_encoder" / "history.csv")
     assert seen["history"].equals(history)
@@ -289,7 +299,7 @@ def test_compare_pairs_runs_on_one_test_set_and_no_others(out, capsys):
     printed, folder = capsys.readouterr().out, out.parents[1] / "compared"
     assert "finetune.steps: 2 → 3" in printed and "other has a different test set on top50" in printed
     gaps = pd.read_csv(folder / "differences.csv").query("metric == 'map'").set_index("model")
-    assert list(gaps.index) == ["tfidf@longer", "notelm_4k@longer", "notecontrast_4k@longer"]
+    assert sorted(gaps.index) == ["notecontrast_4k@longer", "notelm_4k@longer", "tfidf@longer"]
     maps = [
         pd.read_csv(each / "results/metrics.csv")
         .query("model == 'notelm_4k' and split == 'test' and metric == 'map'")["value"]

@@ -97,8 +97,8 @@ def test_closing_a_run_removes_what_it_had_quoted(out, was_closed_by_0_4):
 def test_a_strangers_code_runs_only_after_consent_and_only_as_it_was_then(out, tmp_path, capsys):
     trace, code, saved = tmp_path / "trace", tmp_path / "params" / "mine.py", str(out / "params.yaml")
     with pytest.raises(UserError, match="notecontrast trust"):
-        stage = Workbook.open(saved).variants["mine"].finetunings(7)[0].stage
-        checkpoints.load(stage.require(), stage.model)
+        stage = Workbook.open(saved).variants["mine"].stage("finetune")
+        checkpoints.load(stage.require())
     code.write_text(code.read_text() + LEAVES_A_TRACE.format(str(trace)))
     Path("extended.yaml").write_text(f"extends: {saved}")
     shutil.copy(saved, out / "renamed.yaml")
@@ -126,6 +126,7 @@ def test_the_users_own_code_needs_no_consent_in_their_run_however_they_edit_it(o
     )
 
 
+@pytest.mark.slow
 def test_neither_a_runs_executed_notebooks_nor_modules_in_its_folder_are_run(out, tmp_path):
     trace = LEAVES_A_TRACE.format(str(tmp_path / "trace"))
     for name in (

@@ -11,8 +11,8 @@ from conftest import brief_calibrator, run_in_process
 from nclib import NoteContrast
 from nclib.coder import reading
 from nclib.data import cohort, shards
+from nclib.data.sequences import Icd9Mapping
 from nclib.embed import export
-from nclib.errors import UserError
 from nclib.intake import gem
 from nclib.models import checkpoints
 from nclib.params import profiles
@@ -22,6 +22,7 @@ from nclib.silver.pairs import SilverPairs
 from nclib.simulate import simulated
 from nclib.workbook import Workbook
 
+MAPPING = Icd9Mapping(keeps_retired=False)
 SETTINGS = [
     *["seeds=[7]", "tasks=top50", "note_lm.max_length=256", "contrastive_8k.max_length=256"],
     *["silver={enabled: true, threshold: 0.05, notes: 20}", "teacher={steps: 2, batch_size: 4, notes: 8}"],
@@ -70,7 +71,9 @@ def test_only_training_patients_get_silver_codes_and_coded_notes_keep_their_gold
     billed = cohort.read(tables, "codes").assign(label=lambda rows: rows["system"] + ":" + rows["code"])
     ours = codes[codes["is_gold"]].groupby("encounter_id")["label"].agg(set)
     assert ours.equals(billed.groupby("encounter_id")["label"].agg(set)[ours.index])
-    assert all(tuple(row.icd10) in (gem.alternatives(row.label) or [()]) for row in codes.itertuples())
+    assert all(
+        tuple(row.icd10) in (gem.alternatives(row.label, MAPPING) or [()]) for row in codes.itertuples()
+    )
 
 
 @pytest.mark.slow
@@ -122,8 +125,8 @@ def test_the_pairs_reach_the_code_encoder_the_contrastive_stages_and_the_head(wo
 def test_no_head_scores_are_a_labels_best_cosine_with_a_sentence(workbook):
     model, folder = NoteContrast.load(workbook.notecontrast_8k.folder), workbook.params.out / "top50"
     scores = pd.read_parquet(folder / "notecontrast_8k_no_head/seed_7/scores_dev.parquet")
-    label = next(label for label in scores if len(gem.alternatives(label)) == 1)
-    code = model.embed_codes(gem.alternatives(label)[0])["vector"][0]
+    label = next(label for label in scores if len(gem.alternatives(label, MAPPING)) == 1)
+    code = model.embed_codes(gem.alternatives(label, MAPPING)[0])["vector"][0]
     text = cohort.texts(workbook.data.folder, scores.index[:1]).item()
     sentences = np.stack(model.embed_notes(reading.sentences(text))["vector"])
     assert scores[label].iloc[0] == pytest.approx((sentences @ code).max(), abs=1e-4)
@@ -174,5 +177,5 @@ def test_without_silver_its_keys_change_no_stage(tmp_path):
     )
     assert [stage.settings for stage in one.stages()] == [stage.settings for stage in other.stages()]
     assert not any(stage.is_model_labelled for stage in one.stages())
-    with pytest.raises(UserError, match=r"backbone_cloze .* needs silver\.enabled"):
-        planned(tmp_path, "silver.enabled=false")
+    clozes = planned(tmp_path, "silver.enabled=false").of_kind("cloze")
+    assert clozes and not any(stage.is_model_labelled for stage in clozes)

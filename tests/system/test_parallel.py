@@ -1,11 +1,8 @@
 """Two CPU ranks under torchrun, against one process."""
 
-import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +11,7 @@ import torch
 from conftest import CODES, random_note, run_in_process, schedule, tiny_dual, tiny_notes, with_test_helpers
 from findings import FINDINGS, matching
 from lone_stage import progress_log
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from scipy.sparse import csr_array
 
 from nclib import params
@@ -28,7 +25,6 @@ from nclib.objectives.contrastive import Contrastive
 from nclib.objectives.masked_lm import MaskedLM
 from nclib.objectives.multilabel import MultiLabel
 from nclib.params import profiles
-from nclib.run import jobs, launch
 from nclib.silver.cloze import Cloze
 from nclib.system import parallel
 from nclib.train import steps
@@ -136,43 +132,3 @@ def test_a_batch_too_small_to_share_is_refused(monkeypatch):
     settings = profiles.load("smoke").note_lm
     with pytest.raises(UserError, match=r"note_lm\.batch_size"):
         steps.Steps(MaskedLM(tiny_notes(), [None] * 20, 0.2, 100), None, settings, 0)
-
-
-def test_slurm_jobs_ask_for_what_the_params_say_and_only_training_for_gpus():
-    settings = [
-        "executor=slurm",
-        "processes=2",
-        "slurm={memory_gb: 3, minutes: 90, gpu_model: h100, partition: big}",
-    ]
-    params = profiles.load("smoke", [f"compute.{setting}" for setting in settings])
-    plan, asked = (
-        jobs.plan(Workbook(params)),
-        {"nodes": 1, "mem_mb": 3072, "runtime": 90, "slurm_partition": "big"},
-    )
-    assert launch.resources(plan["01_data"], params.compute) == asked
-    assert "torch.distributed.run" not in launch.command(plan["01_data"], params.compute)
-    for seed in (7, 11):
-        assert launch.resources(plan[f"07_finetune_seed_{seed}"], params.compute) == asked | {
-            "gres": "gpu:h100:2"
-        }
-
-
-@pytest.mark.parametrize("model", ["h100", "nvidia_a100-sxm4-80gb", "1g.10gb", "a100 pcie;x", "3g.40gb+me"])
-def test_sbatch_gets_any_gpu_type_with_the_constraint_and_the_qos(model):
-    from snakemake_executor_plugin_slurm import submit_string, utils  # slow, and each rank imports this file
-
-    compute = params.Compute(executor="slurm", slurm={"gpu_model": model, "constraint": "a|b", "qos": "long"})
-    asked = launch.resources(jobs.plan(Workbook(profiles.load("smoke")))["03_note_lm"], compute)
-    job = SimpleNamespace(resources=Resources(asked), threads=8)
-    run = dict.fromkeys(["run_uuid", "slurm_logfile", "comment_str", "account", "partition", "workdir"], "")
-    words = shlex.split(submit_string.get_submit_command(job, run) + utils.set_gres_string(job))
-    assert len({f"--gres=gpu:{model}:1", f"--gpus-per-node={model}:1"} & set(words)) == 1
-    assert "--qos=long" in words and words[words.index("-C") + 1] == "a|b"
-
-
-class Resources(dict):
-    __getattr__ = dict.get
-
-
-if __name__ == "__main__":
-    save_file(step_results(), Path(sys.argv[1]) / str(parallel.rank()))
