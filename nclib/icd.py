@@ -75,6 +75,7 @@ _CHAPTER_STARTS = {
     "icd9cm": sorted(zip(_ICD9_STARTS.split(), CHAPTERS, strict=False)),
 }
 
+_NO_CLAIM = re.compile(r"\bwithout\b[^,]*|\b(?:unspecified|specified|other)\b|s\b")  # nor does a plural
 _LINK = r"(?:of|to|in|into|from|with|without|using|and|or|due|by|for)"
 _DANGLING_LINK = re.compile(rf"\b{_LINK}\b\s*(?={_LINK}\b|$)")
 
@@ -160,23 +161,26 @@ def billable(system: str) -> dict[str, str]:
 def successor(code: str) -> str:
     """Return today's ICD-10-CM code for one that has been divided or dropped: E78.00 for E78.0.
 
-    It is the broadest complete code below it or, if there is none, below its nearest ancestor.
+    Of the complete codes below it, or else below its nearest ancestor, it is the one whose title is nearest.
     """
     bare, newest = code.replace(".", ""), _complete_today()
     for length in range(len(bare), 2, -1):
         below = _below(bare[:length], newest)
         if len(bare) == 7:  # a seventh character keeps its meaning
             below = [each for each in below if each[6:] == bare[6:]] or below
+        if bare in below:
+            return code
         if below:
-            best = min(below, key=lambda each: _narrowness(parse(each, "icd10cm").description))
-            return dotted(bare if bare in below else best, "icd10cm")
+            was = parse(code, "icd10cm").description
+            nearest = min(below, key=lambda each: _distance(was, parse(each, "icd10cm").description))
+            return dotted(nearest, "icd10cm")
     return code
 
 
-def _narrowness(title: str) -> tuple:
-    """Order titles so that the one that claims least comes first."""
-    title = title.lower()
-    return title.count(" with ") - title.count("unspecified") - title.count("without"), "other" not in title
+def _distance(old: str, new: str) -> tuple[int, bool]:
+    """Count the claims that only one of two titles makes. Among equals, an unspecified one comes first."""
+    claims = [set(re.findall(r"[a-z]{3,}|\d+", _NO_CLAIM.sub("", title.lower()))) for title in (old, new)]
+    return len(claims[0] ^ claims[1]), "unspecified" not in new.lower()
 
 
 @cache

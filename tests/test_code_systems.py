@@ -73,10 +73,10 @@ def test_a_table_as_people_save_it_is_the_same_system(tmp_path, saved):
 @pytest.mark.parametrize(
     "text, cause",
     [
-        ("code,title\na,One\nb,\n", "row 3: the row has no title"),
+        ("code,title\na,One\nb,\n", "row 2 below the header: the row has no title"),
         ("code,title,parent\na,One,b\nb,Two,a\n", "run in a circle"),
         ("code,title\na,One\n", "fewer than two codes"),
-        ("code,meaning\na,One\nb,Two\n", "title"),
+        ("code,meaning\na,One\nb,Two\n", "no column TITLE"),
     ],
 )
 def test_a_table_that_is_no_system_is_refused(tmp_path, text, cause):
@@ -141,9 +141,17 @@ def test_a_stray_code_is_left_out_with_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "retired, today", [("E78.0", "E78.00"), ("M54.5", "M54.50"), ("R05", "R05.9"), ("I10", "I10")]
+    "retired, today",
+    [
+        ("E78.0", "E78.00"),
+        ("M54.5", "M54.50"),
+        ("R05", "R05.9"),
+        ("I10", "I10"),
+        ("H36", "H36.89"),
+        ("T40.7X2A", "T40.712A"),
+    ],
 )
-def test_a_divided_code_gives_way_to_its_broadest_successor(retired, today):
+def test_a_divided_code_gives_way_to_its_nearest_successor(retired, today):
     assert icd.successor(retired) == today
 
 

@@ -23,7 +23,7 @@ def test_a_cms_file_replaces_the_table_and_scenarios_multiply_out(tmp_path):
     path = tmp_path / "I9gem.txt"
     path.write_text("\r\n".join(rows), encoding="utf-8-sig")
     expected = [("A00.0", "B01.0"), ("A00.0", "B02.0"), ("C00.0", "D00.0"), ("R69",)]
-    assert gem.targets("001.0", path) == expected
+    assert gem.targets("001.0", path, keeps_retired=True) == expected
     assert gem.targets("001.1", path) == gem.targets("401.9", path) == []
 
 
@@ -31,7 +31,7 @@ def test_a_later_code_is_a_target_only_where_no_old_one_is_left(tmp_path):
     rows = ["4019 I10 10000", "4019 I169 10000", "2720 E7800 10000", "2720 E7801 10000"]
     (tmp_path / "gem.txt").write_text("\n".join(rows))
     assert gem.targets("401.9", str(tmp_path / "gem.txt")) == [("I10",)]
-    assert gem.targets("272.0", tmp_path / "gem.txt") == [("E78.00",), ("E78.01",)]
+    assert gem.targets("272.0", tmp_path / "gem.txt", keeps_retired=True) == [("E78.00",), ("E78.01",)]
 
 
 @pytest.mark.parametrize(

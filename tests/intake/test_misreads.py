@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from test_own_data import Prepared, export
 
-from nclib import params
+from nclib import icd, params
 from nclib.coder.catalogue import Catalogue
 from nclib.data import audit, cohort
 from nclib.errors import UserError
@@ -31,7 +31,7 @@ def codes_file(codes, label=""):
         ("E119 4019", "icd9cm", ["1 of 2", "fit icd10cm better", "E119 (E11.9)"]),
         ("3722 4019", "icd9cm", ["fit icd9pcs better", "3722 (37.22)"]),
         ("B2111ZZ I10", "icd10cm", ["fit icd10pcs better", "B2111ZZ"]),
-        ("I10X R51X J189", "icd10cm", ["2 of 3", "filler X", "I10X (I10)"]),
+        ("I10X R51X J45909", "icd10cm", ["2 of 3", "filler X", "I10X (I10)"]),
         ("389 7054 4019", "icd9cm", ["2 of 3", "lost zeros", "389 (038.9)", "7054 (070.54)"]),
         ("250 401.9", "icd9cm", ["lost zeros", "250 (250.00)"]),
         ("66 3722", "icd9pcs", ["lost zeros", "66 (06.6)"]),
@@ -246,7 +246,7 @@ def test_other_encodings_in_parquet_are_refused_by_row(tmp_path, kind):
 
 
 def test_a_history_keeps_exactly_the_encounters_that_no_other_of_their_day_contains(tmp_path):
-    rng, pool = random.Random(0), [f"{letter}{n}" for letter in "AB" for n in range(10, 60)]
+    rng, pool = random.Random(0), list(icd.billable("icd10cm"))[:100]
     visits = {
         (patient, f"{n:04}"): frozenset(rng.sample(pool[: 8 + 46 * patient], rng.randint(1, 5)))
         for patient in range(3)

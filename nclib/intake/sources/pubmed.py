@@ -47,7 +47,8 @@ class _Article(NamedTuple):
 def mesh() -> CodeSystem:
     """Return MeSH's diseases. A heading that stands in several trees is put under its first parent."""
     lines = _MESH.fetch("data.code_system").read_text(encoding="utf-8").splitlines()
-    titles, names, places, at_place = {}, {}, {}, {}
+    titles, names, places = {}, {}, {}
+    at_place: dict[str, str] = {}
     for code, title, synonyms, trees, *_ in (line.split("\t") for line in lines):
         if own := [place for place in trees.split("|") if place.startswith(_DISEASES)]:
             titles[code], names[code], places[code] = title, list(filter(None, synonyms.split("|"))), own[0]
