@@ -75,7 +75,9 @@ _CHAPTER_STARTS = {
     "icd9cm": sorted(zip(_ICD9_STARTS.split(), CHAPTERS, strict=False)),
 }
 
-_NO_CLAIM = re.compile(r"\bwithout\b[^,]*|\b(?:unspecified|specified|other)\b|s\b")  # nor does a plural
+_NO_CLAIM = re.compile(
+    r"(?:\bwithout|, unspecified)\b[^,]*|\b(?:unspecified|specified|other)\b|s\b"
+)  # or plurals
 _LINK = r"(?:of|to|in|into|from|with|without|using|and|or|due|by|for)"
 _DANGLING_LINK = re.compile(rf"\b{_LINK}\b\s*(?={_LINK}\b|$)")
 
@@ -161,10 +163,11 @@ def billable(system: str) -> dict[str, str]:
 def successor(code: str) -> str:
     """Return today's ICD-10-CM code for one that has been divided or dropped: E78.00 for E78.0.
 
-    Of the complete codes below it, or else below its nearest ancestor, it is the one whose title is nearest.
+    Of the complete codes below it, or else below its nearest subcategory, it is the one whose title is nearest.
+    A category is too wide to choose in, so a code whose whole subcategory is gone stays as it is.
     """
     bare, newest = code.replace(".", ""), _complete_today()
-    for length in range(len(bare), 2, -1):
+    for length in range(len(bare), min(len(bare), 4) - 1, -1):
         below = _below(bare[:length], newest)
         if len(bare) == 7:  # a seventh character keeps its meaning
             below = [each for each in below if each[6:] == bare[6:]] or below
@@ -177,10 +180,10 @@ def successor(code: str) -> str:
     return code
 
 
-def _distance(old: str, new: str) -> tuple[int, bool]:
-    """Count the claims that only one of two titles makes. Among equals, an unspecified one comes first."""
-    claims = [set(re.findall(r"[a-z]{3,}|\d+", _NO_CLAIM.sub("", title.lower()))) for title in (old, new)]
-    return len(claims[0] ^ claims[1]), "unspecified" not in new.lower()
+def _distance(old: str, new: str) -> tuple[int, int, bool]:
+    """Count the claims that a title adds, and those that it loses. Among equals, an unspecified one is first."""
+    was, now = (set(re.findall(r"[a-z]{3,}|\d+", _NO_CLAIM.sub("", title.lower()))) for title in (old, new))
+    return len(now - was), len(was - now), "unspecified" not in new.lower()
 
 
 @cache
