@@ -163,7 +163,7 @@ def billable(system: str) -> dict[str, str]:
 def successor(code: str) -> str:
     """Return today's ICD-10-CM code for one that has been divided or dropped: E78.00 for E78.0.
 
-    Of the complete codes below it, or else below its nearest subcategory, it is the one whose title is nearest.
+    Of the complete codes below it, or else below its subcategory, it is the one whose title is nearest.
     A category is too wide to choose in, so a code whose whole subcategory is gone stays as it is.
     """
     bare, newest = code.replace(".", ""), _complete_today()
@@ -181,7 +181,7 @@ def successor(code: str) -> str:
 
 
 def _distance(old: str, new: str) -> tuple[int, int, bool]:
-    """Count the claims that a title adds, and those that it loses. Among equals, an unspecified one is first."""
+    """Count the claims that a title adds, and those that it loses. Of equals, an unspecified one wins."""
     was, now = (set(re.findall(r"[a-z]{3,}|\d+", _NO_CLAIM.sub("", title.lower()))) for title in (old, new))
     return len(now - was), len(was - now), "unspecified" not in new.lower()
 
