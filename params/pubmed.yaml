@@ -15,6 +15,34 @@ contrastive_4k:
 contrastive_8k:
   {max_length: 1024, steps: 23, batch_size: 128, accumulate: 1, learning_rate: 5e-5, code_rate_factor: 3,
    weight_decay: 0.01, warmup_steps: 3, evaluations: 1}
+descriptions:
+  {steps: 40, batch_size: 128, learning_rate: 1e-5, code_rate_factor: 10, weight_decay: 0.01, warmup_steps: 4,
+   evaluations: 1}
+cloze:
+  {steps: 450, batch_size: 3, slots: 30, sentences: 24, learning_rate: 2e-4, warmup_steps: 20, evaluations: 5,
+   dev_notes: 40}
 tasks: [top50, rare50, full]
 task: {rare_labels: 100}
+retriever: {method: ridge}  # TF-IDF, which is the baseline of the task full too
+finetune:
+  models: &models
+    [notelm_4k, notecontrast_4k, notecontrast_8k, notecontrast_8k_icd,
+     notelm_4k_cloze, notecontrast_4k_cloze, notecontrast_8k_cloze, notecontrast_8k_icd_cloze]
+  steps: 80
+  batch_size: 4
+  learning_rate: 1e-4
+  warmup_steps: 8
+  evaluations: 1
+rare_finetune:
+  {models: *models, from_top50: [], steps: 30, batch_size: 4, learning_rate: 1e-4, warmup_steps: 3, evaluations: 1}
+rerank:
+  {models: [notelm_4k_cloze, notecontrast_8k_icd, notecontrast_8k_icd_cloze], depth: 10, slots: 10,
+   steps: 60, batch_size: 8, learning_rate: 1e-4, warmup_steps: 6, evaluations: 1}
+aligned_space:
+  models: [backbone, notelm_4k, notecontrast_4k, notecontrast_8k, notecontrast_8k_icd]
+  tasks: [top50, rare50, full]
+  sentence_weight: 0.5
+  frequency_weights: [0, 0.02, 0.04, 0.06, 0.08]
+embeddings: {codes: 2000}
+probes: {notes: 200}
 compute: {token_budget: 32768, precision: native}

@@ -197,7 +197,7 @@ NOTES = "patient_id,encounter_id,text\n" + "".join(f"p{n},e{n},{CANARY} has a fe
 CODES = "patient_id,encounter_id,code,system,date\n" + "".join(
     f"p{n // 2},e{n // 2}{'b' * (n % 2)},{code},icd10cm,2020-01-0{1 + n % 2}\n"
     for n in range(60)
-    for code in ("I10", f"R0{n % 7}")
+    for code in ("I10", f"R06.{1 + n % 7}")
 )
 
 

@@ -39,7 +39,7 @@ def write(parts: Iterable[pd.DataFrame], out: Path) -> int:
     """Write vectors to a Parquet file, which appears only once it is complete. Return how many there were."""
     count, parts = 0, iter(parts)
     with outputs.locked(out), files.replacing(out.resolve()) as draft:
-        first = next(parts, pd.DataFrame({"id": [], "vector": []}))
+        first = next(parts, pd.DataFrame({"id": [], "vector": []}, dtype=object))
         schema = pa.schema({name: _TYPES[name] for name in first}, {"notecontrast_format": FORMAT})
         with pq.ParquetWriter(draft, schema) as writer:
             for part in chain([first], parts):

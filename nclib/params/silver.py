@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nclib.params.coding import LabelCount, Matching, MatchingRound, PromptHeadName
-from nclib.params.kinds import ADDED, Fraction, Rate, Section, Several, Start
+from nclib.params.kinds import ADDED, Decay, Fraction, Rate, Section, Several, Start
 from nclib.params.pretraining import Schedule
 from nclib.settings import TaskName
 
@@ -68,3 +68,5 @@ class AlignedSpace(Section):
     """They code these tasks. For `full`, every code of the system is embedded."""
     sentence_weight: Annotated[float, Field(ge=0, le=1), ADDED] = 1.0
     """A label's cosine with its best sentence has this weight, and that with the whole note the rest."""
+    frequency_weights: Annotated[Several[Decay], Field(min_length=1), ADDED] = [0.0]
+    """A score also gets the log of its label's training count, times the one of these with dev's best MAP."""

@@ -214,13 +214,14 @@ def history_settings(folder: Path) -> tuple[int | None, dict[str, Any]]:
     if not data:
         return max_length, {"is_guess": True}
     seed = (data["params"].get("histories") or data["params"])["seed"]
+    drawn = {"seed": seed, "keeps_retired": keeps_retired_codes(data["facts"])}
     # A manifest names no path, but its source's digest covers the mapping file. So any present `data` with
     # that digest was made with the same file, which the params beside it name.
     for other, manifest in manifests.items():
         if manifest["stage"] == "data" and manifest["inputs"] == data["inputs"]:
             with suppress(OSError, KeyError, TypeError, yaml.YAMLError):
-                return max_length, {"seed": seed, "gem_path": _gem_path(other.parent)}
-    return max_length, {"seed": seed, "is_guess": True}
+                return max_length, drawn | {"gem_path": _gem_path(other.parent)}
+    return max_length, drawn | {"is_guess": True}
 
 
 def _manifests_around(folder: Path) -> dict[Path, dict[str, Any]]:

@@ -124,7 +124,9 @@ def test_codes_are_read_in_any_spelling_and_an_unknown_one_is_reported(model, li
     every, some = model.embed_codes().set_index("id")["vector"], model.embed_codes([" e119", "K21.9", "I10"])
     assert every.index.tolist() == KNOWN and some["id"].tolist() == ["E11.9", "K21.9", "I10"]
     np.testing.assert_allclose(np.stack(some["vector"][[0, 2]]), np.stack(every[["E11.9", "I10"]]), atol=1e-6)
-    assert some["vector"][1] is None and "1 codes" in lines[0] and "K21.9" in lines[0]
+    assert some["made_from"].tolist() == ["code", "description", "code"] and "K21.9" in lines[0]
+    described = model.embed_notes([model.model.codes.vocabulary.system.title("K21.9")])["vector"][0]
+    np.testing.assert_allclose(some["vector"][1], described, atol=1e-6)
     vocabulary = model.model.codes.vocabulary
     assert vocabulary.encounter(["E119"]).ids.tolist() == vocabulary.encounter(["E11.9"]).ids.tolist()
     with pytest.raises(UserError, match=r"'401\.9' is not an ICD-10-CM"):
@@ -163,7 +165,8 @@ def test_a_long_history_keeps_its_latest_codes(model, lines):
 
 def test_a_table_with_no_diagnosis_gives_no_vector(model):
     rows = pd.DataFrame({"patient_id": ["p"], "encounter_id": "a", "code": "0BH17EZ", "system": "icd10pcs"})
-    assert model.embed_patients(rows).to_dict("list") == {"id": ["p"], "vector": [None]}
+    [row] = model.embed_patients(rows).to_dict("records")
+    assert row == {"id": "p", "vector": None, "made_from": None, "codes_given": 1, "codes_used": 0}
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_a_checkpoint_that_does_not_say_is_read_with_its_run_or_says_that_it_gue
 
     (tmp_path / "gem.txt").unlink()
     moved = run.rename(tmp_path / "moved") / "code_encoder"
-    assert embedding.load_model(moved).icd9_mapping == Icd9Mapping(5, tmp_path / "gem.txt")
+    assert embedding.load_model(moved).icd9_mapping == Icd9Mapping(5, tmp_path / "gem.txt", keeps_retired=False)
 
 
 def test_a_variants_mapping_is_its_own(tmp_path):
@@ -107,4 +107,4 @@ def test_a_variants_mapping_is_its_own(tmp_path):
     for notebook in ("01_data", "02_code_encoder"):
         run_cells(notebook, params_path=run / "variants" / "bundled" / "params.yaml")
     of_variant = migrate.history_settings(run / "variants" / "bundled" / "code_encoder")
-    assert of_variant == (12, {"seed": 2, "gem_path": None})
+    assert of_variant == (12, {"seed": 2, "gem_path": None, "keeps_retired": False})

@@ -108,7 +108,8 @@ def test_the_cohort_is_dev_and_then_training_with_each_patients_latest_note_and_
     for patient, member in members.iterrows():
         own = known[known["patient_id"] == patient]
         noted = own[own["encounter_id"] == notes["encounter_id"][member["note_id"]]]
-        assert noted["date"].max() == own["date"].max() and set(noted["icd10"]) == set(member["note_codes"])
+        every = billed[billed["encounter_id"] == noted["encounter_id"].iloc[0]].explode("icd10")["icd10"].dropna()
+        assert noted["date"].max() == own["date"].max() and set(every) == set(member["note_codes"])
 
     model = NoteContrast.load(workbook.notecontrast_8k.folder)
     patients = model.embed_patients(billed.drop(columns="icd10")).set_index("id").loc[members.index]
@@ -125,7 +126,7 @@ def test_a_saved_page_has_the_cohort_only_if_the_data_is_open_and_never_a_note_o
     points = saved(workbook)
     assert points.keys() == {"stage", "splits", "caution", "code", "text"}
     assert len(points["text"]["x"]) == len(CohortMap.read(workbook).members)
-    assert points["text"].keys() == {"x", "y", "near", "cosines", "byCode", "codes", "chapters"}
+    assert points["text"].keys() == {"x", "y", "near", "cosines", "byCode", "codes", "offMap", "chapters"}
 
 
 def test_the_notebook_shows_no_id_and_no_text_of_closed_data(closed):
@@ -186,7 +187,8 @@ def code(text, top):  # a coder that gives each word a code, and each a lower sc
     return [Code(f"C{n}", "", "", 0.9 - n / 20, [span]) for n, span in enumerate(spans)][:top]
 
 settings = SimpleNamespace(threshold=0.48, candidates=50)
-note_box.show(SimpleNamespace(code=code, settings=settings), "An example")
+signals = SimpleNamespace(catalogue=SimpleNamespace(system_names="ICD-10-CM"))
+note_box.show(SimpleNamespace(code=code, settings=settings, signals=signals), "An example")
 """
 SHORT_AND_SLOW = """
 import time

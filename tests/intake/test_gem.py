@@ -52,6 +52,6 @@ def test_every_target_is_one_of_todays_codes_unless_retired_ones_are_kept():
     assert gem.targets("272.0") == [("E78.00",)]
     assert gem.targets("272.0", keeps_retired=True) == [("E78.0",)]
     targets = {target for code in icd.billable("icd9cm") for each in gem.targets(code) for target in each}
-    divided = {code for code in targets if simple_icd_10_cm.is_valid_item(code[:5])}  # else all of it is gone
-    assert {code for code in divided if not simple_icd_10_cm.is_leaf(code)} == set()
-    assert len(divided) > 0.999 * len(targets)
+    listed = set(filter(simple_icd_10_cm.is_valid_item, targets))
+    assert all(map(simple_icd_10_cm.is_leaf, listed))
+    assert {code[:5] for code in targets - listed} == {"Z22.5"}  # carriers of hepatitis, of whom no code is left

@@ -242,7 +242,7 @@ LONG = "CANARY" + "x" * scans.NOTE_LIMIT
             {"codes.csv": HEAD + "1,1,3722,9,\n1,1,9915,9,\n1,1,0066,9,\n1,1,3995,9,"},
             "row 2 .*the file has both",
         ),
-        ({"codes.csv": HEAD + "1,1,I10,admitting,"}, "row 2 .*'admitting' names no code system"),
+        ({"codes.csv": HEAD + "1,1,I10,admitting,"}, "row 2 .*'admitting' names no US edition"),
         ({"codes.csv": HEAD + "1,1,I10,10,3/4/2019"}, "row 2 .*day or with the month.*data.date_order"),
         ({"codes.csv": HEAD + "1,1,CANARY was seen today,10,"}, "row 2 .*a long value is not an ICD code"),
         ({"codes.csv": HEAD + ",1,I10,10,"}, "row 2 .*patient's id is empty"),

@@ -266,7 +266,7 @@ def test_a_run_with_no_common_code_ends_and_says_why(book, tmp_path, capsys):
 
 def test_the_notebooks_show_no_rare_code(book):
     names = run_cells("09_embeddings", params_path=book.params.out / "params.yaml")
-    assert set(RARE) < set(names["vocabulary"])
+    assert set(RARE) < set(names["vocabulary"].codes)
     assert set(names["live"].expected({0: ["?"]}, count=99)["code"]) == {*COMMON, OF_ELEVEN}
     names = run_cells("13_use_embeddings", params_path=book.params.out / "params.yaml")
     assert set(names["near_codes"].index) == {*COMMON, OF_ELEVEN}

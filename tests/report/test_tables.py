@@ -75,7 +75,7 @@ def test_the_best_of_each_group_is_bold_with_its_ties_unless_all_tie():
 
 def test_the_style_can_name_every_metric():
     gold = np.eye(2, dtype=bool)
-    assert set(get_args(style.Metric)) == set(measures.evaluate(gold, gold * 1.0, 0.5, gold[0]))
+    assert set(get_args(style.Metric)) == {*measures.evaluate(gold, gold * 1.0, 0.5, gold[0]), "map_rare"}
 
 
 def random_table(seed, rows, columns):

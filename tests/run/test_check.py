@@ -102,7 +102,9 @@ def test_what_is_dropped_unknown_unmapped_and_cut(check, tmp_path, monkeypatch):
 
 
 def test_codes_of_another_system_are_named_with_their_count(check, tmp_path):
-    (tmp_path / "codes.csv").write_text("patient_id,encounter_id,code\n1,1,V5861\n1,1,E8497\n2,2,I10\n")
+    (tmp_path / "codes.csv").write_text(
+        "patient_id,encounter_id,code\n1,1,V5861\n1,1,E8497\n" + "".join(f"{n},{n},I10\n" for n in range(2, 9))
+    )
     found = check("data.format=tables", "data.path=.", "data.system=icd10cm")
     assert found["ancestor_codes"] == ["icd10cm:E84.97", "icd10cm:V58.61"]
     assert "2 of 3 icd10cm codes fit icd9cm better, such as E8497 (E849.7)" in found["warnings"][0]

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import torch
 from conftest import CODES, random_note, run_in_process, schedule, tiny_dual, tiny_notes, with_test_helpers
 from findings import FINDINGS, matching
 from lone_stage import progress_log
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from scipy.sparse import csr_array
 
 from nclib import params
@@ -132,3 +133,7 @@ def test_a_batch_too_small_to_share_is_refused(monkeypatch):
     settings = profiles.load("smoke").note_lm
     with pytest.raises(UserError, match=r"note_lm\.batch_size"):
         steps.Steps(MaskedLM(tiny_notes(), [None] * 20, 0.2, 100), None, settings, 0)
+
+
+if __name__ == "__main__":
+    save_file(step_results(), Path(sys.argv[1]) / str(parallel.rank()))
