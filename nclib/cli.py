@@ -64,7 +64,14 @@ def _code(arguments: argparse.Namespace) -> None:
     if arguments.out:
         outputs.require_outside(arguments.out, arguments.model.expanduser())
     with outputs.locked(arguments.out) if arguments.out else nullcontext(), logs.sent_to(_say):
-        note_files.code(arguments.model, arguments.notes, arguments.top, arguments.json, arguments.out)
+        note_files.code(
+            arguments.model,
+            arguments.notes,
+            arguments.top,
+            arguments.json,
+            arguments.out,
+            arguments.all_mentions,
+        )
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
@@ -75,7 +82,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from nclib.run import evaluate  # torch takes seconds, so a mistake in the params is reported first
 
     with stops.on_stop(), logs.sent_to(logs.to_stderr):
-        found = evaluate.run(arguments.coder, params)
+        found = evaluate.run(arguments.coder, params, arguments.all_mentions)
     lines = (
         f"{key:<20}{round(value, 4) if isinstance(value, float) else value}" for key, value in found.items()
     )
@@ -190,12 +197,14 @@ def _parser() -> argparse.ArgumentParser:
         help="a note as text or HTML, a folder of those, or a table",
     )
     add("--top", type=int, metavar="K", help="the best K codes, whatever the threshold")
+    add("--all-mentions", action="store_true", help="every affirmed condition, and not only those to bill")
     add("--json", action="store_true", help="print JSON Lines, a note a line")
     add("--out", type=Path, metavar="F", help="write a .csv, .tsv, .parquet or .jsonl; a killed job resumes")
 
     add = command("evaluate", _evaluate, "score a coder on another labelled set")
     add("coder", type=Path, metavar="CODER", help="icd10cm, or a folder such as outputs/demo/coder")
     add("profile", metavar="PROFILE", help="names the data, as for run")
+    add("--all-mentions", action="store_true", help="as for code")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
     add("--json", action="store_true", help="print one JSON object")
 

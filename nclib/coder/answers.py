@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl")
 _TEXTS = dict.fromkeys(["id", "code", "system", "description"], pa.string())
 _SCHEMA = pa.schema(
-    _TEXTS | {"score": pa.float64(), "assertion": pa.string(), "evidence": pa.string()},
-    {"notecontrast_format": "1"},
+    _TEXTS
+    | {"score": pa.float64(), "assertion": pa.string(), "evidence": pa.string(), "edition": pa.string()},
+    {"notecontrast_format": "2"},
 )
+_SCHEMAS = _SCHEMA, _SCHEMA.remove(len(_SCHEMA) - 1).with_metadata({"notecontrast_format": "1"})
 _ROWS_AT_ONCE = 50_000
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _JOURNAL_START = re.compile(rb"[0-9a-f]{32} |[0-9a-f]{0,32}\0*\Z")  # a kill or a power cut may have torn it
@@ -56,18 +58,19 @@ def _journal_path(out: Path) -> Path:
 def _holds_answers(path: Path) -> bool:
     """Tell whether a file is as `Journal` writes one with its ending."""
     if (ending := path.suffix.lower()) == ".parquet":
-        return outputs.has_schema(path, _SCHEMA)
+        return any(outputs.has_schema(path, schema) for schema in _SCHEMAS)
     with path.open("rb") as file:
         if ending == ".jsonl":
             return all(map(_is_answer, file))
-        header = _DELIMITERS[ending].join(f'"{name}"' for name in _SCHEMA.names)
-        return file.readline() == f"{header}\n".encode()
+        headers = (_DELIMITERS[ending].join(f'"{name}"' for name in schema.names) for schema in _SCHEMAS)
+        return file.readline() in [f"{header}\n".encode() for header in headers]
 
 
 def _is_answer(line: bytes) -> bool:
     match _parsed(line):
         case {"id": str(), "codes": list(codes), **others} if not others:
-            return all(isinstance(code, dict) and code.keys() == set(_SCHEMA.names[1:]) for code in codes)
+            fields = [set(schema.names[1:]) for schema in _SCHEMAS]
+            return all(isinstance(code, dict) and set(code) in fields for code in codes)
     return False
 
 
@@ -79,14 +82,14 @@ def _parsed(text: bytes) -> object:
 
 
 class Journal:
-    """A line for each coded note: a hash of the coder, `top` and the text, and then its codes."""
+    """A line for each coded note: a hash of the coder, its options and the text, and then its codes."""
 
-    def __init__(self, out: Path, model: Path, top: int | None) -> None:
+    def __init__(self, out: Path, model: Path, top: int | None, all_mentions: bool = False) -> None:
         self.out = out
         self.top = top
         self.path = _journal_path(out)
         kept = (path for path in model.rglob("*") if path.suffix in (".safetensors", ".json"))
-        self._coder = f"{version('notecontrast-workbook')} {digest(kept)} {top} "
+        self._coder = f"{version('notecontrast-workbook')} {digest(kept)} {top} {all_mentions} "
         self._offsets: dict[bytes, int] = {}
         self._notes: list[tuple[str, int]] = []  # each one's id, and the offset of its line
         out.parent.mkdir(parents=True, exist_ok=True)

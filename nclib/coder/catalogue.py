@@ -21,7 +21,9 @@ from nclib.params import Wording
 
 # What a title says about the coding and not about the patient. No note has these words.
 _CLERICAL = re.compile(
-    r",[^,]*\bunspecified\b[^,]*|,? not elsewhere classified|\b(?:other and )?unspecified\b|\bnos\b|\bnec\b"
+    r",? unspecified (?:whether|as to) [^,]*"
+    r"|,(?: \w+)? unspecified(?: (?!with\b|without\b)[\w'-]+)*(?=,|$| with)"
+    r"|,? not elsewhere classified|\b(?:other and )?unspecified\b|\bnos\b|\bnec\b"
     r"|\([a-z]\d\d[^)]*\)|[][()]"
 )
 _PHRASES = "phrases.parquet"

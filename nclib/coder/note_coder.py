@@ -18,7 +18,8 @@ from safetensors.torch import load_file
 from nclib.coder import MOST_CHARACTERS, calibration, icd10cm, in_batches, reading, require_top
 from nclib.coder.blending import Blend
 from nclib.coder.index import Index
-from nclib.coder.signals import IS_NEGATED, Shortlist, Signals
+from nclib.coder.lexicon import tabular
+from nclib.coder.signals import IS_BILLED, IS_NEGATED, Shortlist, Signals
 from nclib.coder.text import cleaning, markup
 from nclib.coder.text.assertions import AFFIRMED, ASSERTIONS
 from nclib.errors import COPY_AGAIN, UserError
@@ -28,7 +29,7 @@ from nclib.params import Compute
 from nclib.store import integrity
 from nclib.store.contents import MANIFEST
 
-FORMAT = 3
+FORMAT = 4
 _FILES = ("coder.json", "names.safetensors", "mixer.safetensors", "catalogue.parquet", "phrases.parquet")
 _DAMAGE = (OSError, KeyError, SafetensorError, pa.ArrowException)
 MOST_EVIDENCE = 5
@@ -54,6 +55,7 @@ class Code:
     score: float  # a probability, calibrated on dev
     evidence: list[Span]  # best first
     assertion: str = AFFIRMED  # of the best evidence
+    edition: str | None = None  # in which the code is billable. A trained coder's codes are its data's.
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Settings:
     reranked: int | None = None  # candidates that it reads
     mix: dict[str, float] = field(default_factory=dict)  # the fields of `Blend`
     precision: str = "auto"  # the `compute.precision` under which the calibrator was fitted
+    bills: bool = False  # the guidelines choose its codes, and the calibrator only orders them
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,9 @@ class NoteCoder:
             if (stage := settings.reranker)
             else None
         )
-        coder = cls(Signals(index), fitted, settings, reranker and devices.place(reranker, compute))
+        coder = cls(
+            Signals(index, settings.bills), fitted, settings, reranker and devices.place(reranker, compute)
+        )
         coder.signals.warm_up()
         return coder
 
@@ -115,19 +120,22 @@ class NoteCoder:
             (folder / MANIFEST).unlink()
 
     @overload
-    def code(self, text: str, top: int | None = None) -> list[Code]: ...  # type: ignore[overload-overlap]
+    def code(self, text: str, top: int | None = None, all_mentions: bool = False) -> list[Code]: ...  # type: ignore[overload-overlap]
     @overload
-    def code(self, text: Iterable[str], top: int | None = None) -> list[list[Code]]: ...
-    def code(self, text: Iterable[str], top: int | None = None) -> list:
+    def code(
+        self, text: Iterable[str], top: int | None = None, all_mentions: bool = False
+    ) -> list[list[Code]]: ...
+    def code(self, text: Iterable[str], top: int | None = None, all_mentions: bool = False) -> list:
         """Return the codes that reach the threshold, best first, or the `top` best whatever their scores.
 
         Given several notes, return such a list for each. It is empty for a note with no words.
+        With `all_mentions`, every condition that a note affirms reaches the threshold, billed or not.
         """
         require_top(top)
         is_one = isinstance(text, str)
         answers: list[list[Code]] = []
         texts = [text] if isinstance(text, str) else list(text)
-        for each, answer in zip(texts, self._answers(texts, top), strict=True):
+        for each, answer in zip(texts, self._answers(texts, top, all_mentions), strict=True):
             if not isinstance(answer, UserError) and (doubt := self._doubt(each)):
                 warnings.warn(doubt, stacklevel=2)
             if isinstance(answer, UserError) and (is_one or not isinstance(answer, _NoWords)):
@@ -142,14 +150,20 @@ class NoteCoder:
             return f"the note seems not to be in the coder's language, {language.code}"
         return ""
 
-    def _answers(self, texts: Iterable[str], top: int | None) -> Iterator[list[Code] | UserError]:
+    def _answers(
+        self, texts: Iterable[str], top: int | None, all_mentions: bool = False
+    ) -> Iterator[list[Code] | UserError]:
         """Yield each note's codes, or why it has none."""
         depth = max(top or 0, self.settings.candidates)
         for batch in in_batches(texts):
             notes = list(map(self._read, batch))
             found = self.signals.shortlists([n for n in notes if isinstance(n, reading.Reading)], depth)
             for text, note in zip(batch, notes, strict=True):
-                yield note if isinstance(note, UserError) else self._codes(text, note, next(found), top)
+                yield (
+                    note
+                    if isinstance(note, UserError)
+                    else self._codes(text, note, next(found), top, all_mentions)
+                )
 
     def _read(self, text: str) -> reading.Reading | UserError:
         if not isinstance(text, str):
@@ -164,16 +178,32 @@ class NoteCoder:
         return note if len(note) else _NoWords("the note has no words to code")
 
     @devices.plain_errors()
-    def _codes(self, text: str, note: reading.Reading, found: Shortlist, top: int | None) -> list[Code]:
+    def _codes(
+        self, text: str, note: reading.Reading, found: Shortlist, top: int | None, all_mentions: bool
+    ) -> list[Code]:
         logits = self.calibrator.logits(found.signals)
         logits = calibration.demoted(logits, found.signals) if self.settings.demotes_denied else logits
         scores = torch.from_numpy(self._reranked(text, found, logits)).double().sigmoid().numpy()
+        scores = self._chosen(scores, found, all_mentions)
+        edition = tabular.load().edition if self.settings.bills else None
         best = np.argsort(-scores, kind="stable")[: top or int((scores >= self.settings.threshold).sum())]
         rows = self.signals.catalogue.codes["description"].iloc[found.codes[best]]
         return [
-            Code(code, system, description, float(scores[place]), *_evidence(note, found, place))
+            Code(code, system, description, float(scores[place]), *_evidence(note, found, place), edition)
             for place, (system, code), description in zip(best, rows.index.str.split(":"), rows, strict=True)
         ]
+
+    def _chosen(self, scores: np.ndarray, found: Shortlist, all_mentions: bool) -> np.ndarray:
+        """Move the scores that the lexicon or the guidelines decide to their side of the threshold."""
+        threshold = self.settings.threshold
+        if all_mentions:
+            named = [max(places, key=scores.__getitem__) for places in found.named if places]
+            scores[named] = np.maximum(scores[named], threshold)
+        elif self.settings.bills:
+            return np.where(
+                found.signals[:, IS_BILLED] > 0, threshold + (1 - threshold) * scores, threshold * scores
+            )
+        return scores
 
     def _reranked(self, text: str, found: Shortlist, logits: np.ndarray) -> np.ndarray:
         if not self.reranker:

@@ -76,6 +76,8 @@ def _line(name: str, text: str, codes: Sequence[dict], as_json: bool) -> str:
         return json.dumps({"id": name, "codes": codes})
     quotes = sys.stdout.isatty()  # a pipe or a file may well be a log
     lines = [name if codes else f"{name}: no code reaches the threshold; --top K shows the best"]
+    if codes and codes[0]["edition"]:
+        lines[0] += f" (ICD-10-CM of {codes[0]['edition']})"
     for code in codes:
         places = [
             f"{start}-{end}" + (f" {' '.join(text[start:end].split())!r}" if quotes else "")
@@ -94,6 +96,7 @@ def code(
     top: int | None,
     as_json: bool,
     out: str | Path | None = None,
+    all_mentions: bool = False,
 ) -> None:
     """Print or write each note's codes. One that cannot be coded is named on stderr, and the others go on."""
     require_top(top)
@@ -114,11 +117,11 @@ def code(
         coder = note_coder.NoteCoder.load(model)
     failed = len(missing)
     done = 0
-    journal = answers.Journal(out, model, top) if out else None
+    journal = answers.Journal(out, model, top, all_mentions) if out else None
     for batch in in_batches(notes):
         texts = [note.text for note in batch if isinstance(note.text, str)]
         new = [text for text in texts if not (journal and text in journal)]
-        answered = dict(zip(new, coder._answers(new, top), strict=True))
+        answered = dict(zip(new, coder._answers(new, top, all_mentions), strict=True))
         for name, where, text in batch:
             codes = answered.get(text, []) if isinstance(text, str) else text
             if isinstance(text, UserError) or isinstance(codes, UserError):

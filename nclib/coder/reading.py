@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nclib.coder.text import assertions, cleaning, layout
+from nclib.coder.text.assertions import Parsed
 from nclib.coder.text.language import ENGLISH, WORD, Language
 from nclib.coder.text.markup import without_markup
 from nclib.data.tokens import Tokens
@@ -34,6 +35,7 @@ class Reading:
     is_negated: np.ndarray  # [spans]
     assertions: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # [spans], in ASSERTIONS
     original: "Reading | None" = None  # if this is its translation
+    english: Parsed | None = None  # its text, if that is in English
 
     def __len__(self) -> int:
         return len(self.passage)
@@ -74,13 +76,18 @@ def read(text: str, encoder: NoteEncoder, language: Language = ENGLISH) -> Readi
     if start is None:
         return _read(text, encoder, language)
     note = _read(text[start:], encoder, ENGLISH)
-    return replace(note, characters=note.characters + start, original=_read(original, encoder, language))
+    assert note.english
+    lined = note.english.lined
+    english = note.english._replace(
+        lined=lined._replace(starts=lined.starts + start, ends=lined.ends + start)
+    )
+    characters = note.characters + start
+    return replace(note, characters=characters, original=_read(original, encoder, language), english=english)
 
 
 def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
-    lined = cleaning.spelled_plainly(without_markup(text))  # the rules read this, and the encoder `flat`
-    flat = cleaning.on_one_line(lined.text)
-    items = layout.items(lined.text)
+    lined, items, marks = parsed = assertions.parsed(text, language)
+    flat = cleaning.on_one_line(lined.text)  # the encoder reads this, and the rules `lined`
     text = flat.text
     if not language.is_english:  # names are in lower case, and multilingual vocabularies are cased
         text = "".join(character.lower()[0] for character in text)
@@ -112,14 +119,15 @@ def _read(text: str, encoder: NoteEncoder, language: Language) -> Reading:
     passage, first, last, token_start, token_end = np.array(rows, int).reshape(-1, 5).T
     in_lined = flat.in_source(np.c_[extents[first, 0], extents[last, 1]])
     characters = lined.in_source(in_lined)
-    marks = assertions.marked(lined.text, items, language)
     said = assertions.of_spans(lined.text, marks, in_lined.tolist(), language)
     numbers = np.array([assertions.ASSERTIONS.index(each) for each in said], int)
     lower_case = [word[0].lower() for word in words]
     tokens = np.c_[token_start, token_end]
     is_negated = numbers == assertions.ASSERTIONS.index(assertions.NEGATED)
+    word_range = np.c_[first, last + 1]
+    english = parsed if language.is_english else None
     return Reading(
-        passages, lower_case, passage, tokens, np.c_[first, last + 1], characters, is_negated, numbers
+        passages, lower_case, passage, tokens, word_range, characters, is_negated, numbers, None, english
     )
 
 

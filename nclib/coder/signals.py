@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from nclib.coder import phrases, span_vectors
+from nclib.coder import guided, phrases, span_vectors
 from nclib.coder.index import Found, Index
 from nclib.coder.phrases import Mention, Own
 from nclib.coder.reading import Reading, meaningful
@@ -31,9 +31,11 @@ GROUPS = {  # of signals, in the order of their columns
         "rank",
     ],
     "phrases": [*phrases.SIGNALS, "is_phrase"],
+    "the lexicon and the guidelines": guided.SIGNALS,
 }
 COLUMNS = [column for group in GROUPS.values() for column in group]
 IS_NEGATED = COLUMNS.index("is_negated")
+IS_BILLED = COLUMNS.index("is_billed")
 SHORTLIST = 400  # codes, at least, that get signals
 KEPT_PASSAGES = 32  # of a note that is read in parts: each code keeps only so many, its best
 # The signal `is_negated` is set for any mention that does not earn its code, such as a relative's.
@@ -55,11 +57,13 @@ class Shortlist:
     spans: np.ndarray  # [depth, passages]: its best span in each
     cosines: np.ndarray  # [depth, passages]: of those, less any cost of negation
     phrases: Sequence[Sequence[Mention]] = ()  # [depth]: where its phrases stand, those that earn it first
+    named: Sequence[Sequence[int]] = ()  # for each finding of the lexicon, the places of its codes
 
 
 class Signals:
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, links: bool = False) -> None:
         self.index = index
+        self.guide = guided.Guide(index, links)
         self.catalogue = index.catalogue
 
     @cached_property
@@ -113,7 +117,7 @@ class Signals:
     def warm_up(self) -> None:
         """Build now what the first note would have to wait for."""
         _ = self._rarity, self._priors, self._earned_by, self.catalogue.families, self.index.priors
-        _ = self.index.groups, self._rates, self._is_phrase
+        _ = self.index.groups, self._rates, self._is_phrase, self.guide.commonness
 
     def shortlist(self, note: Reading, depth: int = SHORTLIST) -> Shortlist:
         """Return the best codes for a note, with their signals. The note must have at least one span."""
@@ -152,8 +156,13 @@ class Signals:
         original = spans.note if spans.note.original is None else spans.note.original
         rates = self._rates.of(original, own) if self._rates else {}
         without = own.number if own else None
-        found = self.index.best_codes(name_cosines, max(depth, SHORTLIST), without=without, first=list(rates))
         note = spans.note
+        by_guide = self.guide.of(note)
+        findings = by_guide.by_code()
+        first = [*findings, *rates]
+        found = self.index.best_codes(
+            name_cosines, max(depth, SHORTLIST, len(findings)), without=without, first=first
+        )
         codes = found.codes
         catalogue = self.catalogue
         best, plain = self._mentions(spans, found)
@@ -168,6 +177,13 @@ class Signals:
         mentions = [self._best_first(code, each.mentions) for code, each in zip(codes, rated, strict=True)]
         for place in np.flatnonzero(list(map(len, mentions))):  # a phrase counts for more than a likeness
             is_negated[place] = not self._earned_by[codes[place], mentions[place][0].assertion]
+        places = {code: np.intp(place) for place, code in enumerate(codes.tolist())}
+        for code in filter(places.__contains__, findings):  # and so does a name
+            place = places[code]
+            if is_negated[place] or not mentions[place]:
+                said = ASSERTIONS.index(findings[code].assertion)
+                mentions[place] = [Mention(1, start, end, said) for start, end in findings[code].spans]
+            is_negated[place] = False
         match = [
             logits,
             cosine,
@@ -188,7 +204,9 @@ class Signals:
         overlaps = self._overlaps(note, found, span)
         columns = [np.array(match).T, self._priors[codes], overlaps, np.array(competition).T]
         columns += [[each.signals for each in rated], self._is_phrase[found.names, None]]
-        return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines, mentions)
+        columns.append(self.guide.signals(by_guide, codes, note.characters[span]))
+        named = [[int(places[code]) for code in own if code in places] for _, own in by_guide.named]
+        return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines, mentions, named)
 
     def _best_first(self, code: int, mentions: Sequence[Mention]) -> list[Mention]:
         return sorted(mentions, key=lambda each: (not self._earned_by[code, each.assertion], -each.rate))

@@ -24,7 +24,7 @@ from nclib.workbook.prepared import read_tasks
 log = logging.getLogger(__name__)
 
 
-def run(folder: Path, params: Params) -> dict[str, Any]:
+def run(folder: Path, params: Params, all_mentions: bool = False) -> dict[str, Any]:
     """Return the threshold that the data's dev split chooses, and every metric on its test split."""
     coder = NoteCoder.load(folder, params.compute)
     catalogue = coder.signals.catalogue.codes
@@ -35,7 +35,7 @@ def run(folder: Path, params: Params) -> dict[str, Any]:
         index = notes.merge(cohort.read(tables, "splits")).assign(length=1)  # no prepared note is empty
         task = read_tasks(tables, index, params, [FULL])[FULL]
         _require_systems(_systems(catalogue.index), _systems(task.labels.index))
-        dev, test = (_ranking(coder, task, tables, split) for split in ("dev", "test"))
+        dev, test = (_ranking(coder, task, tables, split, all_mentions) for split in ("dev", "test"))
     least = expit(calibration.NEGATED_CEILING) if coder.settings.demotes_denied else 0
     threshold = metrics.floored_threshold(*dev.matrices(task.positives["dev"]), least)
     seen = catalogue["training_notes"].reindex(task.labels.index, fill_value=0).to_numpy() > 0
@@ -58,13 +58,13 @@ def _require_systems(ours: set[str], theirs: set[str]) -> None:
     raise UserError(problem)
 
 
-def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str) -> Ranking:
+def _ranking(coder: NoteCoder, task: Task, tables: Path, split: str, all_mentions: bool) -> Ranking:
     """Rank a split's notes by probability. Codes of a system that the data does not use are left out."""
     texts = cohort.texts(tables, task.notes[split]["note_id"], lines=True)
     systems = _systems(task.labels.index)
     rows = []
     doubts = Counter[str]()
-    for number, codes in enumerate(coder._answers(texts, coder.settings.candidates)):
+    for number, codes in enumerate(coder._answers(texts, coder.settings.candidates, all_mentions)):
         log.log(logs.COUNT, f"coding {split} note {number + 1:,} of {len(texts):,}")
         if isinstance(codes, UserError):
             log.warning(f"a {split} note gets no code, and counts as missed: {codes}")

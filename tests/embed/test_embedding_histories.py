@@ -98,7 +98,9 @@ def test_a_checkpoint_that_does_not_say_is_read_with_its_run_or_says_that_it_gue
 
     (tmp_path / "gem.txt").unlink()
     moved = run.rename(tmp_path / "moved") / "code_encoder"
-    assert embedding.load_model(moved).icd9_mapping == Icd9Mapping(5, tmp_path / "gem.txt", keeps_retired=False)
+    assert embedding.load_model(moved).icd9_mapping == Icd9Mapping(
+        5, tmp_path / "gem.txt", keeps_retired=False
+    )
 
 
 def test_a_variants_mapping_is_its_own(tmp_path):

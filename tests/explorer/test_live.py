@@ -108,7 +108,9 @@ def test_the_cohort_is_dev_and_then_training_with_each_patients_latest_note_and_
     for patient, member in members.iterrows():
         own = known[known["patient_id"] == patient]
         noted = own[own["encounter_id"] == notes["encounter_id"][member["note_id"]]]
-        every = billed[billed["encounter_id"] == noted["encounter_id"].iloc[0]].explode("icd10")["icd10"].dropna()
+        every = (
+            billed[billed["encounter_id"] == noted["encounter_id"].iloc[0]].explode("icd10")["icd10"].dropna()
+        )
         assert noted["date"].max() == own["date"].max() and set(every) == set(member["note_codes"])
 
     model = NoteContrast.load(workbook.notecontrast_8k.folder)

@@ -54,4 +54,6 @@ def test_every_target_is_one_of_todays_codes_unless_retired_ones_are_kept():
     targets = {target for code in icd.billable("icd9cm") for each in gem.targets(code) for target in each}
     listed = set(filter(simple_icd_10_cm.is_valid_item, targets))
     assert all(map(simple_icd_10_cm.is_leaf, listed))
-    assert {code[:5] for code in targets - listed} == {"Z22.5"}  # carriers of hepatitis, of whom no code is left
+    assert {code[:5] for code in targets - listed} == {
+        "Z22.5"
+    }  # carriers of hepatitis, of whom no code is left

@@ -103,7 +103,8 @@ def test_what_is_dropped_unknown_unmapped_and_cut(check, tmp_path, monkeypatch):
 
 def test_codes_of_another_system_are_named_with_their_count(check, tmp_path):
     (tmp_path / "codes.csv").write_text(
-        "patient_id,encounter_id,code\n1,1,V5861\n1,1,E8497\n" + "".join(f"{n},{n},I10\n" for n in range(2, 9))
+        "patient_id,encounter_id,code\n1,1,V5861\n1,1,E8497\n"
+        + "".join(f"{n},{n},I10\n" for n in range(2, 9))
     )
     found = check("data.format=tables", "data.path=.", "data.system=icd10cm")
     assert found["ancestor_codes"] == ["icd10cm:E84.97", "icd10cm:V58.61"]

@@ -46,7 +46,9 @@ def write(signals: Signals, tables: Path, folder: Path) -> Settings:
     gold = np.concatenate([*hits, missed])
     scores = np.r_[logits, np.full(len(missed), -np.inf)]
     threshold = metrics.floored_threshold(gold[None], scores[None], calibration.NEGATED_CEILING)
-    settings = Settings(float(expit(threshold)), params.Retriever().candidates, demotes_denied=True)
+    settings = Settings(
+        float(expit(threshold)), params.Retriever().candidates, demotes_denied=True, bills=True
+    )
     calibrator.write(folder)
     record = json.dumps({"format": FORMAT, **asdict(settings)}, indent=1)
     (folder / "coder.json").write_text(record + "\n", encoding="utf-8")
@@ -57,4 +59,4 @@ if __name__ == "__main__":
     data = params.Data(format="codiesp", path=Path(sys.argv[1]) if sys.argv[1:] else None)
     with tempfile.TemporaryDirectory() as scratch:
         cohort.prepare(data, Path(scratch))
-        print(write(Signals(icd10cm.index()), Path(scratch), icd10cm.SHIPPED))
+        print(write(Signals(icd10cm.index(), links=True), Path(scratch), icd10cm.SHIPPED))

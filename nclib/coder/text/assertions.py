@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from numbers import Integral
+from typing import NamedTuple
 
 from nclib.coder.text import cleaning, cues, forms, layout, scopes
 from nclib.coder.text.language import ENGLISH, Language
@@ -32,6 +33,20 @@ _RUN = re.compile(rb"\x01+|\x02+|\x03+")
 _OF_CUES = {"family": FAMILY, "hypothetical": HYPOTHETICAL}  # the other lists of a language negate
 
 
+class Parsed(NamedTuple):
+    """A note as the rules read it. Items and marks count the characters of `lined`."""
+
+    lined: cleaning.Traced
+    items: list[Item]
+    marks: list[Mark]
+
+
+def parsed(text: str, language: Language = ENGLISH) -> Parsed:
+    lined = cleaning.spelled_plainly(without_markup(text))
+    items = layout.items(lined.text)
+    return Parsed(lined, items, marked(lined.text, items, language))
+
+
 def assertion(text: str, start: int, end: int, language: str = "en") -> str:
     """Return "affirmed", "negated", "family" or "hypothetical" for the characters `text[start:end]`."""
     if not isinstance(text, str):
@@ -39,10 +54,10 @@ def assertion(text: str, start: int, end: int, language: str = "en") -> str:
     if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= start < end <= len(text)):
         raise UserError(f"start and end must be whole numbers with 0 <= start < end <= {len(text):,}")
     refuse_rtf(text)
-    text, starts, ends = cleaning.spelled_plainly(without_markup(text))
-    span = int(ends.searchsorted(start, "right")), int(starts.searchsorted(end))
     read_as = Language.of(language)
-    return of_spans(text, marked(text, layout.items(text), read_as), [span], read_as)[0]
+    (text, starts, ends), _, marks = parsed(text, read_as)
+    span = int(ends.searchsorted(start, "right")), int(starts.searchsorted(end))
+    return of_spans(text, marks, [span], read_as)[0]
 
 
 def of_spans(
@@ -77,6 +92,7 @@ def marked(text: str, items: Sequence[Item], language: Language = ENGLISH) -> li
     marks = []
     section = AFFIRMED
     has_relative = False
+    denies_on = False  # the item before this one left a denied list open, at a semicolon
     for item in items:
         words, places = squeezed(text, item.start, item.end)
         words = forms.YES_OR_NO.sub(lambda found: "_" * len(found[0]), words.replace("\t", " "))
@@ -88,6 +104,11 @@ def marked(text: str, items: Sequence[Item], language: Language = ENGLISH) -> li
         has_relative = section == FAMILY and (has_relative or bool(cues.A_RELATIVE.search(words)))
 
         found = _in_sentence(words, language)
+        if language.is_english:
+            is_denied = denies_on and not item.answer and scopes.is_bare(words)
+            if is_denied:
+                found.append((0, len(words), NEGATED))
+            denies_on = words.endswith(";") and (is_denied or scopes.opens_denied_list(words))
         if section != AFFIRMED and (
             section == FAMILY or (item.kind != "heading" and item.answer != forms.YES)
         ):

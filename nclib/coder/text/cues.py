@@ -91,7 +91,7 @@ CLAUSE = _words(
     r"|(?:(?<=exacerbation )|(?<=flare )|(?<=trigger )|(?<=complications ))of|of (?:his|her|their|your)"
     r"|(?:the|h(?:is|er)) known|present(?:s|ed|ing)|admit(?:s|ted)|diagnosed|treated|consulted|came|referred"
     r"|developed|underwent|started|continues?|reports|complain(?:s|ed)|endorse[sd]|positive|includes?|c/o"
-    r"|s/p|likely|probabl[ey]|presumed|\+(?:ve)?|[-–—](?= )|(?!(?:of|for|following|including):)\w++ ?:"
+    r"|s/p|likely|probabl[ey]|presumed|\+(?:ve)?|[-–—](?= )|(?!(?:of|for|following|including|these):)\w++ ?:"
 )
 BREAK = re.compile(r"[;()]")
 WAS_SEEN = re.compile(r" (?:seen|noted|identified|appreciated|heard|present)\.?$", re.IGNORECASE)
@@ -167,6 +167,7 @@ _CARE = (
     r"present(?:s|ed|ing)|admitted|referred|consulted|attended|comes|came|brought|here|now|today|discharged"
     r"|complain(?:s|ed|ing)"
 )
+CARE = _words(_CARE)
 PATIENT = _words(
     r"(?:patient|pt)(?!'s)|personal(?:ly)?|h(?:im|er)self|own|(?:and|but|while|whereas|so) (?:s?he|i|you)"
     rf"|(?<=, )(?:s?he|(?:and |who |was |is ){{0,3}}(?:{_CARE}))|but|(?-i:(?=[A-Z]))(?:{HEADING})(?= ?:)"

@@ -1,9 +1,10 @@
-"""A note in HTML as plain text of the same length, so that offsets into one are offsets into the other."""
+"""A note with markup as plain text of the same length, so that an offset into one is one into the other."""
 
 import html
 import re
 from html.entities import html5
 
+from nclib.coder.text import columns
 from nclib.errors import UserError
 
 _TITLES = {f"h{level}" for level in range(1, 7)}
@@ -26,6 +27,9 @@ _TAG = re.compile(
 )
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|(?P<name>[A-Za-z]\w{1,30}));")
 _BOX = re.compile(r"""<input\b[^<]*?type=["']?(?:checkbox|radio)""", re.IGNORECASE)
+_ESCAPED_LINE_END = re.compile(
+    r"\\(?:\.br|\.sp\d?|X0D0A|X0D\\\\X0A|X0[AD])\\|(?:\\r)?\\n|_x000D_\n?"
+)  # HL7, JSON, Excel
 _RTF = re.compile(r"[\s\ufeff]*+\{\\rtf")
 
 
@@ -35,10 +39,11 @@ def refuse_rtf(text: str) -> None:
 
 
 def without_markup(text: str) -> str:
-    """Return the text with its HTML blanked and its entities decoded, at the same length."""
+    """Return the text with its HTML blanked, and its entities, escapes and ticks read, at the same length."""
+    text = _ESCAPED_LINE_END.sub(lambda escape: "\n".rjust(len(escape[0])), text)
     if _PROOF.search(text) or "-->" in text.partition("<!--")[2]:
         text = _without_tags(text)
-    return _ENTITY.sub(_character, text)
+    return columns.with_answers(_ENTITY.sub(_character, text))
 
 
 def _without_tags(text: str) -> str:
@@ -70,7 +75,7 @@ def _separator(run: list[re.Match[str]], source: str) -> str:
     elif names & _ROWS:
         gap = "\n\n" if {"/ul", "/ol", "/table"}.intersection(tags) and "li" not in tags else _BLOCK_END
     elif names & _CELLS:
-        gap = "\t"
+        gap = "\t" * max(1, sum(map(tags.count, _CELLS)))  # an empty cell keeps its column
     elif names & _PARAGRAPHS or tags.count("br") > 1:
         gap = "\n\n"
     elif names & _LINES or any(tag.startswith("/") and not _INLINE.fullmatch(tag[1:]) for tag in tags):

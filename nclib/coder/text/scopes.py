@@ -37,6 +37,23 @@ def negated(text: str) -> Iterator[Range]:
     yield from (word.span() for word in cues.NEGATED_WORD.finditer(text))
 
 
+def opens_denied_list(text: str) -> bool:
+    """Say whether an item denies one thing, with a cue that governs a list: "Denies chest pain;"."""
+    found = list(cues.NEGATION.finditer(text))
+    if not found:
+        return False
+    rest = text[found[-1].end() :]
+    if evidence := cues.EVIDENCE.match(rest, 1):
+        rest = rest[evidence.end() :]
+    return bool(found[-1]["list"] or evidence) and "," not in rest and is_bare(rest.rpartition(":")[2])
+
+
+def is_bare(text: str) -> bool:
+    """Say whether some words are only findings, with nothing said of them."""
+    says_more = any(pattern.search(text) for pattern in (cues.CLAUSE, cues.PREDICATE, cues.HINT))
+    return not says_more and len(text.split()) <= _LONGEST_ITEM
+
+
 def family(text: str) -> Iterator[Range]:
     """Yield the ranges that are about a relative. They hold the cue, which family-history codes match."""
     for cue, _, limit in _each(cues.FAMILY_HISTORY, text):

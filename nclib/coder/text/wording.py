@@ -32,7 +32,8 @@ _HEAD = (
     r"|exam(?:ination)?|findings|results|impression|assessment|plan|medications|meds|allergies|procedures?"
     r"|instructions|precautions|signs|vitals|labs|imaging|investigations|disposition|recommendations"
     r"|conclusions?|subjective|objective|negatives|positives|factors|review of systems|follow-? ?up"
-    r"|reason for \w{3,15}|hpi|pmhx?|pshx?|f/?hx?|shx?|ros|a[/&\\]p"
+    r"|immuni[sz]ations?|vaccin(?:es|ations)|surgeries|operations|orders|reason for \w{3,15}"
+    r"|hpi|pmhx?|pshx?|f/?hx?|shx?|ros|a[/&\\]p"
 )
 HEADING = (
     rf"(?:(?:{_MODIFIER})(?: and | & | ?/ ?| )){{0,4}}(?:{_HEAD})"
