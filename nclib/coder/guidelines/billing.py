@@ -80,12 +80,13 @@ def _refines(finer: Finding, broader: Finding) -> bool:
 
 
 def _sharpened(chosen: Sequence[Finding], everywhere: Sequence[Finding]) -> list[Finding]:
-    """Give each condition one code: the finest that is chosen, or else the one that the note has most."""
+    """Give each condition one code. What a chosen code leaves unspecified, the rest of the note may say."""
     sharpened = []
     for finding in chosen:
         if any(_refines(other, finding) for other in chosen):
             continue
-        finer = [other for other in everywhere if _refines(other, finding)]
+        is_open = tabular.load().stem(finding.code).is_vague or finding.code[7:]
+        finer = [other for other in everywhere if is_open and _refines(other, finding)]
         finest = [each for each in finer if not any(_refines(other, each) for other in finer)]
         best = max(finest, key=lambda each: len(each.spans), default=finding)
         sharpened.append(finding._replace(code=best.code, name=best.name, spans=finding.spans + best.spans))

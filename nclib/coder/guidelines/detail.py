@@ -29,14 +29,15 @@ def _most_specific(listed: Tabular, code: str, name: Name, around: Name) -> str:
     if implied & SIDES:
         new -= SIDES
     known = implied | new
-    best, most = first, (0, 0, False, False)
+    best, most = first, (0, 0, 0, False)
     for stem in listed.categories[first.code[:3]] if new else ():
         gained = max((len(each & new) for each in stem.names if each <= known), default=0)
         if gained and stem is not first and keeps(stem, first, name):
+            shared = max(end for end in range(len(stem.code)) if stem.code[:end] == first.code[:end])
             rank = (
                 gained,
                 len(stem.claims & (name | new)),
-                stem.code[:5] == first.code[:5],
+                shared,
                 stem.is_vague,
             )
             if rank > most:
