@@ -71,6 +71,24 @@ def without(text, spans):
     return "".join(" " if any(a <= place < b for a, b in spans) else c for place, c in enumerate(text))
 
 
+def test_a_trained_coder_keeps_its_own_scores_unless_every_mention_is_asked_for(coder):
+    note = "Known HTN, and no fever."
+    assert "I10" not in {code.code for code in coder.code(note)}  # this calibrator weighs no signal
+    [code] = (code for code in coder.code(note, all_mentions=True) if code.code in ("I10", "R50.9"))
+    assert (code.code, note[slice(*code.evidence[0])], code.edition) == ("I10", "HTN", None)
+
+
+def test_a_coder_of_icd9_is_told_of_an_abbreviation_through_the_mapping(coder):
+    titles = {
+        f"icd9cm:{code}": labels.describe(f"icd9cm:{code}") for code in ("401.9", "428.0", "496", "486")
+    }
+    whole = Catalogue.build(pd.DataFrame({"description": titles, "training_notes": 5}))
+    signals = Signals(Index.build(coder.signals.index.matcher, whole.only(whole.counts > 0)))
+    found = signals.shortlist(signals.index.reading("PMH: HTN, CHF, COPD. No PNA."))
+    named = signals.catalogue.codes.index[found.codes[found.signals[:, COLUMNS.index("is_named")] > 0]]
+    assert set(named) == {"icd9cm:401.9", "icd9cm:428.0", "icd9cm:496"}
+
+
 def test_evidence_is_the_words_themselves_in_the_text_as_given(coder):
     found = {code.code: NOTE[slice(*code.evidence[0])] for code in coder.code(NOTE, top=3)}
     assert found == WORDS
@@ -173,7 +191,7 @@ def test_a_pipe_gets_offsets_and_none_of_the_notes_words(folder, tmp_path, capsy
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("coder.json", b'{"format": 4}', "upgrade"),
+        ("coder.json", b'{"format": 5}', "upgrade"),
         ("coder.json", b"[]", "is no coder"),
         ("names.safetensors", b"cut", "damaged"),
         ("catalogue.parquet", b"cut", "damaged"),
@@ -337,7 +355,7 @@ def test_a_table_of_notes_gives_a_table_of_what_each_note_gives(coder, folder, t
             [Span(*each) for each in json.loads(row.evidence)],
             row.assertion,
         )
-        for row in rows.dropna().itertuples()
+        for row in rows.dropna(subset="code").itertuples()
     ]
     assert found == expected and len(rows) == len(expected) + 1 > 4 and list(out.parent.iterdir()) == [out]
 

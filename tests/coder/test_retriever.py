@@ -65,6 +65,8 @@ def test_the_catalogue_has_every_code_and_begins_with_the_training_ones():
     assert "high blood pressure" in WHOLE.codes.loc["icd10cm:I10", "names"]
     assert {"icd10cm:R31.0", "icd10cm:R50.2"} < set(NEAR.codes.index) and len(NEAR) < 20
     assert (NEAR.form_rates == WHOLE.codes.loc[NEAR.codes.index, "form_rate"]).all()
+    assert as_name("Esophagitis, unspecified with bleeding") == "esophagitis with bleeding"
+    assert as_name("Respiratory failure, unspecified whether with hypoxia") == "respiratory failure"
     assert as_name("Asthma, unspecified type, not elsewhere classified") == "asthma"
 
 

@@ -41,6 +41,7 @@ _NUMERALS = {
 _NUMERALS |= {"five": "5", "iiia": "3a", "iiib": "3b"}
 _COUNTED = {"disease": "stage", "diabetes": "type"}
 _ROMAN = re.compile(r"ii|iii[ab]?|iv|v")
+_DURATIONS = {"hour", "day", "week", "month", "year"}
 _LETTERED = {"hepatitis", "vitamin", "influenza", "group", "type", "hemophilia"}  # "a" after these is a word
 _LONGEST_ABBREVIATION = 3  # tokens, as in "n/v" or "a. fib"
 _IN_A_LIST = "#list"  # the cue of the sense that is meant among diagnoses
@@ -83,6 +84,8 @@ class Words:
             if written in _JOINTS:
                 part += 1
                 phrase += 1
+            elif written == "history" and before in _DURATIONS:  # "a 3-day history of" tells of nothing past
+                continue
             elif before == "non" or (before in _COUNTERS and re.fullmatch(r"\d[a-c]?", number)):
                 words[-1] = words[-1]._replace(form=before + self.speller.plain(number), end=offset + end)
             elif (counter := _COUNTED.get(before)) and _ROMAN.fullmatch(written):  # "CKD IV"
