@@ -85,6 +85,13 @@ def _shares_its_test(mention: Around) -> bool:
     return bool(test and cues.OF_SEVERAL.search(test["test"]) and not cues.POSITIVE.search(mention.own_part))
 
 
+def is_vaccinated_against(infection: Around) -> bool:
+    """Say whether an infection is in a sentence on vaccines, which does not say that the patient has it."""
+    return bool(cues.VACCINE.search(f"{infection.before} {infection.after}")) and not cues.HAS_IT.search(
+        infection.before
+    )
+
+
 def is_a_proper_name(mention: Around, is_eponym: bool) -> bool:
     """Say whether it is a person or a place, as Parkinson and Huntington may be."""
     if not mention.words[0].isupper() or mention.words.isupper():

@@ -21,26 +21,31 @@ def _first(pattern: str) -> re.Pattern[str]:
 _ROLES = {
     "aside": r"allerg(?:y|ies|ens?)|^all$|intolerances?|sensitivities|adverse|adrs?|medications?|medicines"
     r"|meds|drugs?|prescriptions?|rx|immuni[sz]ations?|vaccin(?:es?|ations?)|shots|orders|ordered|sent"
-    r"|pending|requested",
-    "operations": r"surgical|surg|surgeries|operations|pshx?|procedure history",
+    r"|pending|requested|reactions?|indication|as needed",
+    "operations": r"surgical|surg|surgeries|operations|pshx?|procedure history"
+    r"|(?:prior|past|previous) procedures",
     "past": r"past|previous|prior|resolved|medical history|pmhx?",
-    "diagnoses": r"assessment|impression|diagnos[ie]s|dx|problems?|a ?[/&\\] ?p|conclusions?|^a$",
+    "diagnoses": r"assessment|impression|diagnos(?:[ie]s|tic formulation)|dx|problems?|a ?[/&\\] ?p"
+    r"|conclusions?|^a$",
     "plan": r"plan|recommendations|^p$",
-    "other": r"^pe$|^cc$|^o$|^s$",
+    "other": r"^(?:pe|cc|o|s|ed|today)$",
 }
 ROLES = {role: re.compile(rf"\b(?:{words})\b") for role, words in _ROLES.items()}
 # What else a heading may say. Words with any other, such as "Medication overuse", are no heading.
 _IN_A_HEADING = (
     r"and|or|of|to|on|at|the|current|home|known|active|food|latex|outpatient|inpatient|discharge|admission"
-    r"|history|hx|list|status|record|reactions?|severity|dose|frequency|route|prn|reason|indication|name|date"
+    r"|history|hx|list|status|record|severity|dose|frequency|route|prn|reason|name|date"
     r"|year|today|given|d/c|utd|up to date|due|labs?|tests?|visit|encounter|billing|final|primary|secondary"
-    r"|clinical|medical|new|regular|as needed|reviewed"
+    r"|clinical|medical|new|regular|reviewed|environmental|alert|as|when|required|placed"
 )
 ONLY_HEADING_WORDS = re.compile(rf"(?:(?:{'|'.join(_ROLES.values())}|{_IN_A_HEADING})\b\W*)+")
 NOT_THE_PATIENTS = _words(r"differential|family|risk")
 ASSESSMENT = re.compile(
     r"(?i)(?:assessment|(?:discharge|final) diagnos[ie]s)(?: ?(?:and|&|/) ?plan)?\W{0,4}[:\n]"
 )
+A_LIST = _words(
+    r"diagnos[ie]s|dx|problems?"
+)  # of the headings of an assessment, those with no prose under them
 # A label that says how a problem is handled, and names none.
 HANDLING = _words(
     r"reasoning|treatment|testing|education|referrals?|agreements?|discussion|counsell?ing|work-?up"
@@ -53,6 +58,7 @@ PROSE = _words(
 STORY = _words(
     rf"{CARE.pattern}|visit|followed|seen|complaint|(?:s?he|patient|pt) has(?! had| received| no| an? allerg)"
 )
+PRONOUN = _words(r"s?he|h(?:is|er)")
 INPATIENT = _words(r"discharge\s{1,3}(?:summary|diagnos[ie]s)|hospital\s{1,3}course")
 
 # How far a cue reaches.
@@ -69,13 +75,16 @@ AND_ANOTHER = re.compile(r"(?:[\s,/&]|\b(?:and|or|[A-Z]{2,5})\b)*+")
 
 # What is past.
 _ONCE = (
-    r"(?:years?|months?|decades?|yrs?) (?:ago|earlier|before|prior)|last (?:year|winter|spring|summer|autumn"
-    r"|fall)|in childhood|in (?:h(?:is|er)|their) (?:teens|youth|\w+ties|\d0s)|as an? (?:child|teen\w*|baby)"
+    r"(?:years?|months?|decades?|yrs?) (?:ago|back|earlier|before|prior)"
+    r"|last (?:year|winter|spring|summer|autumn|fall)|in childhood"
+    r"|in (?:h(?:is|er)|their) (?:teens|youth|\w+ties|\d0s)|as an? (?:child|teen\w*|baby)"
+    r"|as a young \w+|in infancy|(?:in|during) (?:college|school)"
 )
-_YEAR = r"(?:19|20)\d\d"
+_YEAR = r"(?:19|20|')\d\d"
 PAST_BEFORE = _words(  # "a 3-day history of" is the present illness
     r"(?<!day )(?<!days )(?<!week )(?<!weeks )(?<!month )(?<!months )(?<!hour )(?<!year )"
-    rf"(?:history|hx)(?= [a-z])|h/o|pmhx?|{_ONCE}|in {_YEAR}"
+    rf"(?:history|hx)(?= [a-z])|h/o|pmhx?"
+    rf"|cured of|recovered from|survived|since h(?:is|er)|{_ONCE}|in {_YEAR}"
 )
 PAST_ADJECTIVE = _last(
     r"(?:previous|prior(?! to)|remote|past|(?<![\w-] )(?<!-)old|an old|s/p|status post)(?: [\w-]+){0,2}"
@@ -113,20 +122,25 @@ DOUBT_AFTER = _first(r" ?(?:\?|versus|vs|[,(]? ?(?:is |was )?(?:suspected|possib
 _TESTS = (
     r"tests?|testing|serolog(?:y|ies)|smears?|screens?|screening|panels?|tit(?:er|re)s?|antigens?|pcr|naat"
     r"|antibod(?:y|ies)|swabs?|cultures?|assays?|work-?up|films?|ig[gm]|markers?|scores?|scales?|scans?|toxin"
-    r"|rna|dna|questionnaires?|protocol|ultrasound|vaccines?|vaccinations?|immuni[sz]ations?|shots?|boosters?"
-    r"|jabs?|prophylaxis|precautions|exposure|contacts?"
+    r"|rna|dna|questionnaires?|protocol|ultrasound|quantiferon|prophylaxis|precautions|exposure|contacts?"
 )
-_NAMED_AFTER_IT = r"service|clinic|association|foundation|society|team|unit|specialist|history(?=\W*$)"
+_NAMED_AFTER_IT = r"service|clinic|cent(?:er|re)|association|society|team|unit|specialist|history(?=\W*$)"
 TEST_AFTER = re.compile(
     r"(?:[ -](?:rapid|blood|skin|stool|urine|virus|disease|surface|[a-e]|\d+|item))*"
     rf"[ -](?P<test>{_TESTS}|{_NAMED_AFTER_IT})\b",
     re.IGNORECASE,
 )
-OF_SEVERAL = re.compile(r"(?:s|ing|ology|ion|service|clinic|vaccine|booster|shot)$", re.IGNORECASE)
+OF_SEVERAL = re.compile(r"(?:s|ing|ology|ion|service|clinic|cent(?:er|re))$", re.IGNORECASE)
 TEST_BEFORE = _words(
-    rf"(?:{_TESTS}|tested|swabbed|checked|sent|ordered|labs|vaccinated|immuni[sz]ed|immune|immunity"
-    r"|up to date) (?:\w+ )?(?:for|against|to|on)|(?:as|when|if) (?:needed|required|necessary)|prn|p\.r\.n\.?"
+    rf"(?:{_TESTS}|tested|swabbed|checked|sent|ordered|labs) (?:\w+ )?(?:for|against|to|on)"
+    r"|(?:as|when|if) (?:needed|required|necessary)|prn|p\.r\.n\.?"
     r"|allerg(?:ic|y|ies) to|intoleran\w+ (?:of|to)|exposed to"
+)
+VACCINE = _words(
+    r"(?:vaccin|immuni[sz]|inoculat)\w+|immun(?:e|ity)|jabs?|shots?|boosters?|bcg|up to date|utd|doses next"
+)
+HAS_IT = _last(
+    r"(?:has|with|developed|caught|contracted|diagnos\w+|treat\w+ for|admitted for)(?: [\w-]+){0,2}"
 )
 POSITIVE = _words(r"(?<!if )positive|confirmed|reactive|detected")
 POSITIVE_BEFORE = _last(r"positive[\w ]{0,30}")
@@ -146,6 +160,7 @@ WHILE = _last(r"(?:while|whilst|was|were|during|injur\w+)(?: \w+){0,2}")
 LATER_ENCOUNTERS = {
     "subsequent": _words(
         r"heal(?:ing|ed)|unit(?:ing|ed)|(?:plaster|cast) off|subsequent|re-?check|f/u|post-?op\w*|non-?union"
+        r"|recovering|(?:cast|wound) check"
         r"|mal-?union|follow(?:ing)?[- ]?up(?! (?:in|with|as|if|next)\b)|returns? (?:today )?for"
         r"|(?:cast|sutures?|staples?) (?:was |were )?remov\w+"
         r"|(?:weeks?|months?) (?:after|s/p|status post|out from)"

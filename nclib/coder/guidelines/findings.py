@@ -81,6 +81,8 @@ def _is_a_finding(mention: Mention, around: Around, is_sought: bool) -> bool:
         return False
     if tables.is_a_reaction(mention.code) and around.follows(cues.ALLERGY):
         return False
+    if tables.is_an_infection(mention.code) and context.is_vaccinated_against(around):
+        return False
     if mention.code.startswith("Y93"):
         return context.is_what_was_done(around)
     in_full = (mention.name | {word} for word in ("disease", "syndrome"))

@@ -67,6 +67,8 @@ def _typed(words: Sequence[Word], item: Placed) -> Iterator[Mention]:
     for at, form in typed:
         code = form if "." in form or len(form) == 3 else f"{form[:3]}.{form[3:]}"
         is_apart = len(words) == 1 or (at and words[at - 1].part != words[at].part)
+        if len(form) == 3 and at and words[at - 1].form in ("room", "bed", "ward", "vitamin"):
+            continue
         if (among_codes or (is_apart and len(words) <= 8)) and (billable := _as_billable(code, "." in form)):
             yield Mention(billable, frozenset([words[at].form]), (at,))
 

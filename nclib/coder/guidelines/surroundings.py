@@ -28,6 +28,7 @@ class Surroundings:
         before = self.sentences[number - 1]
         if number and self.text[before.placed.item.end - 1] == ":" and not before.mentions:
             words |= {word.form for word in before.words}  # "Right ear: tinnitus"
+        words |= self._in_the_next_cell(number)
         if not (words | mention.name) & SIDES:
             words |= self._usual_side((tabular.load().stem(mention.code).claims | mention.name) & SITES)
         return words
@@ -40,6 +41,14 @@ class Surroundings:
             [self.text[items[0].start : end], *cues.HEALING.findall(self.text, end, items[-1].end)]
         )
         return frozenset(word for word, cue in cues.LATER_ENCOUNTERS.items() if cue.search(said))
+
+    def _in_the_next_cell(self, number: int) -> Name:
+        """Return the few words that follow a row's one finding in a table, if they name nothing."""
+        own, *others = self.sentences[number : number + 2]
+        if not others or others[0].mentions or len(own.mentions) > 1 or len(others[0].words) > _MOST_WORDS:
+            return frozenset()
+        gap = self.text[own.placed.item.end : others[0].placed.item.start]
+        return frozenset(word.form for word in others[0].words if gap.strip(" ") in ("\t", "|"))
 
     def _usual_side(self, sites: Name) -> Name:
         """Return the side that the rest of the note gives to a site, if it hardly gives it another."""

@@ -28,6 +28,7 @@ COMBINATIONS = [
 ]
 CHRONIC_PAIN = "G89.29"  # is given beside the code of its site
 _PAINS = ranges(_TABLES["pains"])
+_INFECTIONS = ranges(_TABLES["infections"])
 _REACTIONS = ranges(_TABLES["reactions"])
 
 
@@ -56,3 +57,7 @@ def is_a_reaction(code: str) -> bool:
 
 def is_a_pain(code: str) -> bool:
     return is_within(code, _PAINS)
+
+
+def is_an_infection(code: str) -> bool:
+    return is_within(code, _INFECTIONS)

@@ -11,6 +11,9 @@ regions: ankle elbow foot hand hip knee leg shoulder wrist
 # What an allergy does, which is no present finding.
 reactions: R00-R69 L27 L29 L50 T78 J98.01 K30 M79.1 I95
 
+# What a vaccine may be against.
+infections: A00-B99 G00-G05 J09-J18 J21 U07.1
+
 # The pains of a site, whose codes do not say whether they are chronic.
 pains: M25.5 M54.2 M54.4-M54.9 M79.6 R10.1-R10.3 R10.9
 

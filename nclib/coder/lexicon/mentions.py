@@ -102,8 +102,10 @@ class Finder:
         pairs = [(words[mine], words[theirs]) for mine in own for theirs in owner.places]
         if any(mine.phrase == theirs.phrase for mine, theirs in pairs):
             return False
-        if all(mine.part != theirs.part for mine, theirs in pairs) and not self._is_a_name(words, own):
-            return True  # "neck and back pain"
+        is_before = all(mine.part < theirs.part for mine, theirs in pairs)  # "wrist and ankle fractures"
+        is_after = all(mine.part > theirs.part for mine, theirs in pairs)  # "pain in the hip and the knee"
+        if (is_before or (is_after and is_symptom(owner.code))) and not self._is_a_name(words, own):
+            return True
         shared = set(mention.places) - own  # the site in "knee pain due to arthritis"
         return is_symptom(owner.code) and not self._is_a_name(words, shared)
 

@@ -144,6 +144,8 @@ class Words:
                 if spelling in self._senses:
                     return count, self._senses[spelling]
             lower = short.lower()
+            if len(short) == 2 and lower in self._senses:  # "Fx" is "fx", but "ms" is not "MS"
+                return count, self._senses[lower]
             if len(short) > 2 and lower in self._in_any_case and not is_english(lower):
                 return count, self._senses[self._in_any_case[lower]]
         return 1, []

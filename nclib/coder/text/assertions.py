@@ -29,6 +29,7 @@ _RULES = (
 )
 _ANSWERS = {forms.NO: NEGATED, forms.UNANSWERED: HYPOTHETICAL}
 _LONGEST_HEADING = 300  # characters, from its end
+_LIST_GOES_ON = re.compile(r";|. ?[•·] ")
 _RUN = re.compile(rb"\x01+|\x02+|\x03+")
 _OF_CUES = {"family": FAMILY, "hypothetical": HYPOTHETICAL}  # the other lists of a language negate
 
@@ -92,7 +93,7 @@ def marked(text: str, items: Sequence[Item], language: Language = ENGLISH) -> li
     marks = []
     section = AFFIRMED
     has_relative = False
-    denies_on = False  # the item before this one left a denied list open, at a semicolon
+    denies_on = False  # the item before this one left a denied list open, at a semicolon or a bullet
     for item in items:
         words, places = squeezed(text, item.start, item.end)
         words = forms.YES_OR_NO.sub(lambda found: "_" * len(found[0]), words.replace("\t", " "))
@@ -108,7 +109,9 @@ def marked(text: str, items: Sequence[Item], language: Language = ENGLISH) -> li
             is_denied = denies_on and not item.answer and scopes.is_bare(words)
             if is_denied:
                 found.append((0, len(words), NEGATED))
-            denies_on = words.endswith(";") and (is_denied or scopes.opens_denied_list(words))
+            denies_on = bool(_LIST_GOES_ON.match(text, item.end - 1)) and (
+                is_denied or scopes.opens_denied_list(words)
+            )
         if section != AFFIRMED and (
             section == FAMILY or (item.kind != "heading" and item.answer != forms.YES)
         ):

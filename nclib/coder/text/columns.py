@@ -2,8 +2,10 @@
 
 import re
 
-_ANSWER = re.compile(r"(?<!\S)(?:(?P<yes>yes|y|present|positive)|no|n|absent|negative|denie[sd])(?!\S)", re.I)
-_TICK = re.compile(r"(?<!\S)(?:[x✓✔√☑☒●]|\[[x✓✔]\]|\([x✓✔]\))(?!\S)", re.IGNORECASE)
+_ANSWER = re.compile(
+    r"(?<!\S)(?:(?P<yes>yes|y|present|positive|reports)|no|n|absent|negative|denie[sd])(?!\S)", re.I
+)
+_TICK = re.compile(r"(?<!\S)(?:[x*✓✔√☑☒●]|\[[x✓✔]\]|\([x✓✔]\))(?!\S)", re.IGNORECASE)
 _EMPTY_BOX = re.compile(r"\[ ?\]|\( \)|[☐□○]")
 _IN_A_SENTENCE = re.compile(
     r"\b(?:no|denie[sd]|negative|present|yes) (?!yes|no\b)\w|[\[(]\s?x?\s?[\])]", re.IGNORECASE
@@ -23,7 +25,9 @@ def with_answers(text: str) -> str:
             header = ""
         elif _is_header(line):
             header = line
-            lines[number] = re.sub(r"[^\r\n]", " ", line)  # its No would deny the first row
+            lines[number] = _blank(line)  # its No would deny the first row
+        elif line.isspace() and lines[number - 1].strip():  # the table has had its rows
+            header = ""
         elif header:
             lines[number] = _answered(line, header)
     return "".join(lines)
@@ -52,8 +56,8 @@ def _answered(row: str, header: str) -> str:
         above = min(answers, key=lambda each: abs(sum(each.span()) - sum(tick.span())))
     else:
         above = None
-    if not above:
-        return row
+    if not above:  # a tick under "Unsure" affirms nothing
+        return _blank(row) if separator and cell else row
     label = _EMPTY_BOX.sub(lambda box: " " * len(box[0]), row[: tick.start()])
     rest = _EMPTY_BOX.sub(lambda box: " " * len(box[0]), row[tick.end() :])
     name = label.rstrip(f" {_SEPARATORS}")
@@ -64,3 +68,7 @@ def _answered(row: str, header: str) -> str:
 
 def _separator(row: str, header: str) -> str:
     return next((each for each in _SEPARATORS if each in header and each in row), "")
+
+
+def _blank(line: str) -> str:
+    return re.sub(r"[^\r\n]", " ", line)

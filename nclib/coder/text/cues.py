@@ -31,7 +31,8 @@ NEGATION = _words(
     rf"|at)\b)\w)|negatives (?:include[ds]?|are|were)|{_NOT} {_ADVERB}(?:been )?(?:{_TO_HAVE})(?: (?:with"
     r"|from))?(?! (?:to|h(?:is|er)|well|better|by|in|on|at)\b)|fail(?:s|ed)? to (?:show|reveal|demonstrate)"
     r"|(?:no ?one|nobody|none of)(?: \w+){0,5}? ha(?:s|ve|d)|nothing to (?:suggest|indicate)"
-    r"|(?:low|little) (?:\w+ )?(?:suspicion|concern) (?:for|of))"
+    r"|(?:low|little) (?:\w+ )?(?:suspicion|concern) (?:for|of)|none of (?:these|the following)|ruling out"
+    r"|at no (?:point|time) did \w+ \w+)"
     r"|(?P<short>(?<!with or )(?<!with and )(?:without|w/o)|rather than|(?<=[,:] )-(?=[a-z])"
     rf"|{_NOT}(?= (?:a )?(?:smok|dr[iau]nk))"
     r"|(?<!do )(?<!does )(?<!did )(?<!can )(?<!ould )(?<!will )(?<!may )(?<!or )(?<!if )(?:not|(?:is"
@@ -228,7 +229,7 @@ SECTIONS = {
     ),
     "negated": _words(
         r"(?:\w+ ){0,2}negatives|(?:pertinent )?(?:negative|absent|denied)(?: findings| symptoms| history)?"
-        r"|\w+ (?:absent|denied)|not present"
+        r"|\w+ (?:absent|denied)|not present|denied by (?:the )?patient"
     ),
     "hypothetical": _words(
         r"(?:\w+ )?(?:return|warning|danger) (?:precautions|signs)|differentials?(?: diagnos[ie]s)?|ddx|risks"
