@@ -154,11 +154,6 @@ def procedure_stems() -> dict[str, str]:
     }
 
 
-def billable(system: str) -> dict[str, str]:
-    """Map every complete code of CMS's list, dotted, to its title."""
-    return {dotted(bare, system): _cms_titles(system)[bare] for bare in _sorted_codes(system)}
-
-
 @cache
 def successor(code: str) -> str:
     """Return today's ICD-10-CM code for one that has been divided or dropped: E78.00 for E78.0.

@@ -39,17 +39,27 @@ def has_schema(path: Path, schema: pa.Schema) -> bool:
 
 
 @contextmanager
-def locked(out: Path) -> Iterator[None]:
-    """Be the only writer of `out`, under any of its names. The lock of a killed process ends with it."""
-    target = out.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path := target.parent / f".{target.name}.lock")
+def alone(lock_file: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock, or refuse at once if another process does. The lock of a killed process ends with it."""
+    lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise UserError(f"another command is writing {out}; wait for it, or give another name") from None
+        raise UserError(refusal) from None
     try:
         yield
     finally:
-        path.unlink(missing_ok=True)
         lock.release()
+
+
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    """Be the only writer of `out`, under any of its names."""
+    target = out.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    path = target.parent / f".{target.name}.lock"
+    with alone(path, f"another command is writing {out}; wait for it, or give another name"):
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)

@@ -70,6 +70,8 @@ def test_the_assessment_decides_and_the_rest_gives_the_side_and_the_activity():
         ("Chronic low back pain.", ["M54.50", "G89.29"]),
         ("Low back pain. Lumbar strain.", ["S39.012A"]),  # by Excludes1
         ("Assessment:\nAllergic rhinitis: continue the spray.", ["J30.9"]),
+        ("Assessment\n1. Gout.\n2. Allergies.\n3. Asthma.", ["M10.9", "T78.40XA", "J45.909"]),
+        ("Assessment\nGout.\nFollow-up.\nAsthma.", ["M10.9", "J45.909"]),
         ("The stroke volume is normal.", []),
         ("A 3-day history of pneumonia.", ["J18.9"]),
         ("History of pneumonia.", ["Z87.01"]),

@@ -51,7 +51,7 @@ def test_a_wrong_file_is_refused(tmp_path, content, message):
 def test_every_target_is_one_of_todays_codes_unless_retired_ones_are_kept():
     assert gem.targets("272.0") == [("E78.00",)]
     assert gem.targets("272.0", keeps_retired=True) == [("E78.0",)]
-    targets = {target for code in icd.billable("icd9cm") for each in gem.targets(code) for target in each}
+    targets = {target for code in icd.titles("icd9cm") for each in gem.targets(code) for target in each}
     listed = set(filter(simple_icd_10_cm.is_valid_item, targets))
     assert all(map(simple_icd_10_cm.is_leaf, listed))
     assert {code[:5] for code in targets - listed} == {

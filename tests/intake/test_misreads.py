@@ -246,7 +246,14 @@ def test_other_encodings_in_parquet_are_refused_by_row(tmp_path, kind):
 
 
 def test_a_history_keeps_exactly_the_encounters_that_no_other_of_their_day_contains(tmp_path):
-    rng, pool = random.Random(0), list(icd.billable("icd10cm"))[:100]
+    rng, pool = (
+        random.Random(0),
+        [
+            code
+            for code in list(icd.titles("icd10cm"))[:130]
+            if icd.standing(code, "icd10cm") == icd.Standing.COMPLETE
+        ],
+    )
     visits = {
         (patient, f"{n:04}"): frozenset(rng.sample(pool[: 8 + 46 * patient], rng.randint(1, 5)))
         for patient in range(3)

@@ -14,6 +14,7 @@ Nearest = Callable[[Sequence[str]], Sequence[tuple[str, float]]]  # for each tex
 
 LEAST_COSINE = 0.8
 _ALL_IS_WELL = {"normal", "unremarkable", "negative", "healthy", "intact", "clear", "nontender"}
+_ORDERS = {"continue", "start", "stop", "take", "increase", "order", "refer", "recheck", "return", "follow"}
 _WORDS = range(2, 11)  # of a diagnosis. One word that is no name is most often an organ or a procedure.
 _MOST_PARTS = 100  # of a note
 
@@ -47,6 +48,6 @@ def _unnamed(sentence: Sentence, is_the_note: bool) -> Iterator[tuple[int, ...]]
     for part, own in groupby(range(len(words)), lambda place: words[place].part):
         places = tuple(place for place in own if sentence.assertions[place] == AFFIRMED)
         forms = {words[place].form for place in places}
-        is_finding = not forms & _ALL_IS_WELL and not forms <= MODIFIERS | SITES
+        is_finding = not forms & (_ALL_IS_WELL | _ORDERS) and not forms <= MODIFIERS | SITES
         if part not in named and is_finding and (len(places) in _WORDS or is_the_note):
             yield places

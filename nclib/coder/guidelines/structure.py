@@ -58,6 +58,16 @@ def _label_end(text: str, item: Item, begins_line: bool) -> int:
     return label.end() if label else item.start
 
 
+def _is_a_problem(text: str, item: Item, label_end: int) -> bool:
+    """Say whether what looks like a heading is one of an assessment's problems: "2. Allergies."."""
+    line = text[max(0, item.start - 8) : label_end].rpartition("\n")[2].strip()
+    return (
+        bool(_LINE_END.match(text, label_end))
+        and (line.endswith(".") or line[:1].isdigit())
+        and line[-1] != ":"
+    )
+
+
 def _items(note: Parsed) -> list[Item]:
     """Return the items, with a label such as "Acute diastolic CHF:" in one piece again."""
     text = note.lined.text
@@ -142,6 +152,8 @@ def placed(note: Parsed) -> Iterator[Placed]:
         if not item.heading and not place.is_block:
             place.under = None
         start = _label_end(text, item, begins_line)
+        if place.section == "diagnoses" and _is_a_problem(text, item, start):
+            start = item.start
         label, done = text[item.start : start], max(start, item.end)
         if role := _role(label):
             is_a_scans = "impression" in label.lower() and assessments and item.start < assessments[-1]
