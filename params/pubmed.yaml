@@ -25,7 +25,7 @@ tasks: [top50, rare50, full]
 task: {rare_labels: 100}
 retriever: {method: ridge}  # TF-IDF, which is the baseline of the task full too
 finetune:
-  models: &models
+  models:
     [notelm_4k, notecontrast_4k, notecontrast_8k, notecontrast_8k_icd,
      notelm_4k_cloze, notecontrast_4k_cloze, notecontrast_8k_cloze, notecontrast_8k_icd_cloze]
   steps: 80
@@ -34,9 +34,10 @@ finetune:
   warmup_steps: 8
   evaluations: 1
 rare_finetune:
-  {models: *models, from_top50: [], steps: 30, batch_size: 4, learning_rate: 1e-4, warmup_steps: 3, evaluations: 1}
+  {models: [notelm_4k, notecontrast_8k_icd, notelm_4k_cloze, notecontrast_8k_icd_cloze], from_top50: [],
+   steps: 30, batch_size: 4, learning_rate: 1e-4, warmup_steps: 3, evaluations: 1}
 rerank:
-  {models: [notelm_4k_cloze, notecontrast_8k_icd_cloze], depth: 10, slots: 10,
+  {models: [notecontrast_8k_icd_cloze], depth: 10, slots: 10,
    steps: 60, batch_size: 8, learning_rate: 1e-4, warmup_steps: 6, evaluations: 1}
 aligned_space:
   models: [backbone, notelm_4k, notecontrast_4k, notecontrast_8k, notecontrast_8k_icd]
