@@ -23,17 +23,15 @@ from nclib.workbook.prepared import Prepared
 
 ALIGNED = "notecontrast_8k_icd"
 SENTENCES = 64
-NOTES = 32
 DEV_NOTES = 100
 
 
 @dataclass
 class Joint:
-    """Each batch of the cloze, and with it a contrastive batch of silver sentences or of coded notes."""
+    """Each batch of the cloze, and with it a contrastive batch of silver sentences."""
 
     cloze: Cloze
     contrastive: Contrastive
-    pairs: int  # in a contrastive batch
 
     def __post_init__(self) -> None:
         self.model = self.contrastive.model
@@ -43,8 +41,8 @@ class Joint:
         return len(self.cloze)
 
     def prepare(self, batch: Batch) -> tuple:
-        pairs = next(batches(len(self.contrastive), self.pairs, batch.seed, skipped=batch.number))
-        return self.cloze.prepare(batch), self.contrastive.prepare(pairs)
+        sentences = next(batches(len(self.contrastive), SENTENCES, batch.seed, skipped=batch.number))
+        return self.cloze.prepare(batch), self.contrastive.prepare(sentences)
 
     def losses(self, prepared: tuple) -> Iterator[Loss]:
         yield from self.cloze.losses(prepared[0])
@@ -64,16 +62,11 @@ def trained(workbook: Workbook, steps: int, is_joint: bool) -> dict[str, float]:
     data = Prepared(workbook)
     tokens = data.tokens
     vocabulary = dual.codes.vocabulary
-    if workbook.has("silver_pairs"):
-        pairs = SilverPairs.read(workbook.silver_pairs.require())
-        cloze, size = Cloze.of_pairs(prompt, tokens, pairs, settings, budget), SENTENCES
-        sentences, code_sets = pairs.sentence_pairs(vocabulary, params.code_encoder.max_length)
-        texts = NotesThenSentences(tokens, tokens.index.index[:0].to_numpy(), sentences, dual.notes)
-    else:
-        cloze, size = Cloze.of_gold(prompt, tokens, data.task("full"), settings, budget), NOTES
-        rows, code_sets = data.pairs("train", vocabulary)
-        texts = shards.Notes(tokens, rows, dual.notes)
-    joint = Joint(cloze, Contrastive(dual, texts, code_sets, size, budget), size)
+    pairs = SilverPairs.read(workbook.silver_pairs.require())
+    cloze = Cloze.of_pairs(prompt, tokens, pairs, settings, budget)
+    sentences, code_sets = pairs.sentence_pairs(vocabulary, params.code_encoder.max_length)
+    texts = NotesThenSentences(tokens, tokens.index.index[:0].to_numpy(), sentences, dual.notes)
+    joint = Joint(cloze, Contrastive(dual, texts, code_sets, SENTENCES, budget))
     loop.fit(joint if is_joint else cloze, settings, params.pretraining_seed)
 
     rows, dev_sets = data.pairs("dev", vocabulary)
@@ -86,6 +79,5 @@ if __name__ == "__main__":
     workbook = Workbook.open(sys.argv[1])
     steps = int(sys.argv[2]) if sys.argv[2:] else 40
     rows = {"the cloze alone": trained(workbook, steps, False), "both": trained(workbook, steps, True)}
-    pairs = "model-labelled silver" if workbook.has("silver_pairs") else "gold"
-    print(f"Dev after {steps} more steps ({workbook.data_name}, {pairs} pairs)")
+    print(f"Dev after {steps} more steps ({workbook.data_name}, model-labelled silver pairs)")
     print(pd.DataFrame(rows).T.round(4))
