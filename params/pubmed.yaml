@@ -40,7 +40,7 @@ rerank:
   {models: [notecontrast_8k_icd_cloze], depth: 10, slots: 10,
    steps: 60, batch_size: 8, learning_rate: 1e-4, warmup_steps: 6, evaluations: 1}
 aligned_space:
-  models: [backbone, notelm_4k, notecontrast_4k, notecontrast_8k, notecontrast_8k_icd]
+  models: [backbone, notelm_4k, notecontrast_8k, notecontrast_8k_icd]
   tasks: [top50, rare50, full]
   sentence_weight: 0.5
   frequency_weights: [0, 0.02, 0.04, 0.06, 0.08]
