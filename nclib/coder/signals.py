@@ -177,13 +177,13 @@ class Signals:
         mentions = [self._best_first(code, each.mentions) for code, each in zip(codes, rated, strict=True)]
         for place in np.flatnonzero(list(map(len, mentions))):  # a phrase counts for more than a likeness
             is_negated[place] = not self._earned_by[codes[place], mentions[place][0].assertion]
-        places = {code: np.intp(place) for place, code in enumerate(codes.tolist())}
-        for code in filter(places.__contains__, findings):  # and so does a name
-            place = places[code]
-            if is_negated[place] or not mentions[place]:
-                said = ASSERTIONS.index(findings[code].assertion)
-                mentions[place] = [Mention(1, start, end, said) for start, end in findings[code].spans]
-            is_negated[place] = False
+        places = {code: place for place, code in enumerate(codes.tolist())}
+        for code, finding in findings.items():  # and so does a name. The shortlist has room for them all.
+            at = places[code]
+            if is_negated[at] or not mentions[at]:
+                said = ASSERTIONS.index(finding.assertion)
+                mentions[at] = [Mention(1, start, end, said) for start, end in finding.spans]
+            is_negated[at] = False
         match = [
             logits,
             cosine,
@@ -205,7 +205,7 @@ class Signals:
         columns = [np.array(match).T, self._priors[codes], overlaps, np.array(competition).T]
         columns += [[each.signals for each in rated], self._is_phrase[found.names, None]]
         columns.append(self.guide.signals(by_guide, codes, note.characters[span]))
-        named = [[int(places[code]) for code in own if code in places] for _, own in by_guide.named]
+        named = [[places[code] for code in own] for _, own in by_guide.named]
         return Shortlist(codes, np.hstack(columns).astype(np.float32), best, cosines, mentions, named)
 
     def _best_first(self, code: int, mentions: Sequence[Mention]) -> list[Mention]:
