@@ -122,6 +122,8 @@ def one_thread():
     torch.set_num_threads(1)
     threadpool_limits(1)
     os.environ["OMP_NUM_THREADS"] = "1"
+    yield
+    assert torch.get_num_threads() == 1, "some test has changed the number of threads"
 
 
 @pytest.fixture(autouse=True, scope="session")

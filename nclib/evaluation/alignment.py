@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from scipy.spatial import procrustes
+from threadpoolctl import threadpool_limits
 
 from nclib.data.tokens import Tokens
 from nclib.models.dual_encoder import DualEncoder
@@ -46,7 +47,8 @@ def maps(
     points = np.vstack([side - side.mean(0) for side in (text_vectors, code_vectors)])
     nearest = min(neighbours, len(points) - 1)
     umap = UMAP(n_neighbors=nearest, metric="cosine", min_dist=0.3, init="pca", random_state=seed, n_jobs=1)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of defaults in later versions
+    # The warnings are of later versions' defaults. Numba would leave torch with a thread for every core.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning), threadpool_limits():
         text_map, code_map = np.split(umap.fit_transform(points), 2)
     code_map, text_map, disparity = procrustes(code_map, text_map)
     # Procrustes shrinks a map that fits badly; at its full size its own structure can be seen.
