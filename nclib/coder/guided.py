@@ -9,6 +9,7 @@ import numpy as np
 
 from nclib.code_systems import WHO
 from nclib.coder import guidelines
+from nclib.coder.guidelines import structure
 from nclib.coder.guidelines.findings import Finding
 from nclib.coder.guidelines.structure import Standing
 from nclib.coder.index import Index
@@ -72,10 +73,12 @@ class Guide:
 
     def _nearest(self, texts: Sequence[str]) -> list[tuple[str, float]]:
         catalogue = self.index.catalogue
+        if not texts:
+            return []
         matches = []
-        for vector in self.index.matcher.embed_names(texts) if texts else ():
-            [code], [name], cosines = self.index.search(vector[None], 1)
-            matches.append((catalogue.codes.index[code].partition(":")[2], cosines[name]))
+        for cosines in self.index.matcher.embed_names(texts) @ self.index.vectors.T:
+            [code], [name], found = self.index.best_codes(cosines, 1)
+            matches.append((catalogue.codes.index[code].partition(":")[2], found[name]))
         return matches
 
     def signals(self, guided: Guided, codes: np.ndarray, extents: np.ndarray) -> np.ndarray:
@@ -105,3 +108,16 @@ def _targets(code: str) -> list[str]:
     from nclib.intake import gem  # it brings DuckDB, which only ICD-9 has to wait for
 
     return [each[0] for each in gem.targets(code, keeps_retired=True) if len(each) == 1]
+
+
+def what_counts(note: Reading) -> Reading:
+    """Return only the passages of a note's diagnoses, if it has any, which spares embedding all the rest.
+
+    The lexicon and the guidelines still read the whole text.
+    """
+    if not note.english:
+        return note
+    assessed = [each.item[:2] for each in structure.placed(note.english) if each.standing > Standing.TOLD]
+    extents = note.english.lined.in_source(np.array(assessed, int).reshape(-1, 2))
+    is_assessed = extents.ravel().searchsorted(note.characters[:, 0], "right") % 2 == 1
+    return note.only(np.unique(note.passage[is_assessed])) if is_assessed.any() else note

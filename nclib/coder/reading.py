@@ -49,6 +49,14 @@ class Reading:
         """Return the rows of the spans that lie in `passages[first:end]`."""
         return slice(*self.passage.searchsorted([first, end]))
 
+    def only(self, passages: np.ndarray) -> "Reading":
+        """Keep the spans of these passages, which are given in order."""
+        rows = np.isin(self.passage, passages)
+        by_span = ("tokens", "word_range", "characters", "is_negated", "assertions")
+        kept = {name: getattr(self, name)[rows] for name in by_span}
+        kept["passage"] = passages.searchsorted(self.passage[rows])
+        return replace(self, passages=[self.passages[number] for number in passages], **kept)
+
 
 def spans(readings: Sequence[Reading]) -> Phrases:
     """Return the spans of some notes, one note after another, for the span matcher to embed."""

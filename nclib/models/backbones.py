@@ -4,6 +4,7 @@ import logging
 import pickle
 import string
 from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 from tokenizers import normalizers
 
 from nclib.errors import UserError
-from nclib.models import fast
+from nclib.models import fast, hub
 from nclib.models.encoders import NoteEncoder
 from nclib.settings import TINY, Backbone
 
@@ -39,6 +40,13 @@ def _transformers() -> Any:
     return transformers
 
 
+@cache
+def _located(name: str) -> str:
+    """Return what transformers knows a backbone by. pyproject.toml lists those that ship with the package."""
+    shipped = entry_points(group="nclib.backbones")
+    return str(shipped[name].load()()) if name in shipped.names else name
+
+
 def _source(name: str) -> dict[str, bool]:
     """Return the option that leaves the hub unasked if it can be. With no network, asking takes minutes."""
     from huggingface_hub import try_to_load_from_cache  # slow, and a bare model needs none of it
@@ -57,7 +65,7 @@ def _refusal(name: str, problem: str, cause: Exception | None = None) -> UserErr
 
 def load_tokenizer(backbone: Backbone) -> Any:
     """Return the backbone's tokenizer, which puts text in lower case only as `backbone.lowercase` says."""
-    tokenizer = _tiny_tokenizer() if backbone.name == TINY else _published_tokenizer(backbone.name)
+    tokenizer = _tiny_tokenizer() if backbone.name == TINY else _published_tokenizer(_located(backbone.name))
     lowercase = backbone.lowercase
     if lowercase is None:  # without a tokenizer_config.json, BERT's tokenizer lowers any vocabulary's text
         lowercase = _lowers(tokenizer) and not _is_cased(tokenizer)
@@ -125,7 +133,7 @@ def load_config(backbone: Backbone) -> Any:
         sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
         config = _transformers().BertConfig(vocab_size=len(_tiny_tokenizer()), **sizes)
     else:
-        config = _published_config(backbone.name)
+        config = _published_config(_located(backbone.name))
     if (backbone.layers or 0) > config.num_hidden_layers:
         raise UserError(f"backbone.layers: {backbone.name} has only {config.num_hidden_layers} layers")
     if backbone.layers:
@@ -147,7 +155,7 @@ def _published_config(name: str) -> Any:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **_source(name))
     except Exception as error:  # each version of the hub's client has kinds of its own
         if not Path(name, "config.json").exists() and isinstance(error, OSError | ValueError):
-            raise _refusal(name, "is no model folder and was not found on the hub") from None
+            raise _refusal(name, hub.why_not(error)) from None
         raise _refusal(name, "has a config.json that transformers cannot use", error) from None
     if type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder:
         raise _refusal(name, f"is a {config.model_type} model, not an encoder with a masked-token head")
@@ -184,7 +192,7 @@ def pattern(backbone: Backbone, config: Any) -> str:
 def load(backbone: Backbone) -> tuple[NoteEncoder, bool]:
     """Return the encoder at its published length, and whether it came with a trained masked-token head."""
     config = load_config(backbone)
-    name = backbone.name
+    name = _located(backbone.name)
     encoder = NoteEncoder(config, load_tokenizer(backbone), pattern(backbone, config))
     if name == TINY:
         return encoder, False

@@ -1,22 +1,16 @@
-"""The newest tabular list and the lexicon, as sets of words. They are made once, in the user's cache."""
+"""The newest tabular list and the lexicon, as sets of words. `building` makes them, and they ship made."""
 
-import hashlib
 import json
+import lzma
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib.metadata import version
-
-import pooch
-from filelock import FileLock
+from typing import Any
 
 from nclib.coder import lexicon
 from nclib.coder.lexicon.words import Words
-from nclib.errors import UserError
-from nclib.system import files
-from nclib.system.digests import digest
 
+RECORD = lexicon.FOLDER / "tabular.json.xz"
 Name = frozenset[str]
 Ranges = list[tuple[str, str]]  # the first and the last code of each, or what they begin with
 NO_CODE = ""  # of a decoy: a phrase such as "stroke volume", which only hides the name in it
@@ -100,25 +94,17 @@ def said(title: str) -> str:
     return " ".join(_UNSAID.sub("", title.lower()).split())
 
 
-def key() -> str:
-    """Return a name that changes with the lexicon, its code and the edition."""
-    sources = [path for path in lexicon.FOLDER.iterdir() if path.is_file()]
-    return hashlib.sha256(f"{digest(sources)} {version('simple-icd-10-cm')}".encode()).hexdigest()[:12]
+def write(record: dict[str, Any]) -> None:
+    RECORD.write_bytes(lzma.compress(json.dumps(record).encode()))
+
+
+def stored() -> dict[str, Any]:
+    return json.loads(lzma.decompress(RECORD.read_bytes()))
 
 
 @cache
 def load() -> Tabular:
-    path = pooch.os_cache("notecontrast") / f"tabular-{key()}.json"
-    if path.exists():
-        record = json.loads(path.read_bytes())
-    else:
-        from nclib.coder.lexicon import building  # it parses the tabular list, which takes seconds
-
-        record = building.record()
-        with suppress(OSError, UserError):  # without a cache it takes some seconds each time
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{path}.lock"), files.replacing(path) as draft:
-                draft.write_text(json.dumps(record), encoding="utf-8")
+    record = stored()
 
     def name(words: str) -> Name:
         return frozenset(words.split())
