@@ -25,7 +25,7 @@ from nclib.params.kinds import SECTION_NAMES, Section, Seed, Several
 from nclib.params.pretraining import Aligning as Aligning
 from nclib.params.pretraining import Backbone, CodeEncoder, Contrastive4k, Contrastive8k, Descriptions, NoteLM
 from nclib.params.pretraining import Schedule as Schedule
-from nclib.params.silver import AlignedSpace, Silver, Teacher
+from nclib.params.silver import AlignedSpace, Names, Silver, Teacher
 from nclib.params.silver import Cloze as Cloze
 from nclib.params.style import Style as Style
 from nclib.params.wording import Wording as Wording
@@ -89,6 +89,7 @@ class Params(Section):
     label_attention: LabelAttention = LabelAttention()
     silver: Silver = Silver()
     teacher: Teacher = Teacher()
+    names: Names = Names()
     cloze: Cloze = Cloze()
     aligned_space: AlignedSpace = AlignedSpace()
     embeddings: Embeddings = Embeddings()
@@ -124,6 +125,13 @@ class Params(Section):
             raise ValueError(
                 "evidence: `found` spans would be the translation's, so it is not for data.translated"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _names_have_their_codes(self) -> Self:
+        is_icd10cm = self.data.code_system in (None, "icd10cm") and self.data.format != "pubmed"
+        if self.names.steps and not (self.code_encoder.from_names and is_icd10cm):
+            raise ValueError("names.steps: this stage needs code_encoder.from_names, and codes of ICD-10-CM")
         return self
 
     def max_length(self, model: str) -> int:

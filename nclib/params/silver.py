@@ -1,4 +1,4 @@
-"""Past the paper, for many notes and few codes: silver pairs, the cloze, and coding with no head."""
+"""Past the paper, for few coded notes: silver pairs, names, the cloze, and coding with no head."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -37,6 +37,33 @@ class Teacher(Matching):
     steps: NonNegativeInt = 500
     warmup_steps: NonNegativeInt = 50
     rounds: PositiveInt = 1
+
+
+class Names(Schedule):
+    """The stage in which names, sentences and notes learn to find their codes in all of ICD-10-CM."""
+
+    steps: NonNegativeInt = 0
+    batch_size: PositiveInt = 160
+    """A batch has this many names of the lexicon's codes, and those of common codes come most often."""
+    learning_rate: Rate = 2e-4
+    warmup_steps: NonNegativeInt = 20
+    titles: NonNegativeInt = 32
+    """A batch also has this many names of all other codes, from the tabular list."""
+    visits: NonNegativeInt = 10
+    """It has this many simulated clinic notes."""
+    notes: NonNegativeInt = 2
+    """It has this many of the data's training notes."""
+    sentences: NonNegativeInt = 24
+    """With `silver.enabled`, it has this many silver sentences."""
+    hard_negatives: PositiveInt = 2
+    """Each text brings this many wrong codes whose titles are near it."""
+    random_negatives: NonNegativeInt = 640
+    """Each batch has this many random codes of the vocabulary."""
+    code_rate_factor: Rate = 3.0
+    """The learning rate of the code side and of the temperature is the text side's times this factor."""
+
+    def rate_factors(self) -> dict[str, float]:
+        return dict.fromkeys(["codes", "code_projection", "log_scale"], self.code_rate_factor)
 
 
 class Cloze(Schedule):
