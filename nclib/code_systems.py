@@ -82,6 +82,9 @@ class CodeSystem:
         """Return its ancestor just below the chapter, or the code itself if there is none."""
         return self.lineage(code)[:2][-1]
 
+    def block_title(self, block: str) -> str:
+        return self.titles.get(block) or self.groups.get(block, block)
+
     def category(self, code: str) -> str:
         """Return its ancestor just below the block, or the code itself if there is none."""
         return self.lineage(code)[:3][-1]
@@ -154,6 +157,9 @@ class Edition(CodeSystem):
 
     def block(self, code: str) -> str:
         return icd.block(code)
+
+    def block_title(self, block: str) -> str:
+        return icd.block_title(block)
 
     def category(self, code: str) -> str:
         return code[:3]

@@ -186,6 +186,13 @@ def _complete_today() -> list[str]:
     return [code for code, after in pairwise([*_newest_edition(), ""]) if not after.startswith(code)]
 
 
+def block_title(block: str) -> str:
+    import simple_icd_10_cm  # it takes seconds
+
+    title = simple_icd_10_cm.get_description(block) if simple_icd_10_cm.is_valid_item(block) else block
+    return title.removesuffix(f" ({block})")
+
+
 def block(code: str) -> str:
     """Return the range of categories that an ICD-10-CM code is listed under, such as I20-I25."""
     import simple_icd_10_cm  # it takes seconds

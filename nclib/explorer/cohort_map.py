@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import duckdb
 import pandas as pd
 
 from nclib.data import cohort
 from nclib.explorer import spaces
 from nclib.explorer.spaces import Space
 from nclib.system import files
+from nclib.system.scratch import in_memory
 from nclib.workbook.description import Run
 
 STAGE = "notecontrast_8k"  # the last that trained on notes
@@ -22,7 +22,7 @@ def billed(tables: Path, vocabulary: list[str], count: int) -> pd.DataFrame:
 
     Each row also has the id of its patient's latest coded summary, and `is_noted` if it was billed for that.
     """
-    with duckdb.connect() as db:
+    with in_memory() as db:
         for table in ("notes", "codes", "splits"):
             cohort.attach(db, tables, table)
         query = """
@@ -45,7 +45,7 @@ def billed(tables: Path, vocabulary: list[str], count: int) -> pd.DataFrame:
 
 def codes_of(tables: Path, note_ids: list[str]) -> dict[str, list[str]]:
     """Return the codes that were billed for each note's encounter."""
-    with duckdb.connect() as db:
+    with in_memory() as db:
         for table in ("notes", "codes"):
             cohort.attach(db, tables, table)
         query = """SELECT note_id, flatten(list(icd10)) FROM notes JOIN codes USING (patient_id, encounter_id)

@@ -1,8 +1,10 @@
-"""Questions that need the models: where a text lands, which notes suit some codes, what a history expects."""
+"""Questions of a run's models: where a text lands, which notes suit some codes, what a history expects."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
+from numbers import Integral
 from textwrap import shorten
 from typing import Any
 
@@ -15,13 +17,15 @@ from nclib.data import cohort, sequences, shards
 from nclib.embed.embedding import NoteContrast, load_model
 from nclib.errors import UserError
 from nclib.evaluation import alignment
-from nclib.explorer import cohort_map, spaces
+from nclib.explorer import cohort_map, page, spaces
 from nclib.explorer.cohort_map import CohortMap
+from nclib.explorer.questions import Near, Questions, first, vector_of
 from nclib.explorer.spaces import STAGES, Space, Spaces
 from nclib.models import checkpoints, devices
 from nclib.models.dual_encoder import DualEncoder
 from nclib.models.encoders import CodeEncoder
 from nclib.models.packing import pack
+from nclib.report import titles
 from nclib.system import logs
 from nclib.workbook.description import Run
 from nclib.workbook.prepared import Prepared
@@ -49,14 +53,41 @@ def model_at(run: Run, stage: str) -> DualEncoder:
     return devices.place(model.eval(), run.params.compute)
 
 
-class Live:
+def _around(vector: np.ndarray, count: int, sides: Mapping[str, Space]) -> tuple[dict[str, Near], np.ndarray]:
+    near = {side: first(space.nearest(vector[None], count)) for side, space in sides.items()}
+    return near, sides["text"].place(vector[None])[0]
+
+
+def _listed(codes: Iterable[str]) -> list[str]:
+    return codes.replace(",", " ").split() if isinstance(codes, str) else list(codes)
+
+
+def _by_day(history: Mapping[Any, Sequence[str]] | Sequence[str]) -> list[tuple[int, str]]:
+    encounters = dict(history) if isinstance(history, Mapping) else {0: history}
+    days: list = list(encounters)
+    try:
+        if not all(isinstance(day, Integral) for day in days):
+            days = [datetime.fromisoformat(str(day)).toordinal() for day in days]
+        return [
+            (day, code) for day, own in zip(days, encounters.values(), strict=True) for code in _listed(own)
+        ]
+    except (ValueError, TypeError):
+        example = '{0: ["I10"], 30: ["?"]} or {"2019-04-23": ["I10", "?"]}'
+        raise UserError(f"a history maps numbers of days, or else dates, to codes: {example}") from None
+
+
+class Live(Questions):
     def __init__(self, run: Run) -> None:
         self.run = run
         self.system = Prepared(run).system
         self.spaces = Spaces.read(run.explorer.require(), self.system)
+        self.cohort = CohortMap.read(run)
         self._models: dict[str, DualEncoder] = {}
         self._kept: dict[str, Space] = {}
         self._parts: dict[str, dict[int, Space]] = {}  # of unfinished catalogues, by stage and first row
+
+    def content(self) -> dict[str, Any]:
+        return page.content(self.spaces, titles.data_name(self.run), self.cohort)
 
     def model(self, stage: str) -> DualEncoder:
         if stage not in STAGES:
@@ -102,8 +133,8 @@ class Live:
 
     def map_cohort(self) -> CohortMap:
         """Lay out some patients' histories and their latest notes, once, with one UMAP as in Figure 2."""
-        if kept := CohortMap.read(self.run):
-            return kept
+        if self.cohort:
+            return self.cohort
         run = self.run
         params = self.run.params
         count = min(cohort_map.MOST_PATIENTS, params.embeddings.codes)
@@ -113,7 +144,7 @@ class Live:
         notes = self._note_vectors(texts.tolist(), cohort_map.STAGE, run.explorer.report)
         has_words = notes.any(axis=1)
         members, notes = members[has_words], notes[has_words]
-        model = NoteContrast(self.model(cohort_map.STAGE), params.compute, run.explorer.report)
+        model = self._embedder(cohort_map.STAGE, run.explorer.report)
         patients = model.embed_patients(
             rows[["patient_id", "encounter_id", "date", "code"]], system="icd10cm"
         )
@@ -121,40 +152,46 @@ class Live:
         run.explorer.report(f"laying out {len(members):,} patients and their notes")
         *maps, _ = alignment.maps(notes, histories, params.embeddings.neighbours, params.pretraining_seed)
         text_map, code_map = spaces.within_one(np.stack(maps))
-        made = CohortMap(members, {"code": Space(histories, code_map), "text": Space(notes, text_map)})
-        made.write(run)
-        return made
+        self.cohort = CohortMap(members, {"code": Space(histories, code_map), "text": Space(notes, text_map)})
+        self.cohort.write(run)
+        return self.cohort
 
-    def locate(self, text: str, stage: str = LAST) -> tuple[np.ndarray, np.ndarray]:
-        """Return a phrase's or a note's vector, and its point on the text map."""
-        vectors = self._note_vectors([text], stage, logs.silent)
-        if not vectors.any():
-            raise UserError("the text is empty")
-        return vectors[0], self.text_space(stage).place(vectors)[0]
+    def vector(self, text: str, stage: str = LAST) -> np.ndarray:
+        """Return a phrase's or a note's vector."""
+        return vector_of(self._embedder(stage, logs.silent).embed_notes([text]))
 
-    def nearest_codes(self, text: str, count: int = 10, stage: str = LAST) -> pd.DataFrame:
-        """List the codes nearest to a text, by the code encoder's vectors and by the descriptions'."""
-        vector = self.locate(text, stage)[0]
-        sides = {}
-        for side in spaces.SIDES:
-            [places], [cosines] = self.spaces.spaces[stage, side].nearest(vector[None], count)
-            rows = self.spaces.codes.loc[places, ["code", "description"]].assign(cosine=cosines)
-            sides[f"{side} space"] = rows.reset_index(drop=True)
-        return pd.concat(sides, axis=1)
+    def _sides(self, stage: str, whole_catalogue: bool) -> dict[str, Space]:
+        return {"code": self.spaces.spaces[stage, "code"], "text": self.text_space(stage, whole_catalogue)}
 
-    @torch.no_grad()
+    def near_code(self, place: int, count: int, stage: str, whole_catalogue: bool) -> dict[str, Near]:
+        sides = self._sides(stage, whole_catalogue).items()
+        return {
+            side: first(own.neighbours(np.array([place]), count))
+            for side, own in sides
+            if place < len(own.points)
+        }
+
+    def near_text(
+        self, text: str, count: int, stage: str, whole_catalogue: bool = False
+    ) -> tuple[dict[str, Near], np.ndarray]:
+        vector = self.vector(text, stage)
+        return _around(vector, count, self._sides(stage, whole_catalogue))
+
+    def near_text_in_cohort(self, text: str, count: int) -> tuple[dict[str, Near], np.ndarray]:
+        return _around(self.vector(text, cohort_map.STAGE), count, self.map_cohort().spaces)
+
     def nearest_notes(self, codes: Iterable[str], count: int = 5, stage: str = LAST) -> pd.DataFrame:
         """List the dev summaries nearest to a set of codes, with those of them that each was billed.
 
         Their ids and text are shown only for open data.
         """
-        model = self.model(stage)
         folder = self.run.data.folder
         ids = self._note_ids
         params = self.run.params
-        wanted = self._known(codes)
-        encounter = model.codes.vocabulary.encounter(wanted, params.code_encoder.max_length)
-        vector = model.code_vectors([encounter], params.compute.token_budget).cpu().numpy()
+        wanted = self._spelled(codes)
+        vector = self._embedder(stage, print).code_set_vector(wanted)[None]
+        if not params.data.open:  # a notebook saves this table
+            wanted = [code for code in wanted if code in set(self.spaces.codes["code"])]
 
         def embedded() -> Space:
             vectors = self._note_vectors(cohort.texts(folder, ids).tolist(), stage, self.run.explorer.report)
@@ -175,23 +212,25 @@ class Live:
         ]
 
     @torch.no_grad()
-    def expected(self, history: Mapping[int, Sequence[str]], count: int = 10) -> pd.DataFrame:
-        """Predict the one "?" in `history`, which maps days to codes. Its day is the current encounter.
+    def expected(self, history: Mapping[Any, Sequence[str]] | Sequence[str], count: int = 10) -> pd.DataFrame:
+        """Predict the one "?" in `history`, which maps days or dates to codes, or lists one encounter's.
 
-        That day's other codes cannot be the answer, and `known` marks the codes that other days have.
-        Only codes that are on the map are listed, since a notebook saves this table.
+        The encounter with the "?" is the current one. Its other codes cannot be the answer, and `known` marks
+        the codes that other days have. Only codes on the map are listed, since a notebook saves this table.
         """
-        listed = {day: [codes] if isinstance(codes, str) else codes for day, codes in history.items()}
-        rows = [(day, code) for day, codes in listed.items() for code in codes]
-        if len(masked := [place for place, (_, code) in enumerate(rows) if code == MASK]) != 1:
-            raise UserError(f'a history needs one "{MASK}" among its codes, and has {len(masked)}')
         encoder = self._code_encoder
-        id_of = self._code_encoder.vocabulary.ids
-        ids = np.array(
-            [sequences.MASK if code == MASK else id_of[self._known([code])[0]] for _, code in rows]
-        )
-        days = np.array([day for day, _ in rows]) - rows[masked[0]][0]
-        state = encoder(pack([sequences.framed(ids, days, days == 0)]), np.array(masked) + 1)
+        rows = []
+        for day, code in _by_day(history):
+            token = sequences.MASK if code == MASK else encoder.vocabulary.id_of(self._spelled([code])[0])
+            if token is None:
+                print(f"{code} is not in the code encoder's vocabulary, and is left out of the history.")
+            else:
+                rows.append((day, token))
+        days, ids = np.array(rows, int).reshape(-1, 2).T
+        if len(masked := np.flatnonzero(ids == sequences.MASK)) != 1:
+            raise UserError(f'a history needs one "{MASK}" among its codes, and has {len(masked)}')
+        days = days - days[masked[0]]
+        state = encoder(pack([sequences.framed(ids, days, days == 0)]), masked + 1)
         logits = encoder.vocabulary_logits(state)[0].cpu().numpy()
         logits[: len(sequences.SPECIALS)] = -np.inf
         logits[ids[(days == 0) & (ids < len(logits))]] = -np.inf  # a code that is only a name has no logit
@@ -213,25 +252,16 @@ class Live:
         index = shards.Shards.open(self.run.tokens.require()).index
         return index.query("summary and split == 'dev' and length > 0")["note_id"].to_numpy()[:MOST_NOTES]
 
-    def _known(self, codes: Iterable[str]) -> list[str]:
-        typed = codes.replace(",", " ").split() if isinstance(codes, str) else codes
-        dotted = list(map(self.system.spelled, typed))
-        vocabulary = self._code_encoder.vocabulary.ids
-        if not dotted:
-            raise UserError("give at least one code")
-        if unknown := sorted(set(dotted) - set(vocabulary)):
-            code = unknown[0]
-            category = self.system.category
-            kin = ", ".join(sorted(other for other in vocabulary if category(other) == category(code)))
-            hint = f", which has {kin}" if kin else ""
-            raise UserError(f"{code} is not in the code encoder's vocabulary{hint}")
-        return dotted
+    def _spelled(self, codes: Iterable[str]) -> list[str]:
+        return [self.system.spelled(str(code)) for code in _listed(codes)]
+
+    def _embedder(self, stage: str, report: logs.Report) -> NoteContrast:
+        return NoteContrast(self.model(stage), self.run.params.compute, report)
 
     def _note_vectors(self, texts: list[str], stage: str, report: logs.Report) -> np.ndarray:
         """Return [texts, width], each text read to its end. One with no words gets zeros."""
-        embedder = NoteContrast(self.model(stage), self.run.params.compute, report)
         zeros = np.zeros_like(self.spaces.spaces[stage, "text"].vectors[0])
-        vectors = embedder.embed_notes(texts)["vector"]
+        vectors = self._embedder(stage, report).embed_notes(texts)["vector"]
         return np.stack([zeros if vector is None else vector for vector in vectors])
 
     @devices.plain_errors()

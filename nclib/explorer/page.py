@@ -13,7 +13,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D
 
 from nclib.code_systems import CodeSystem
-from nclib.explorer import cohort_map
+from nclib.explorer import cohort_map, wording
 from nclib.explorer.cohort_map import CohortMap
 from nclib.explorer.spaces import SIDES, STAGES, Space, Spaces
 from nclib.report import documents, figures, shown_codes, titles
@@ -24,7 +24,7 @@ from nclib.workbook.prepared import Prepared
 MOST_CODES = 5000
 NEIGHBOURS = 10
 _FRAGMENT = "explorer/web/fragment.html.jinja"
-_SCRIPTS = "dom search address paint maps scenes picture sidebar controls explorer"
+_SCRIPTS = "dom search address labels paint maps camera scenes picture sidebar controls explorer"
 _ABOUT = {
     "before": "the two encoders before any contrastive training.",
     "notecontrast_4k": "after contrastive training on notes and their codes.",
@@ -104,23 +104,32 @@ def _chapter_name(chapter: str, system: CodeSystem) -> str:
     return title if title == chapter else f"{chapter} {title}"
 
 
-def content(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> dict[str, Any]:
-    """Return what the script draws, without the codes' neighbours: a widget's kernel finds those."""
+def content(spaces: Spaces, title: str, cohort: CohortMap | None = None, about: str = "") -> dict[str, Any]:
+    """Return what the script draws, without the codes' neighbours: a widget's kernel finds those.
+
+    `about` is said of a model that is shown alone.
+    """
     system = spaces.system
+    codes = spaces.codes["code"].tolist()
+    blocks, distinct = pd.factorize(pd.Series(map(system.block, codes)))
     styles = {
         chapter: _mark(style.marks["marker"], style.colour, style.is_filled)
         | {"name": _chapter_name(chapter, system), "title": system.chapters[chapter]}
         for chapter, style in figures.chapter_styles(system).items()
     }
     stages = [
-        {"id": stage, "name": name, "about": _ABOUT[stage]}
+        {"id": stage, "name": STAGES.get(stage, ""), "about": _ABOUT.get(stage, about)}
         | {side: coordinates(spaces.spaces[stage, side]) for side in SIDES}
-        for stage, name in STAGES.items()
+        for stage in spaces.stages
     ]
     return {
         "title": title,
         "system": system.name,
         **listing(spaces.codes),
+        "isWhole": False,  # whether it has every code of the system
+        "blocks": blocks.tolist(),
+        "blockTitles": list(map(system.block_title, distinct)),
+        "wording": wording.of_codes(codes, spaces.codes["description"].tolist(), system),
         "styles": styles,
         "marks": {name: _mark(*mark) for name, mark in _MARKS.items()},
         "stages": stages,
@@ -128,15 +137,19 @@ def content(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> dict
     }
 
 
-def fragment(spaces: Spaces, title: str, cohort: CohortMap | None = None) -> str:
+def fragment(spaces: Spaces, title: str, cohort: CohortMap | None = None, about: str = "") -> str:
     """Return the explorer, with every code's neighbours, as HTML for the body of a page."""
     if len(spaces.codes) > MOST_CODES:
         title += f"; {MOST_CODES:,} of {len(spaces.codes):,} codes"
         spaces = spaces.first(MOST_CODES)
-    data = content(spaces, title, cohort)
+    data = content(spaces, title, cohort, about)
     every = np.arange(len(spaces.codes))
     for stage, side in product(data["stages"], SIDES):
         stage[side] |= nearest_lists(*spaces.spaces[stage["id"], side].neighbours(every, NEIGHBOURS))
+    return of_content(data)
+
+
+def of_content(data: dict[str, Any]) -> str:
     return documents.render(_FRAGMENT, data=data, css=asset("explorer.css"), script=script())
 
 

@@ -20,6 +20,7 @@ STAGES = {
     "notecontrast_8k": "8k",
     "notecontrast_8k_icd": "8k ICD",
 }
+ALONE = "model"  # the stage of a model that is shown without its run
 SIDES = ("code", "text")
 ANCHORS, SHARPNESS = 5, 4  # a new point is a mean of ANCHORS others, weighted by distance**-SHARPNESS
 _ROWS_AT_ONCE = 2048
@@ -76,14 +77,18 @@ class Spaces:
     spaces: Mapping[tuple[str, str], Space]  # by stage and side
     system: CodeSystem = ICD10CM
 
+    @property
+    def stages(self) -> list[str]:
+        return [stage for stage in [*STAGES, ALONE] if (stage, "code") in self.spaces]
+
     def aligned(self) -> Self:
         """Rotate each stage's maps to lie over the last stage's, and scale them to fill the frame.
 
         A stage's two sides move together.
         """
-        both = [np.stack([self.spaces[stage, side].points for side in SIDES]) for stage in STAGES]
+        both = [np.stack([self.spaces[stage, side].points for side in SIDES]) for stage in self.stages]
         turned = {}
-        for stage, points in zip(STAGES, onto_last(both), strict=True):
+        for stage, points in zip(self.stages, onto_last(both), strict=True):
             for side, own in zip(SIDES, within_one(points), strict=True):
                 turned[stage, side] = Space(self.spaces[stage, side].vectors, own)
         return type(self)(self.codes, turned, self.system)

@@ -144,7 +144,7 @@ def test_the_page_shows_the_spaces_and_hostile_text_stays_text(page, spaces):
 def test_very_many_points_are_painted_as_dots_in_their_chapters_colours(opened, spaces, tmp_path):
     points, path = spaces.spaces[FIRST, "code"].points, tmp_path / "dots.html"
     path.write_text(
-        documents.page("", fragment(spaces, "dots")).replace("MOST_SHAPED = 12000", "MOST_SHAPED = 99")
+        documents.page("", fragment(spaces, "dots")).replace("MOST_SHAPED = 5000", "MOST_SHAPED = 99")
     )
     page = opened[0].context.browser.new_page(viewport=browser.LAPTOP)
     visit(page, path.as_uri())
@@ -167,8 +167,8 @@ def test_the_search_forgives_spelling_and_lists_every_match(page, spaces):
         assert search(page, query)[0] == labels[place], query
     assert set(search(page, "I50.9, k5090")) == set(labels[:2])
     assert not search(page, "zzzz") and "0 of 300" in page.inner_text(".nc-count")
-    count = (spaces.codes["code"].str[0] + spaces.codes["description"]).str.contains("e", case=False).sum()
-    assert len(search(page, "e")) < count and f"{count} of 300" in page.inner_text(".nc-count")
+    listed_at_first, count = len(search(page, "s")), int(page.inner_text(".nc-count").split()[0])
+    assert listed_at_first < count and count >= (spaces.codes["code"].str[0] == "S").sum()
     while (rows := page.locator(".nc-matches button")).count() < count:
         before = rows.count()
         rows.last.focus()
@@ -310,3 +310,94 @@ def test_the_cohort_is_coloured_by_the_chosen_code(page, spaces, cohort):
     assert labels_of(spaces)[5 + member] in visit(page, page.evaluate("location.href")).text_content(
         ".nc-details"
     )
+
+
+def is_blank(page):
+    """Whether a map has no colour on it, but for the chosen code's arrow."""
+    script = """maps => maps.map(map => {
+        const { data } = map.getContext("2d").getImageData(0, 0, map.width, map.height);
+        return !data.some((value, at) => at % 4 === 3 && value);
+    })"""
+    browser.settled(page)
+    return all(page.locator(".nc-map canvas").evaluate_all(script))
+
+
+def camera(page):
+    return np.array(address(page)["at"].split("_"), float)
+
+
+@pytest.mark.slow
+def test_the_search_knows_the_lexicon_and_says_why_it_finds_nothing(page, spaces):
+    heart_failure, crohns = labels_of(spaces)[:2]
+    for query in ("CHF", "congestive cardiac failure", "failure of the heart", "heart fail"):
+        assert search(page, query)[0] == heart_failure, query
+    assert crohns not in search(page, "rohn") and "“rohn”" in page.inner_text(".nc-count")
+    assert "explore icd10cm" in page.inner_text(".nc-count")
+    assert not search(page, "crohn meniere") and "fewer words" in page.inner_text(".nc-count")
+    page.get_by_label("Chapter", exact=True).select_option("IX")
+    assert not search(page, "crohn") and "Other chapters have" in page.inner_text(".nc-count")
+
+
+@pytest.mark.slow
+def test_zooming_in_keeps_the_chosen_code_or_chapter_and_no_change_leaves_the_maps_blank(
+    page, opened, spaces
+):
+    def has_in_view(stage, places):
+        *centre, zoom = camera(page)
+        points = np.vstack([spaces.spaces[stage, side].points[places] for side in SIDES])
+        return (np.abs(points - centre).max(1) < 1.06 / zoom).any()
+
+    search(page, "I50.9", "Enter")
+    for _ in range(9):
+        press(page, "Zoom in")
+    assert camera(page)[2] > 30 and has_in_view(FIRST, [0])
+    press(page, "4k")
+    assert has_in_view("notecontrast_4k", [0])
+
+    visit(page, f"{opened[1]}#chapter=VIII")
+    for _ in range(9):
+        press(page, "Zoom in")
+    assert has_in_view(FIRST, np.flatnonzero(spaces.codes["chapter"] == "VIII"))
+
+    visit(page, f"{opened[1]}#at=0.99_0.99_300")
+    assert is_blank(page)
+    search(page, "crohn")
+    assert has_in_view(FIRST, [1])
+    press(page, "Clear")
+    visit(page, f"{opened[1]}#at=0.99_0.99_300")
+    press(page, "Before")
+    assert not is_blank(page)
+
+
+@pytest.mark.slow
+def test_a_picture_has_all_of_a_zoomed_view(page):
+    heights = """() => [[440, 560], [600, 430]].map((size, n) => {
+        const camera = { x: 0, y: 0, zoom: 5 };
+        return size[1] / projection(n ? widened(camera, [440, 560], size) : camera, ...size).scale;
+    })"""
+    on_screen, in_picture = page.evaluate(heights)
+    assert in_picture == pytest.approx(on_screen)
+
+
+@pytest.mark.slow
+def test_a_link_has_no_local_path_and_a_sections_link_keeps_the_view(page, opened):
+    assert page.evaluate("pageAddress(document.body).link('code=I10')") == "explorer.html#code=I10"
+    visit(page, f"{opened[1]}#below")
+    search(page, "I50.9", "Enter")
+    page.go_back()
+    page.wait_for_selector(".nc-chosen", state="hidden")
+    search(page, "crohn", "Enter")
+    page.evaluate("location.hash = 'below'")
+    page.wait_for_function("history.state?.view")
+    page.reload()
+    page.wait_for_selector(".nc-focus:has-text('K50.90')")
+
+
+@pytest.mark.slow
+def test_a_category_colours_the_cohort_and_similar_patients_show_what_they_share(page, opened, spaces):
+    press(page, "Notes and patients")
+    assert search(page, "i50", "Enter")[0].startswith("20I50, with its 1 code")
+    assert "20 of 60 have I50" in page.inner_text(".nc-maps") and len(listed(page, "code")[0]) == 10
+    rows = listed(visit(page, f"{opened[1]}#map=cohort&patient=1"), "code")[1]
+    sharing = [row for row in rows if "shares 1 of 2" in row]
+    assert sharing and all((f"● {labels_of(spaces)[0]}" in row) == (row in sharing) for row in rows)

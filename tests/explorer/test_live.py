@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import date
 from unittest.mock import Mock
 
 import browser
@@ -19,6 +20,7 @@ from nclib.explorer.cohort_map import CohortMap
 from nclib.explorer.live import Live
 from nclib.explorer.spaces import STAGES
 from nclib.params import profiles
+from nclib.report import report_page
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +47,7 @@ def test_a_description_lands_on_its_own_code_at_every_stage(workbook):
     assert len(live.spaces.codes) == workbook.code_encoder.facts["vocabulary"] > 60
     place = live.spaces.codes["description"][:60].str.len().argmin()
     for stage in STAGES:
-        vector, _ = live.locate(live.spaces.codes["description"][place], stage)
+        vector = live.vector(live.spaces.codes["description"][place], stage)
         np.testing.assert_allclose(vector, live.spaces.spaces[stage, "text"].vectors[place], atol=1e-5)
 
 
@@ -53,12 +55,12 @@ def test_a_pasted_note_is_read_to_its_end_and_an_empty_one_is_refused(workbook):
     live = Live(workbook)
     start = "cough " * workbook.params.contrastive_8k.max_length
     texts = [start + "fever " * 200, start + "anemia " * 200]
-    vectors = np.stack([live.locate(text, "notecontrast_8k")[0] for text in texts])
+    vectors = np.stack([live.vector(text, "notecontrast_8k") for text in texts])
     embedded = NoteContrast.load(workbook.notecontrast_8k.folder).embed_notes(texts)
     np.testing.assert_allclose(vectors, np.stack(embedded["vector"]), atol=1e-6)
     assert not np.array_equal(*vectors)
     with pytest.raises(UserError, match="the text is empty"):
-        live.locate(" [**Name 1**] ")
+        live.vector(" [**Name 1**] ")
 
 
 def test_a_patient_whose_note_has_no_words_is_left_off_the_map(workbook, monkeypatch):
@@ -87,7 +89,7 @@ def test_nearest_notes_are_the_models_and_are_quoted_only_from_open_data(workboo
     np.testing.assert_allclose(rows["cosine"], notes @ wanted, atol=1e-5)
 
     found = closed["live"].nearest_notes(codes, 3, "notecontrast_8k")
-    assert found.equals(rows.drop(columns=["note_id", "text"]))
+    assert found["cosine"].equals(rows["cosine"]) and list(found) == ["cosine", "billed"]
 
     monkeypatch.setattr(Live, "_note_vectors", None)  # the vectors are on disk by now
     assert Live(workbook).nearest_notes(codes, 3, "notecontrast_8k").equals(rows) and workbook.explorer.done
@@ -157,7 +159,7 @@ def test_the_catalogue_in_interrupted_steps_equals_the_catalogue_at_once(workboo
     assert Live(workbook).embed_catalogue("before", 0) == (700, 700)
 
 
-def test_a_history_counts_its_days_from_the_masked_place_and_mistakes_are_named(workbook):
+def test_a_history_counts_its_days_from_the_masked_place_and_mistakes_are_named(workbook, capsys):
     live = Live(workbook)
     code = live.spaces.codes["code"][0]
     ours, shifted, other = (live.expected({a: [code], b: ["?"]}) for a, b in [(0, 9), (100, 109), (9, 0)])
@@ -165,9 +167,67 @@ def test_a_history_counts_its_days_from_the_masked_place_and_mistakes_are_named(
     every = live.expected({0: [code], 9: [live.spaces.codes["code"][1], "?"]}, count=10**6).set_index("code")
     assert set(live.spaces.codes["code"]) - set(every.index) == {live.spaces.codes["code"][1]}
     assert every["probability"].sum() == pytest.approx(1) and list(every.index[every["known"]]) == [code]
-    for history, message in [({0: [code]}, "needs one"), ({0: ["?", "A00.0"]}, "A00.0 is not in")]:
+    assert live.expected({"2020-02-25": code.lower(), date(2020, 3, 5): ["?", "A00.0"]}).equals(ours)
+    assert "A00.0 is not in" in capsys.readouterr().out
+    assert live.expected([code, "?"]).equals(live.expected({5: [code, "?"]}))
+    for history, message in [
+        ({0: [code]}, "needs one"),
+        ({"May": ["?"]}, "or else dates"),
+        ([[code], ["?"]], "not an"),
+    ]:
         with pytest.raises(UserError, match=message):
             live.expected(history)
+
+
+def edited(notebook, folder, changes):
+    """Write a copy of a notebook as a user would edit it."""
+    saved = nbformat.read(profiles.BUNDLE / "notebooks" / f"{notebook}.ipynb", 4)
+    for old, new in changes.items():
+        [cell] = [cell for cell in saved.cells if old in cell.source]
+        cell.source = cell.source.replace(old, new)
+    nbformat.write(saved, folder / f"{notebook}.ipynb")
+    return saved
+
+
+def test_the_editable_cells_take_a_users_own_codes_as_they_are_typed(workbook, tmp_path, capsys):
+    path, known = workbook.params.out / "params.yaml", Live(workbook).spaces.codes["code"][:2].tolist()
+    typed = [known[0].lower(), known[1].replace(".", ""), "D86.9"]
+    edited("09_embeddings", tmp_path, {'lungs = ["J44.9", "J18.9"]': f"lungs = {typed}"})
+    names = run_cells("09_embeddings", tmp_path, params_path=path)
+    assert names["lungs"] == typed and "descriptions' vectors (such as D86.9)" in capsys.readouterr().out
+
+    edited("13_use_embeddings", tmp_path, {'wanted = ["J18.9"]': f"wanted = {typed}"})
+    names = run_cells("13_use_embeddings", tmp_path, params_path=path)
+    assert (
+        np.linalg.norm(names["model"].code_set_vector(typed)) == pytest.approx(1)
+        and len(names["nearest"]) == 3
+    )
+    edited("13_use_embeddings", tmp_path, {'note = "Admitted with': 'note = " " or "Admitted with'})
+    with pytest.raises(UserError, match="nothing had a vector"):
+        run_cells("13_use_embeddings", tmp_path, params_path=path)
+
+
+def test_the_pages_of_closed_data_and_of_an_unfinished_run_work_in_a_browser(closed, workbook, tmp_path):
+    book = closed["workbook"]
+    report = report_page.write(book, pages.of_run(book)).as_uri()
+    with browser.opened(report) as page:
+        browser.settled(page)
+        assert "at least 11 patients" in page.inner_text(".nc-status") and "Not finished" in page.inner_text(
+            "#result"
+        )
+        assert not page.get_by_role("button", name="Notes and patients").count()
+        common, rare = (
+            closed["shown"][0],
+            min(set(Live(workbook).spaces.codes["code"]) - set(closed["shown"])),
+        )
+        assert search(page, common)[0].startswith(common) and not search(page, rare)
+    early = run_in_process("smoke", tmp_path, "tasks=top50", until="01")
+    with browser.opened(report_page.write(early).as_uri()) as page:
+        assert "the next is code_encoder" in page.inner_text("#result") and not page.locator("canvas").count()
+    with pytest.raises(
+        UserError, match=r'run 02_code_encoder first\. With no run, set params_path = "icd10cm"'
+    ):
+        run_cells("09_embeddings", params_path=tmp_path / "params.yaml")
 
 
 # anywidget gives a module 2 s to load. This makes every load too slow, as a busy machine makes some.
@@ -208,7 +268,7 @@ Live._description_vectors = slowly
 
 def test_run_all_and_a_reload_in_jupyterlab(workbook, tmp_path):
     live = Live(workbook)
-    notebook = nbformat.read(profiles.BUNDLE / "notebooks" / "09_embeddings.ipynb", 4)
+    notebook = edited("09_embeddings", tmp_path, {'lungs = ["J44.9", "J18.9"]': 'lungs = ["d869", "i10"]'})
     notebook.cells[1].source = f"params_path = {str(workbook.params.out / 'params.yaml')!r}"
     notebook.cells[2].source += SHORT_AND_SLOW
     notebook.cells += map(nbformat.v4.new_code_cell, [NOTE_BOX, 'live.expected({0: ["I10"]})'])
@@ -228,6 +288,8 @@ def test_run_all_and_a_reload_in_jupyterlab(workbook, tmp_path):
         error = page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert error.inner_text().strip() == 'UserError: a history needs one "?" among its codes, and has 0'
 
+        assert page.locator(".jp-OutputArea-output:has-text('The notes nearest to d869 i10')").count()
+
         box, typed = page.locator(".widget-textarea textarea"), r'f\u """ <b>x</b> $5 bad cough' + " x" * 12
         for text, answer in [("", "no words"), (typed, "below the threshold of 0.48")]:
             box.fill(text)
@@ -245,7 +307,8 @@ def test_run_all_and_a_reload_in_jupyterlab(workbook, tmp_path):
         browser.settled(page)
         expected = live.nearest_codes("a bad cough", stage="notecontrast_4k")["text space"]["code"][0]
         assert page.inner_text(".nc-focus").startswith("Your text") and expected in listed(page, "text")[1][0]
-        press(page, "Cancel")
+        page.get_by_role("button", name="Cancel").dblclick()
+        browser.settled(page)
         assert page.locator("progress").is_hidden() and not page.get_by_label("Whole catalogue").is_checked()
         assert not list(workbook.explorer.folder.glob(".cache/notecontrast_4k-catalogue*"))
 
@@ -272,3 +335,8 @@ def test_run_all_and_a_reload_in_jupyterlab(workbook, tmp_path):
         search(page, code, "Enter")
         page.locator(".nc-near-text button").first.click()
         page.wait_for_selector(".nc-details:has-text('Simulated note')")
+
+        page.evaluate("() => void jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        page.evaluate("n => jupyterapp.shell.currentWidget.content.scrollToItem(n)", len(notebook.cells) - 2)
+        page.wait_for_selector(".nc-no-kernel")
+        assert page.locator(".nc-codes").is_hidden()

@@ -4,7 +4,7 @@ const MOST_ZOOM = 400;
 
 function firstView(data) {
   const choices = { chapter: "", query: "", code: "", member: null, text: null, camera: WHOLE_MAP };
-  return { isCohort: false, stage: data.stages.at(-2).id, whole: false, ...choices };
+  return { isCohort: false, stage: (data.stages.at(-2) ?? data.stages[0]).id, whole: false, ...choices };
 }
 
 // A pasted text is left out, because addresses end up in histories and messages.
@@ -24,19 +24,31 @@ function viewFromText(text, data, hasKernel) {
   if (data.chapters.includes(given.chapter)) view.chapter = given.chapter;
   if (Number.isFinite(x + y) && zoom >= 1 && zoom <= MOST_ZOOM) view.camera = { x, y, zoom };
   view.isCohort = given.map === "cohort" && Boolean(data.cohort);
-  view.whole = given.map === "catalogue" && hasKernel;
+  view.whole = given.map === "catalogue" && hasKernel && !data.isWhole;
   if (view.isCohort && data.cohort.splits[given.patient - 1]) view.member = given.patient - 1;
   return { ...view, query: given.search ?? "", code: (given.code ?? "").toUpperCase() };
 }
 
+// An address without a view, such as a report's own link to a section, keeps the view in its entry of the history.
 function pageAddress(root) {
-  const read = () => location.hash.slice(1);
-  const holdsView = () => read().includes("="); // a report's own links have none
-  if (holdsView()) addEventListener("load", () => root.scrollIntoView());
+  const hash = () => location.hash.slice(1);
+  const read = () => (hash().includes("=") ? hash() : history.state?.view);
+  let shown = read() ?? "";
+  if (hash().includes("=")) addEventListener("load", () => root.scrollIntoView());
+  else history.replaceState({ view: shown }, "");
   return {
-    first: read(),
-    write: (text, isStep) => text === read() || history[isStep ? "pushState" : "replaceState"](null, "", `#${text}`),
-    watch: (show) => addEventListener("hashchange", () => (holdsView() || !read()) && show(read())),
-    link: (text) => new URL(`#${text}`, location.href).href,
+    first: shown,
+    write(text, isStep) {
+      shown = text;
+      if (text !== hash()) history[isStep ? "pushState" : "replaceState"](null, "", `#${text}`);
+    },
+    watch: (show) =>
+      addEventListener("hashchange", () => {
+        if (read() === undefined) history.replaceState({ view: shown }, "");
+        else show((shown = read()));
+      }),
+    // The path of a local file is the sender's own, and of no use to anyone else.
+    link: (text) =>
+      location.protocol === "file:" ? `${location.pathname.split("/").pop()}#${text}` : new URL(`#${text}`, location).href,
   };
 }

@@ -27,13 +27,13 @@ function mountControls(data, on, hasKernel) {
   const toolbar = part(
     "row",
     data.cohort ? group("Map", ...views) : "",
-    group("Stage", "Stage ", ...stages),
+    stages.length > 1 ? group("Stage", "Stage ", ...stages) : "",
     chapter,
     group("Zoom", ...zooms.map(([sign, name, zoom]) => button(sign, zoom, { ariaLabel: name, title: name }))),
     group("View", button("Clear", on.clear), on.link ? copy : "", button("Save picture", on.save)),
   );
 
-  const search = make("input", { type: "search", placeholder: "Search codes and descriptions", ariaLabel: "Search" });
+  const search = make("input", { type: "search", placeholder: "Search by code or name", ariaLabel: "Search" });
   let typing = null;
   const take = () => {
     typing = clearTimeout(typing);
@@ -64,13 +64,15 @@ function mountControls(data, on, hasKernel) {
   const [bar, counter] = [make("progress", { ariaLabel: "Descriptions read" }), make("span")];
   const cancel = button("Cancel", () => {
     whole.focus();
-    whole.click();
+    on.update({ whole: false });
   });
+  const wholeLabel = make("label", { hidden: data.isWhole }, whole, "Whole catalogue");
+  wholeLabel.onclick = (event) => event.detail < 2; // it slides under the second half of a double click on Cancel
   const progress = Object.assign(part("progress", bar, counter, cancel), { hidden: true });
-  const live = hasKernel ? part("row", phrase, place, make("label", {}, whole, "Whole catalogue"), progress) : "";
+  const live = hasKernel ? part("row", phrase, place, wholeLabel, progress) : "";
 
   const legend = part("legend");
-  const offered = lastOnly();
+  const [offered, explained] = [lastOnly(), lastOnly()];
   let isCohort = false;
 
   function show(view, scene, chapters) {
@@ -84,7 +86,11 @@ function mountControls(data, on, hasKernel) {
     [chapter.value, whole.checked] = [view.chapter, view.whole];
     if (!typing) search.value = view.query;
     const entry = (style) => make("span", {}, sprite(style, 11, 2), style.name);
-    legend.replaceChildren(...legendOf(scene, data.marks).map(entry));
+    const styles = legendOf(scene, data.marks);
+    explained(
+      styles.map(({ name }) => name),
+      () => legend.replaceChildren(...styles.map(entry)),
+    );
   }
 
   // Without counts, the bar only says that work is going on.

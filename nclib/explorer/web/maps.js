@@ -39,12 +39,12 @@ function mountMaps(marks, on) {
 
   function placeAt(n, [left, top], reach = REACH) {
     const { points, near } = scene.maps[n];
-    const { toPixel } = seen();
-    let best = null;
-    for (const place of [near, ...points.groups.map(({ places }) => places)].flat()) {
-      const [x, y] = toPixel(points.x[place], points.y[place]);
-      const distance = Math.hypot(x - left, y - top);
-      if (distance < reach) [best, reach] = [place, distance];
+    const { inView, pixels } = layer(points, camera, ...size(), devicePixelRatio);
+    const [lefts, tops] = pixels;
+    let [best, least] = [null, reach ** 2];
+    for (const place of near.concat(inView)) {
+      const squared = (lefts[place] - left) ** 2 + (tops[place] - top) ** 2;
+      if (squared < least) [best, least] = [place, squared];
     }
     return best;
   }
@@ -122,7 +122,7 @@ function mountMaps(marks, on) {
   return {
     element,
     point,
-    zoom: move,
+    size,
     holds: (each) => seen().holds(seen().toPixel(...each)),
     close: () => watcher.disconnect(),
     show(next, nextCamera) {
@@ -141,14 +141,5 @@ function mountMaps(marks, on) {
 function between(before, after, share) {
   const mix = (axis) =>
     after.points[axis].map((to, place) => (1 - share) * (before.points[axis][place] ?? to) + share * to);
-  return { ...after, points: { ...after.points, x: mix("x"), y: mix("y"), nameOf: null, clusters: [] }, focus: null };
-}
-
-// The camera that shows all of some points, at a zoom of at most `most`.
-function cameraOn(points, most) {
-  if (!points.length) return WHOLE_MAP; // as while the kernel is still placing a text
-  const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));
-  const middle = (values) => (Math.min(...values) + Math.max(...values)) / 2;
-  const span = Math.max(...[xs, ys].map((values) => Math.max(...values) - Math.min(...values)));
-  return { x: middle(xs), y: middle(ys), zoom: Math.max(1, Math.min(most, 1.6 / span)) };
+  return { ...after, points: { ...after.points, x: mix("x"), y: mix("y"), nameOf: null, isMoving: true }, focus: null };
 }

@@ -1,7 +1,6 @@
 // Paints one map on a canvas, for the screen and for the saved picture alike.
 const FONT = "system-ui, sans-serif";
-const MOST_SHAPED = 12000; // points in view; more are painted as dots
-const MOST_NAMED = 120; // points in view; more get their chapters' names
+const MOST_SHAPED = 5000; // points in view; more are painted as dots
 const MOST_BOXED = 200; // matches
 const layers = new WeakMap(); // the painted points, which typing and choosing leave as they are
 
@@ -35,42 +34,49 @@ function sprite(style, size, ratio) {
   return canvas;
 }
 
-function paintSprites(pen, groups, at, size, ratio) {
+function paintSprites(pen, groups, [lefts, tops], size, ratio) {
   pen.globalAlpha = 0.85;
   for (const [style, places] of groups) {
     const image = sprite(style, size, ratio);
-    for (const [left, top] of places.map(at)) pen.drawImage(image, left - size, top - size, 2 * size, 2 * size);
+    for (const place of places) pen.drawImage(image, lefts[place] - size, tops[place] - size, 2 * size, 2 * size);
   }
 }
 
 // Sets the pixels directly, since a call of the canvas for each of 100,000 points is too slow for dragging.
-function paintDots(pen, groups, at, ratio) {
+function paintDots(pen, groups, [lefts, tops], ratio) {
   const image = pen.createImageData(pen.canvas.width, pen.canvas.height);
-  const [pixels, side] = [new Uint32Array(image.data.buffer), Math.round(2 * ratio)];
+  const [pixels, side, { width }] = [new Uint32Array(image.data.buffer), Math.round(2 * ratio), image];
   for (const [{ color }, places] of groups) {
     const bytes = Uint8Array.from(`${color}ff`.match(/\w\w/g), (hex) => parseInt(hex, 16));
     const [value] = new Uint32Array(bytes.buffer);
     for (const place of places) {
-      const [left, top] = at(place);
-      const first = Math.floor(top * ratio) * image.width + Math.min(Math.floor(left * ratio), image.width - side);
-      for (let n = 0; n < side * side; n++) pixels[first + Math.floor(n / side) * image.width + (n % side)] = value;
+      const first = Math.floor(tops[place] * ratio) * width + Math.min(Math.floor(lefts[place] * ratio), width - side);
+      for (let row = 0; row < side; row++) for (let n = 0; n < side; n++) pixels[first + row * width + n] = value;
     }
   }
   pen.putImageData(image, 0, 0);
 }
 
+// The points in view, painted, with each one's pixel and the labels that suit them.
 function layer(points, camera, width, height, ratio) {
   const key = JSON.stringify([camera, width, height, ratio]);
   if (layers.get(points)?.key === key) return layers.get(points);
-  const { toPixel, holds } = projection(camera, width, height);
-  const at = (place) => toPixel(points.x[place], points.y[place]);
-  const groups = points.groups.map(({ style, places }) => [style, places.filter((place) => holds(at(place)))]);
-  const inView = groups.flatMap(([, places]) => places);
+  const { scale, toPixel } = projection(camera, width, height);
+  const [{ x, y }, [left, top]] = [points, toPixel(0, 0)];
+  const [lefts, tops] = [new Float32Array(x.length), new Float32Array(x.length)];
+  for (let n = 0; n < x.length; n++) {
+    lefts[n] = left + x[n] * scale;
+    tops[n] = top - y[n] * scale;
+  }
+  const isInView = (n) => lefts[n] >= 0 && lefts[n] <= width && tops[n] >= 0 && tops[n] <= height;
+  const groups = points.groups.map(({ style, places }) => [style, places.filter(isInView)]);
+  const inView = [].concat(...groups.map(([, places]) => places));
   const [canvas, pen] = canvasOf(width, height, ratio);
-  const size = sizeFor(inView.length);
-  if (inView.length > MOST_SHAPED) paintDots(pen, groups, at, ratio);
-  else paintSprites(pen, groups, at, size, ratio);
-  return layers.set(points, { key, canvas, inView, size }).get(points);
+  const [size, pixels] = [sizeFor(inView.length), [lefts, tops]];
+  if (inView.length > MOST_SHAPED) paintDots(pen, groups, pixels, ratio);
+  else paintSprites(pen, groups, pixels, size, ratio);
+  const labels = labelsOf(points, inView, camera.zoom, pixels, width, height);
+  return layers.set(points, { key, canvas, inView, pixels, size, labels }).get(points);
 }
 
 // Writes each name beside its point, where it covers no earlier name and none of the `marked` pixels.
@@ -138,8 +144,8 @@ function paintMap(pen, map, marks, camera, width, height, ratio) {
   const { points, found, near, focus } = map;
   const { toPixel, holds } = projection(camera, width, height);
   const at = (place) => toPixel(points.x[place], points.y[place]);
-  const { canvas, inView, size } = layer(points, camera, width, height, ratio);
-  const isFew = inView.length <= MOST_NAMED;
+  const { canvas, inView, size, labels } = layer(points, camera, width, height, ratio);
+  const isFew = inView.length <= MOST_LABELS;
   pen.globalAlpha = map.isDimmed ? (isFew ? 0.7 : 0.4) : 1;
   pen.drawImage(canvas, 0, 0, canvas.width / ratio, canvas.height / ratio);
   pen.globalAlpha = 1;
@@ -153,13 +159,11 @@ function paintMap(pen, map, marks, camera, width, height, ratio) {
   }
   const star = focus && toPixel(...focus.point);
   const names = focus ? [paintFocus(pen, marks.focus, focus.name, star, holds(star), width, height)] : [];
-  const named = [...new Set([...near, ...boxed.slice(0, 20), ...(isFew ? inView : [])])];
-  const others = points.nameOf ? named.filter((place) => place !== focus?.place) : [];
+  const marked = [...new Set([...near, ...boxed.slice(0, 20)])];
+  const others = points.nameOf ? marked.filter((place) => place !== focus?.place) : [];
   names.push(...others.map((place) => ({ text: points.nameOf(place), pixel: at(place) })));
-  if (!isFew) {
-    for (const { style, point } of points.clusters)
-      names.push({ text: style.title, pixel: toPixel(...point), color: style.color });
-  }
+  names.push(...labels.filter(({ place }) => place === undefined || !(place === focus?.place || marked.includes(place))));
+  const named = isFew ? [...marked, ...inView] : marked;
   const shown = names.filter(({ pixel }) => holds(pixel));
   paintNames(pen, shown, [...named.map(at), ...(star ? [star] : [])], width);
 }

@@ -17,7 +17,13 @@ function inLines(pieces, widthOf, width) {
   return lines;
 }
 
-function slideOf(scene, data, view) {
+// The camera under which a picture's map has all that the screen's has, though their shapes differ.
+function widened(camera, [width, height], [across, down]) {
+  const factor = (Math.min(across / width, down / height) * Math.min(width, height)) / Math.min(across, down);
+  return { ...camera, zoom: Math.max(1, camera.zoom * factor) };
+}
+
+function slideOf(scene, data, view, onScreen) {
   const { width, height, margin, ratio } = SLIDE;
   const [canvas, pen] = canvasOf(width, height, ratio);
   const room = width - 2 * margin;
@@ -55,7 +61,7 @@ function slideOf(scene, data, view) {
   scene.maps.forEach((map, n) => {
     const [own, ownPen] = canvasOf(across, down, ratio);
     const left = margin + n * (across + 16);
-    paintMap(ownPen, map, data.marks, view.camera, across, down, ratio);
+    paintMap(ownPen, map, data.marks, widened(view.camera, onScreen, [across, down]), across, down, ratio);
     pen.drawImage(own, left, top, across, down);
     use(16).fillText(map.heading, left, top - 23, across);
     map.near.slice(0, rows).forEach((place, rank) => {
@@ -67,9 +73,9 @@ function slideOf(scene, data, view) {
   return canvas;
 }
 
-function savePicture(scene, data, view) {
+function savePicture(scene, data, view, onScreen) {
   const name = ["notecontrast", scene.isCohort ? "cohort" : "codes", scene.stage.name, view.code].join(" ").trim();
-  slideOf(scene, data, view).toBlob((blob) => {
+  slideOf(scene, data, view, onScreen).toBlob((blob) => {
     const link = make("a", { href: URL.createObjectURL(blob), download: `${name.replace(/\W+/g, "-")}.png` });
     link.click();
     setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

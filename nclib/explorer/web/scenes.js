@@ -1,22 +1,19 @@
 // What a view shows, in points and in words: the codes, or the cohort. `near` has each side's neighbours.
 const codeLabel = (data, place) => `${data.codes[place]} ${data.descriptions[place]}`;
 
+const groupLabel = (data, code, group) =>
+  group.length === 1 && data.codes[group[0]] === code
+    ? codeLabel(data, group[0])
+    : `${code}, with its ${number(group.length)} ${group.length === 1 ? "code" : "codes"} on this map`;
+
+// The places of a code and of those below it, among the first `count`.
+const placesUnder = (data, code, count) => (code ? upTo(count).filter((n) => data.codes[n].startsWith(code)) : []);
+
 function pointsOf({ x, y }, places, styles, styleOf) {
   const byStyle = new Map(styles.map((style) => [style, []]));
   for (const place of places) byStyle.get(styleOf(place)).push(place);
   const groups = [...byStyle].map(([style, places]) => ({ style, places })).filter(({ places }) => places.length);
-  return { x, y, groups, styleOf, clusters: clustersOf(x, y, groups) };
-}
-
-// A chapter is named on the map only where most of its points lie together.
-function clustersOf(x, y, groups) {
-  const median = (values) => Float32Array.from(values).sort()[values.length >> 1];
-  const largestFirst = [...groups].sort((a, b) => b.places.length - a.places.length);
-  return largestFirst.flatMap(({ style, places }) => {
-    const point = [x, y].map((axis) => median(places.map((place) => axis[place])));
-    const spread = median(places.map((place) => Math.hypot(x[place] - point[0], y[place] - point[1])));
-    return style.title && places.length >= 5 && spread < 0.15 ? [{ style, point }] : [];
-  });
+  return { x, y, groups, styleOf };
 }
 
 function focusOn({ x, y }, place, name) {
@@ -25,20 +22,27 @@ function focusOn({ x, y }, place, name) {
 
 function codeScenes(data) {
   const [remembered, styles] = [lastOnly(), Object.values(data.styles)];
+  const blocks = data.blockTitles.map((title) => ({ title }));
+  const naming = {
+    nameOf: (each) => data.codes[each],
+    titleOf: (each) => data.descriptions[each],
+    blockOf: (each) => blocks[data.blocks[each]],
+    commonnessOf: (each) => data.wording.commonness[each] ?? 0,
+  };
   const headings = ["Codes, by the code encoder", "Their descriptions, by the note encoder"];
   return ({ stage, isWhole, chapter, place, visible, found, near }) => {
     const points = remembered([stage.id, isWhole, chapter], () =>
       [stage.code, isWhole ? stage.catalogue : stage.text].map((side) => {
         const own = visible.filter((each) => each < side.x.length);
-        const plain = pointsOf(side, own, styles, (each) => data.styles[data.chapters[each]]);
-        return { ...plain, nameOf: (each) => data.codes[each] };
+        const ofEach = data.chapters.map((each) => data.styles[each]);
+        return { ...pointsOf(side, own, styles, (each) => ofEach[each]), ...naming };
       }),
     );
     const maps = SIDES.map((side, n) => ({
       heading: headings[n],
       listed: ["Nearest codes, by the code encoder", "Nearest descriptions, by the note encoder"][n],
       points: points[n],
-      found: found.filter((each) => each < points[n].x.length),
+      found: found.slice(0, 2 * MOST_BOXED).filter((each) => each < points[n].x.length),
       near: near[side]?.near ?? [],
       cosines: near[side]?.cosines ?? [],
       focus: focusOn(points[n], place, data.codes[place]),
@@ -67,18 +71,17 @@ function cohortScenes(data) {
   const headings = ["Patients' histories", "Their latest notes"];
   const name = (side, each) =>
     `${side === "code" ? "Patient" : "Note of patient"} ${each + 1} (${cohort.splits[each]})`;
-  return ({ chapter, place, member, near }) => {
-    const code = data.codes[place];
-    const has = (side) => (each) => cohort[side].codes[each].includes(place);
+  return ({ chapter, code, group, member, near }) => {
+    const has = (side) => (each) => cohort[side].codes[each].some((one) => group.includes(one));
     const [without, having] = [
       { ...marks.without, name: `Without ${code}` },
       { ...marks.having, name: `With ${code}` },
     ];
-    const points = remembered([place, chapter], () =>
+    const points = remembered([code, chapter], () =>
       SIDES.map((side) => {
         const { chapters } = cohort[side];
         const own = everyone.filter((each) => !chapter || chapters[each] === chapter);
-        return place === null
+        return !code
           ? pointsOf(cohort[side], own, Object.values(data.styles), (each) => data.styles[chapters[each]])
           : pointsOf(cohort[side], own, [without, having], (each) => (has(side)(each) ? having : without));
       }),
@@ -105,18 +108,19 @@ function cohortScenes(data) {
       stage,
       maps,
       legend: code ? [having, without] : Object.values(data.styles).filter((style) => inUse.has(style)),
-      subject: near.point ? "Your text" : member !== null ? name("code", member) : code ? codeLabel(data, place) : "",
-      help: "Search for a code to colour the patients and notes that were billed it. A patient's number is only a place on this map, and no id.",
+      subject: near.point ? "Your text" : member !== null ? name("code", member) : code ? groupLabel(data, code, group) : "",
+      help: "Search for a code or a category to colour the patients and notes that were billed it. A patient's number is only a place on this map, and no id.",
       untitled: "Patients and their latest notes",
       counted: `${number(everyone.length)} patients${chapter && ` (shown: ${data.styles[chapter].name})`}${colouring}`,
       caution: cohort.caution,
+      // The codes that are shared with the chosen patient, or that are searched for, come first and in full.
       label(side, each) {
+        const wanted = member === null ? group : cohort[side].codes[member];
         const own = cohort[side].codes[each];
-        const first = [...own.filter((one) => one === place), ...own.filter((one) => one !== place)];
-        return `${name(side, each)}: ${first
-          .slice(0, 8)
-          .map((one) => data.codes[one])
-          .join(", ")}${own.length > 8 ? "…" : ""}`;
+        const shared = own.filter((one) => wanted.includes(one)).map((one) => `● ${codeLabel(data, one)}`);
+        const others = own.filter((one) => !wanted.includes(one)).map((one) => data.codes[one]);
+        const count = member === null || each === member ? "" : `, shares ${shared.length} of ${own.length}`;
+        return `${name(side, each)}${count}: ${[...shared, ...others].slice(0, 8).join("; ")}${own.length > 8 ? "…" : ""}`;
       },
     };
   };
@@ -136,8 +140,10 @@ function legendOf({ legend, maps, isCohort }, marks, isPicture = false) {
   ];
 }
 
-const captionOf = ({ counted, stage, caution = "" }, { title }) =>
-  `${title[0].toUpperCase()}${title.slice(1)}: ${counted}. Stage ${stage.name}: ${stage.about} ${caution}`.trim();
+function captionOf({ counted, stage, caution = "" }, { title, stages }) {
+  const about = stages.length > 1 ? `Stage ${stage.name}: ${stage.about}` : stage.about;
+  return `${title[0].toUpperCase()}${title.slice(1)}: ${counted}. ${about} ${caution}`.trim();
+}
 
 // Three digits tell no neighbours apart where all cosines are near 1.
 const areAlike = ({ cosines }) => cosines.at(-1) > 0.999;

@@ -6,25 +6,30 @@ const HELP = [
   "Keys: / goes to the search, and Enter takes the first match. On a map the arrows move, + and − zoom, 0 shows it all, and Enter chooses the point nearest the centre.",
 ];
 
-// `on` has `chooseCode(place)`, `choose(place)`, `point(place)` and `zoomToNearest()`.
+// `on` has `chooseCode(code)`, `choose(place)`, `point(place)` and `zoomToNearest()`.
 function mountSidebar(data, on) {
   const [count, matches, focus, details] = ["count", "matches", "focus", "details"].map((name) => part(name));
   const lists = SIDES.map((side) => part(`near-${side}`));
   const help = part("help", make("p"), ...HELP.map((text) => make("p", {}, text)));
   const chosen = part("chosen", focus, details, ...lists);
   const pointing = (place) => (isOn) => on.point(isOn ? place : null);
-  const codeRow = (place) => ({ label: codeLabel(data, place), choose: () => on.chooseCode(place) });
+  const codeRow = (place) => ({ label: codeLabel(data, place), choose: () => on.chooseCode(data.codes[place]) });
   Object.assign(count, { role: "status" });
   Object.assign(focus, { role: "heading", ariaLevel: 3, tabIndex: -1 });
 
-  function showMatches(found, message, isCohort) {
-    const list = rowList("Matches", []);
-    const patients = (place) => number(data.cohort.code.codes.filter((codes) => codes.includes(place)).length);
+  // On the cohort's maps, a `category` such as I50 stands before the codes that begin with it.
+  function showMatches(found, message, isCohort, category) {
+    const patients = (group) => number(data.cohort.code.codes.filter((own) => own.some((n) => group.includes(n))).length);
+    const group = placesUnder(data, category, data.cohort ? data.stages[0].code.x.length : 0);
+    const first = { label: groupLabel(data, category, group), choose: () => on.chooseCode(category) };
+    const hasOwnRow = group.length && !data.codes.includes(category);
+    const list = rowList("Matches", hasOwnRow ? [{ ...first, value: patients(group) }] : []);
     const row = (place) => ({
       ...codeRow(place),
-      ...(isCohort ? { value: patients(place) } : { point: pointing(place) }),
+      ...(isCohort ? { value: patients([place]) } : { point: pointing(place) }),
     });
-    const more = () => addRows(list, found.slice(list.children.length, list.children.length + ROWS_AT_ONCE).map(row));
+    let listed = 0;
+    const more = () => addRows(list, found.slice(listed, (listed += ROWS_AT_ONCE)).map(row));
     matches.onscroll = () => matches.scrollTop + 2 * matches.clientHeight > matches.scrollHeight && more();
     more();
     count.textContent = message;
