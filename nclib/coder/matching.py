@@ -1,8 +1,9 @@
 """The span matcher's objective: it learns from notes with their codes, and from mined hard negatives."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from nclib.models.spans import Packed, Phrases
 from nclib.params import Matching
 from nclib.system import parallel
 from nclib.train import loop
-from nclib.train.steps import Batch, Loss
+from nclib.train.steps import Batch, Loss, batches
 from nclib.workbook.stage import Stage
 from nclib.workbook.tracking import Tracker
 
@@ -137,11 +138,31 @@ class SpanMatching:
         carried = (names * held.grad).sum() + 0 * sum(each.sum() for each in model.odds.parameters())
         yield Loss(carried - carried.detach(), packed.tokens if parallel.rank() == 0 else 0)
 
+    @torch.no_grad()
+    @parallel.alone()
+    def evaluate(self) -> dict[str, float]:
+        each = islice(
+            batches(len(self), self.settings.batch_size, 0), max(1, len(self) // self.settings.batch_size)
+        )
+        return {
+            "loss": float(
+                np.mean([sum(loss.value.item() for loss in self.losses(self.prepare(b))) for b in each])
+            )
+        }
+
 
 def train(
-    model: SpanMatcher, catalogue: Catalogue, texts: Sequence[str], gold: csr_array, stage: Stage
+    model: SpanMatcher,
+    catalogue: Catalogue,
+    texts: Sequence[str],
+    gold: csr_array,
+    stage: Stage,
+    dev: tuple[Sequence[str], csr_array] | None = None,
 ) -> tuple[Index, loop.Fit]:
-    """Train a stage's span matcher in rounds that each begin by mining, and index the catalogue with it."""
+    """Train a stage's span matcher in rounds that each begin by mining, and index the catalogue with it.
+
+    Under `patience`, `dev` gives the notes and training labels whose loss ends the training.
+    """
     assert stage.training and stage.seed is not None
     settings = stage.training.schedule
     fits = []
@@ -149,12 +170,19 @@ def train(
         phase = f"round_{number}"
         log.info(f"{phase}, mining hard negatives")
         pool = catalogue.mining_pool(np.random.default_rng([stage.seed, number]))
-        mined = mine(Index.build(model, pool), texts, gold)
-        examples = SpanMatching(model, pool, texts, mined, settings, stage.compute.token_budget)
+        index, budget = Index.build(model, pool), stage.compute.token_budget
+        examples = SpanMatching(model, pool, texts, mine(index, texts, gold), settings, budget)
+        evaluate: Callable = dict
+        if schedule.patience and dev:
+            notes, theirs = dev
+            evaluate = SpanMatching(model, pool, notes, mine(index, notes, theirs), settings, budget).evaluate
         tracker = Tracker(stage, phase)
+        seed = stage.seed + number
         fits.append(
-            loop.fit(examples, schedule, stage.seed + number, rate_factors=RATE_FACTORS, callbacks=tracker)
+            loop.fit(examples, schedule, seed, evaluate, rate_factors=RATE_FACTORS, callbacks=tracker)
         )
+        if fits[-1].facts["last_step"] < schedule.steps:
+            break
     log.info(f"embedding {len(catalogue.names):,} names of {len(catalogue):,} codes")
     index = Index.build(model, catalogue)
     if settings.evidence == "found":

@@ -12,6 +12,12 @@ from nclib.explorer.widget import is_interactive
 from nclib.report import documents
 
 _NEAR_MISS = 0.5  # of the threshold
+# JupyterLab gives this class to a widget whose kernel has gone, when no Python can answer the button.
+_WITHOUT_A_KERNEL = """<style>
+.nc-codes.jupyter-widgets-disconnected, .nc-no-kernel { display: none; }
+.jupyter-widgets-disconnected .nc-no-kernel { display: block; color: #8a1500; }
+</style>
+<p class="nc-no-kernel">The kernel has stopped or restarted. Run the cells again to code a note.</p>"""
 
 
 def answer(coder: NoteCoder, text: str) -> str:
@@ -34,7 +40,7 @@ def show(coder: NoteCoder, example: str) -> None:
     box = ipywidgets.Textarea(example, rows=7, continuous_update=False, layout={"width": "98%"})
     button = ipywidgets.Button(description="Code this note")
     codes = ipywidgets.HTML(first)
-    codes.add_class("jp-RenderedHTMLCommon")
+    codes.add_class("jp-RenderedHTMLCommon").add_class("nc-codes")
 
     def code(_: object) -> None:
         codes.value = "Coding…"
@@ -44,7 +50,7 @@ def show(coder: NoteCoder, example: str) -> None:
             codes.value = _problems([in_a_line(error)])
 
     button.on_click(code)
-    display(ipywidgets.VBox([box, button, codes]))
+    display(ipywidgets.VBox([box, button, codes, ipywidgets.HTML(_WITHOUT_A_KERNEL)]))
 
 
 def _problems(lines: list[str]) -> str:

@@ -15,7 +15,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from nclib.coder import MOST_CHARACTERS, calibration, icd10cm, in_batches, reading, require_top
+from nclib.coder import MOST_CHARACTERS, calibration, guided, icd10cm, in_batches, reading, require_top
 from nclib.coder.blending import Blend
 from nclib.coder.index import Index
 from nclib.coder.lexicon import tabular
@@ -67,13 +67,65 @@ class Settings:
     demotes_denied: bool
     reranker: str | None = None  # its checkpoint's stage, if it improved MAP on dev
     reranked: int | None = None  # candidates that it reads
-    mix: dict[str, float] = field(default_factory=dict)  # the fields of `Blend`
+    mix: dict[str, float] | None = field(default_factory=dict)  # of `Blend`; None is the re-ranker alone
     precision: str = "auto"  # the `compute.precision` under which the calibrator was fitted
     bills: bool = False  # the guidelines choose its codes, and the calibrator only orders them
 
 
+class Coder:
+    """What a coder and a fine-tuned model do alike."""
+
+    @overload
+    def code(self, text: str, top: int | None = None, all_mentions: bool = False) -> list[Code]: ...  # type: ignore[overload-overlap]
+    @overload
+    def code(
+        self, text: Iterable[str], top: int | None = None, all_mentions: bool = False
+    ) -> list[list[Code]]: ...
+    def code(self, text: Iterable[str], top: int | None = None, all_mentions: bool = False) -> list:
+        """Return the codes that reach the threshold, best first, or the `top` best whatever their scores.
+
+        Given several notes, return such a list for each. It is empty for a note with no words.
+        With `all_mentions`, every condition that a note affirms reaches the threshold, billed or not.
+        """
+        require_top(top)
+        is_one = isinstance(text, str)
+        answers: list[list[Code]] = []
+        texts = [text] if isinstance(text, str) else list(text)
+        for each, answer in zip(texts, self._answers(texts, top, all_mentions), strict=True):
+            if not isinstance(answer, UserError) and (doubt := self._doubt(each)):
+                warnings.warn(doubt, stacklevel=2)
+            if isinstance(answer, UserError) and (is_one or not isinstance(answer, _NoWords)):
+                raise answer
+            answers.append([] if isinstance(answer, UserError) else answer)
+        return answers[0] if is_one else answers
+
+    def _answers(
+        self, texts: Iterable[str], top: int | None, all_mentions: bool = False
+    ) -> Iterator[list[Code] | UserError]:
+        """Yield each note's codes, or why it has none."""
+        raise NotImplementedError
+
+    def _reading(self, text: str) -> reading.Reading:
+        raise NotImplementedError
+
+    def _doubt(self, text: str) -> str:
+        return ""
+
+    def _read(self, text: str) -> reading.Reading | UserError:
+        if not isinstance(text, str):
+            return UserError(f"a note must be text, not {type(text).__name__}")
+        if len(text) > MOST_CHARACTERS:
+            return UserError(f"the note is longer than {MOST_CHARACTERS:,} characters, the limit; split it")
+        try:
+            markup.refuse_rtf(text)
+            note = self._reading(text)
+        except UserError as error:
+            return error
+        return note if len(note) else _NoWords("the note has no words to code")
+
+
 @dataclass(frozen=True)
-class NoteCoder:
+class NoteCoder(Coder):
     signals: Signals
     calibrator: calibration.Calibrator
     settings: Settings
@@ -119,30 +171,6 @@ class NoteCoder:
         except UserError:  # saved over another coder, whose manifest would have this one refused
             (folder / MANIFEST).unlink()
 
-    @overload
-    def code(self, text: str, top: int | None = None, all_mentions: bool = False) -> list[Code]: ...  # type: ignore[overload-overlap]
-    @overload
-    def code(
-        self, text: Iterable[str], top: int | None = None, all_mentions: bool = False
-    ) -> list[list[Code]]: ...
-    def code(self, text: Iterable[str], top: int | None = None, all_mentions: bool = False) -> list:
-        """Return the codes that reach the threshold, best first, or the `top` best whatever their scores.
-
-        Given several notes, return such a list for each. It is empty for a note with no words.
-        With `all_mentions`, every condition that a note affirms reaches the threshold, billed or not.
-        """
-        require_top(top)
-        is_one = isinstance(text, str)
-        answers: list[list[Code]] = []
-        texts = [text] if isinstance(text, str) else list(text)
-        for each, answer in zip(texts, self._answers(texts, top, all_mentions), strict=True):
-            if not isinstance(answer, UserError) and (doubt := self._doubt(each)):
-                warnings.warn(doubt, stacklevel=2)
-            if isinstance(answer, UserError) and (is_one or not isinstance(answer, _NoWords)):
-                raise answer
-            answers.append([] if isinstance(answer, UserError) else answer)
-        return answers[0] if is_one else answers
-
     def _doubt(self, text: str) -> str:
         """Return a warning if the note seems to be in another language, and else nothing."""
         language = self.signals.catalogue.language
@@ -153,7 +181,6 @@ class NoteCoder:
     def _answers(
         self, texts: Iterable[str], top: int | None, all_mentions: bool = False
     ) -> Iterator[list[Code] | UserError]:
-        """Yield each note's codes, or why it has none."""
         depth = max(top or 0, self.settings.candidates)
         for batch in in_batches(texts):
             notes = list(map(self._read, batch))
@@ -165,17 +192,9 @@ class NoteCoder:
                     else self._codes(text, note, next(found), top, all_mentions)
                 )
 
-    def _read(self, text: str) -> reading.Reading | UserError:
-        if not isinstance(text, str):
-            return UserError(f"a note must be text, not {type(text).__name__}")
-        if len(text) > MOST_CHARACTERS:
-            return UserError(f"the note is longer than {MOST_CHARACTERS:,} characters, the limit; split it")
-        try:
-            markup.refuse_rtf(text)
-            note = self.signals.index.reading(text)
-        except UserError as error:
-            return error
-        return note if len(note) else _NoWords("the note has no words to code")
+    def _reading(self, text: str) -> reading.Reading:
+        note = self.signals.index.reading(text)
+        return guided.what_counts(note) if self.settings.bills and len(note) else note
 
     @devices.plain_errors()
     def _codes(
@@ -211,6 +230,9 @@ class NoteCoder:
         order = np.argsort(-logits, kind="stable")
         reranked = np.empty_like(logits)
         reranked[order] = self.reranker_logits(text, found.codes[order])
+        if self.settings.mix is None:
+            reranked[order[self.settings.reranked or len(order) :]] = -np.inf  # it was not asked about these
+            return reranked
         is_demoted = (found.signals[:, IS_NEGATED] > 0) & self.settings.demotes_denied
         return Blend(**self.settings.mix).apply(logits, reranked, is_demoted)
 

@@ -111,10 +111,10 @@ def code(
         raise UserError("there is no note to code")
     notes = _notes(_named([path for path in files if path.exists()]))
     with uncollected():
-        from nclib.coder import icd10cm, note_coder  # torch takes seconds, so mistakes are reported first
+        from nclib.coder import coders, icd10cm  # torch takes seconds, so mistakes are reported first
 
         model = icd10cm.resolve(model)
-        coder = note_coder.NoteCoder.load(model)
+        coder = coders.load(model)
     failed = len(missing)
     done = 0
     journal = answers.Journal(out, model, top, all_mentions) if out else None

@@ -1,6 +1,6 @@
 """Looking over a coder's work: its evidence, its errors by kind of code, and its calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +14,12 @@ from nclib.coder import phrases
 from nclib.coder.note_coder import Code, NoteCoder
 from nclib.data import cohort, tasks
 from nclib.data.tasks import Task
+from nclib.errors import UserError
 from nclib.evaluation import comparisons
 from nclib.evaluation.rankings import NOTHING, Ranking
 from nclib.report import documents, layout
+from nclib.report.error_tables import CAUSES
+from nclib.workbook.stage import Stage
 
 _EDGES = [0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
 _LEAST_IN_A_BIN = 10
@@ -82,6 +85,29 @@ def error_bars(groups: dict[str, pd.DataFrame], title: str) -> Figure:
         panel.set(xlabel="codes", ylabel=name)
     sheet.legend(each[-1].get_legend_handles_labels()[0])
     return sheet.figure
+
+
+def cause_bars(causes: pd.DataFrame, title: str) -> Figure:
+    """Draw `errors/causes.csv`: the share of each model's gold codes that each cause loses."""
+    sheet = layout.on_screen(title, inches=9)
+    panel = sheet.panel(height=4 + 1.6 * len(causes))
+    shares = 100 * causes[list(CAUSES)].div(causes["found"] + causes["missed"], axis=0)[::-1]
+    names = (causes["task"] + ": " + causes["model"])[::-1]
+    for cause, hatch in zip(CAUSES, ["", "///", "..", "xx"], strict=True):
+        left = shares.cumsum(axis=1)[cause] - shares[cause]
+        panel.barh(names, shares[cause], left=left, hatch=hatch, label=cause)
+    panel.set(xlabel="percent of the gold codes")
+    sheet.legend(panel.get_legend_handles_labels()[0])
+    return sheet.figure
+
+
+def choose(stages: Mapping[tuple[str, str], Stage], task: str, models: Sequence[str]) -> list[Stage]:
+    """Return some models' stages, from all of them by task and model."""
+    for model in models:
+        if (task, model) not in stages:
+            offered = ", ".join(f"{name} on {each}" for each, name in stages)
+            raise UserError(f"this run has no {model} on {task}; it has {offered}")
+    return [stages[task, model] for model in dict.fromkeys(models)]
 
 
 def reliability(task: Task, split: str, ranking: Ranking) -> pd.DataFrame:

@@ -1,9 +1,8 @@
 """What the tables of scores say of a task: as a paper would, and in a line for the terminal."""
 
-from nclib.data.tasks import Task
-from nclib.evaluation import metrics
 from nclib.evaluation.comparisons import RESAMPLES
 from nclib.report import caveats, schedule_tables, titles
+from nclib.report.task_facts import TaskFacts
 from nclib.workbook.description import Run
 
 PARSING = {"literature": "as the literature parsed them", "correct": "parsed correctly"}
@@ -16,22 +15,21 @@ INTERVALS = (
 
 def in_percent(*runs: Run) -> str:
     """Say how the scores of these runs are summarised over their seeds."""
-    counts = sorted({len(run.params.seeds) for run in runs})
-    if counts == [1]:
+    if (counts := titles.seed_counts(*runs)) == "1":
         return "Scores are in percent, from one seed"
-    return f"Scores are in percent, as mean ± standard deviation over {' or '.join(map(str, counts))} seeds"
+    return f"Scores are in percent, as mean ± standard deviation over {counts} seeds"
 
 
-def of_task(run: Run, task: Task) -> str:
+def of_task(run: Run, task: TaskFacts) -> str:
     """Return the caption of a task's table."""
     return (
-        f"Results on {titles.of_task(task.name, len(task.labels))} (task {task.name}), over "
-        f"{titles.counted(len(task.notes['test']), 'test note')} ({titles.with_systems(run, [task])}). "
+        f"Results on {titles.of_task(task.name, task.labels)} (task {task.name}), over "
+        f"{titles.counted(task.notes['test'], 'test note')} ({titles.with_systems(run, [task])}). "
         f"{in_percent(run)}, and the best in each column is bold.{caveats.simulated(run)}"
     )
 
 
-def note(run: Run, task: Task) -> str:
+def note(run: Run, task: TaskFacts) -> str:
     """Return the small print below a task's table."""
     params = run.params
     sentences = [f"The backbone is {schedule_tables.backbone(run)}."]
@@ -39,9 +37,9 @@ def note(run: Run, task: Task) -> str:
         sentences.append("Codes are parsed as in the literature.")
     if task.is_full:
         sentences.append(_candidates(run, task))
-        if len(params.seeds) > 1:
+        if len(run.seeds) > 1:
             sentences.append("The retriever is made once, and so has no deviation.")
-    elif count := _without_auc(task):
+    elif count := task.labels_without_auc:
         sentences.append(f"Macro AUC leaves out {titles.counted(count, 'label')} for which it is undefined.")
     if params.data.format == "pubmed":
         sentences.append("These are abstracts, not notes. Courtesy of the U.S. National Library of Medicine.")
@@ -49,23 +47,23 @@ def note(run: Run, task: Task) -> str:
     return " ".join(filter(None, map(str.strip, sentences)))
 
 
-def for_terminal(run: Run, task: Task) -> str:
+def for_terminal(run: Run, task: TaskFacts) -> str:
     """Return a line that has a task's settings by their keys."""
     params = run.params
-    seeds = run.params.seeds
+    seeds = run.seeds
     noun = "seeds" if len(seeds) > 1 else "seed"
     line = (
-        f"Task {task.name}, {run.data_name}: {len(task.labels):,} labels of {task.system_names}, "
+        f"Task {task.name}, {run.data_name}: {task.labels:,} labels of {task.system_names}, "
         f"{PARSING[params.task.parsing]} (task.parsing: {params.task.parsing}); "
-        f"{len(task.notes['test']):,} test notes; {noun} {', '.join(map(str, seeds))}. "
+        f"{task.notes['test']:,} test notes; {noun} {', '.join(map(str, seeds))}. "
     )
     line += _altered_lists(run)
-    line += _candidates(run, task) if task.is_full else f"Labels left out of macro AUC: {_without_auc(task)}."
+    line += (
+        _candidates(run, task)
+        if task.is_full
+        else f"Labels left out of macro AUC: {task.labels_without_auc}."
+    )
     return line + caveats.simulated(run) + caveats.of_scores(run, task.name)
-
-
-def _without_auc(task: Task) -> int:
-    return int((~metrics.has_auc(task.gold("test"))).sum())
 
 
 def _altered_lists(run: Run) -> str:
@@ -75,7 +73,7 @@ def _altered_lists(run: Run) -> str:
     return ""
 
 
-def _candidates(run: Run, task: Task) -> str:
+def _candidates(run: Run, task: TaskFacts) -> str:
     from nclib.evaluation import baseline  # a report that redraws nothing need not wait for scikit-learn
 
     params = run.params

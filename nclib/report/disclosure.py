@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 
 from nclib.data import cohort
 from nclib.data.tasks import Task
+from nclib.system.scratch import in_memory
 
 PATIENTS_FOR_WORDS = 5  # whose notes must have a phrase
 PATIENTS_FOR_A_CODE = 11
@@ -30,7 +30,7 @@ def common_diagnoses(tables: Path, silver: pd.DataFrame | None = None) -> set[st
         "SELECT patient_id, unnest(icd10) AS code FROM codes",
         "SELECT patient_id, code FROM histories",
     ]
-    with duckdb.connect() as db:
+    with in_memory() as db:
         for table in ("notes", "codes", "histories"):
             cohort.attach(db, tables, table)
         if silver is not None:

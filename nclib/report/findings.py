@@ -8,7 +8,7 @@ import pandas as pd
 
 from nclib.evaluation import LABEL_ATTENTION, RETRIEVER, TFIDF
 from nclib.params import FULL, Style
-from nclib.report import caveats, published, tables, titles
+from nclib.report import caveats, published, tables, task_facts, titles
 from nclib.report.paper_tables import Results
 from nclib.report.titles import counted
 from nclib.workbook.description import Run
@@ -154,7 +154,7 @@ def _data(run: Run) -> str:
 
 def _asked(run: Run, task: str) -> str:
     stage = run.labels(task)
-    labels = titles.of_task(task, len(pd.read_csv(stage.folder / "labels.csv")))
+    labels = titles.of_task(task, task_facts.of(run, task).labels)
     return f"On {labels}, in {counted(stage.facts['test_notes'], 'test note')}"
 
 
@@ -190,8 +190,12 @@ def of_variants(each: list[Scores]) -> str:
 def _limits(run: Run, has_scores: bool) -> Iterator[str]:
     yield caveats.simulated(run).replace("these scores", "its results")
     if has_scores:
-        seeds = len(run.params.seeds)
-        yield f"Fine-tuning is averaged over {seeds} seeds." if seeds > 1 else "Each model ran with one seed."
+        seeds = titles.seed_counts(run)
+        yield (
+            f"Fine-tuning is averaged over {seeds} seeds."
+            if seeds != "1"
+            else "Each model ran with one seed."
+        )
         yield "The intervals cover the choice of test patients, and not of seeds or hospitals."
         if few := [task for task in run.tasks if run.labels(task).facts["test_notes"] < _FEW_NOTES]:
             yield f"With under {_FEW_NOTES} test notes, even the intervals are rough on {' and '.join(few)}."

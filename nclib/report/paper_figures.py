@@ -85,9 +85,11 @@ def result_plots(results: Results) -> dict[str, Plot]:
             plot(f"{name}_{task}" if place else name, draw, own, *arguments, title=title, more=more)
 
     compared = list(comparisons.COMPARED)
-    seeds = len(run.params.seeds)
+    seeds = titles.seed_counts(run)
     on_test = results.read("metrics").query("split == 'test' and metric in @compared")
-    more = f"A bar is the mean over {seeds} seeds." if seeds > 1 else "Each model was trained with one seed."
+    more = (
+        f"A bar is the mean over {seeds} seeds." if seeds != "1" else "Each model was trained with one seed."
+    )
     plot(
         "models",
         result_figures.comparison,

@@ -12,14 +12,23 @@ from nclib.data import tasks
 from nclib.evaluation import BASELINES, TFIDF, comparisons
 from nclib.intake.sources.lists import COUNTS
 from nclib.params import FULL, Style, trees
-from nclib.report import captions, caveats, disclosure, published, schedule_tables, tables, titles, variants
+from nclib.report import (
+    captions,
+    caveats,
+    disclosure,
+    published,
+    schedule_tables,
+    tables,
+    task_facts,
+    titles,
+    variants,
+)
 from nclib.report.tables import Table
 from nclib.report.titles import at_depth, heading, title_of
 from nclib.settings import SPLITS
 from nclib.system import spreadsheets
 from nclib.workbook.description import TASKS, Run
 from nclib.workbook.model import Model
-from nclib.workbook.prepared import Prepared
 
 METRICS = {
     "top50": ["macro_auc", "micro_auc", "macro_f1", "micro_f1", "p_at_5"],
@@ -51,9 +60,8 @@ class Results:
     run: Run
 
     @cached_property
-    def tasks(self) -> dict[str, tasks.Task]:
-        data = Prepared(self.run)
-        return {name: data.task(name) for name in self.run.tasks}
+    def tasks(self) -> dict[str, task_facts.TaskFacts]:
+        return {name: task_facts.of(self.run, name) for name in self.run.tasks}
 
     @property
     def models(self) -> dict[str, Model]:
@@ -89,8 +97,7 @@ class Results:
             return rows
         is_shown = rows["by"] != "chapter"
         for name, task in self.tasks.items():
-            common = disclosure.common_groups(task, np.array(list(map(task.chapter, task.labels.index))))
-            is_shown |= (rows["task"] == name) & rows["group"].isin(common)
+            is_shown |= (rows["task"] == name) & rows["group"].isin(task.common_chapters)
         return rows[is_shown]
 
     def with_variants(self, name: str) -> pd.DataFrame:
@@ -204,8 +211,8 @@ class Results:
         names = [name for name in (FULL, "top50", "rare50") if name in self.tasks]
         rows = []
         for name in names:
-            sizes = [len(self.tasks[name].notes[split]) for split in SPLITS]
-            rows.append((name, _OURS, *map("{:,}".format, sizes), f"{len(self.tasks[name].labels):,}"))
+            sizes = [self.tasks[name].notes[split] for split in SPLITS]
+            rows.append((name, _OURS, *map("{:,}".format, sizes), f"{self.tasks[name].labels:,}"))
         if has_published := published.applies(self.run):
             rows = [(n, "published", *(f"{size:,}" for size in COUNTS["caml"][n]), "-") for n in names] + rows
         cells = pd.DataFrame(rows, columns=["Task", "Source", "Train", "Dev", "Test", "Labels"])
@@ -234,10 +241,9 @@ class Results:
         task = self.tasks[FULL]
         cells = self._summary(FULL, _OPEN_SET)
         cells = cells.rename(index=self.title, columns=heading).reset_index(names="Model")
-        gold = task.positives["test"].sum(0)
         caption = (
             f"Seen and unseen codes in the task full, in percent ({self.data_name}). A code is unseen if no "
-            f"training note has it, as {gold[~task.seen].sum():,} of the {gold.sum():,} test codes are. "
+            f"training note has it, as {task.unseen_test_codes:,} of the {task.test_codes:,} test codes are. "
             "Each kind is ranked alone."
         )
         found = [Table("seen_and_unseen", caption, cells, scores=np.s_[1:])]
@@ -263,9 +269,9 @@ class Results:
                 for gap in gaps[gaps["against"] == baseline].itertuples()
             }
             cells[f"Minus {self.title(baseline)}"] = [intervals.get(name, "-") for name in cells.index]
-        notes = int((task.positives["test"][:, task.is_rare].sum(1) > 0).sum())
+        notes = task.rare_test_notes
         caption = (
-            f"Rare codes in the task full, in percent ({self.data_name}). The {task.is_rare.sum():,} labels "
+            f"Rare codes in the task full, in percent ({self.data_name}). The {task.rare_labels:,} labels "
             f"that fewer than {tasks.RARE_BELOW} training notes have are ranked alone, for the {notes:,} "
             f"test notes that have one. Differences are in that MAP. {captions.INTERVALS}"
         )

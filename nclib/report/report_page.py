@@ -13,11 +13,13 @@ from nclib.params import trees
 from nclib.report import (
     caveats,
     documents,
+    error_tables,
     findings,
     paper_figures,
     schedule_tables,
     shown_codes,
     tables,
+    task_facts,
     terms,
     titles,
 )
@@ -58,9 +60,11 @@ def write(run: Run, explorer: str = "") -> Path:
         result_terms=_result_terms(run, found),
         scores=scores,
         variants=variants,
+        errors=[(table.name, tables.html(table)) for table in error_tables.of_run(run)],
         explorer=explorer,
         alignment=_alignment(run),
-        probes=_probes(run),
+        probes=_probes(run, "probes", "Every measure of the frozen vectors"),
+        next_visit=_probes(run, "next_visit", "The commonest diagnoses of a test patient's next visit"),
         details=saved.values(),
         audit=tables.html(schedule_tables.audit_table(run)) if run.audit.done else "",
         leaks=caveats.leaks(run) if run.audit.done else [],
@@ -81,11 +85,11 @@ def _systems(run: Run) -> str:
     """Say which code systems the scores and the maps are in, since they can differ."""
     if not run.is_done("labels"):
         return ""
-    data = Prepared(run)
-    scored = titles.systems(map(data.task, run.tasks))
-    if scored == data.system.name or run.is_coder_alone:
+    system = Prepared(run).system
+    scored = titles.systems(task_facts.of(run, name) for name in run.tasks)
+    if scored == system.name or run.is_coder_alone:
         return f"The codes are of {scored}."
-    return f"The scores are on codes of {scored}. Pretraining and the maps use {data.system.name}."
+    return f"The scores are on codes of {scored}. Pretraining and the maps use {system.name}."
 
 
 def _short_caption(table: str) -> str:
@@ -122,12 +126,11 @@ def _alignment(run: Run) -> _Explained | None:
     return _Explained(html, dict(meanings.values()))
 
 
-def _probes(run: Run) -> str:
-    if not run.is_done("probes"):
+def _probes(run: Run, kind: str, title: str) -> str:
+    if not run.is_done(kind) or (rows := pd.read_csv(run.stage(kind).folder / "metrics.csv")).empty:
         return ""
-    rows = pd.read_csv(run.probes.folder / "metrics.csv")
     numbers = rows.pivot_table("value", "model", "metric", sort=False).rename(columns=titles.heading)
-    return _of_models(run, "probes", "Every measure of the frozen vectors", numbers)
+    return _of_models(run, kind, title, numbers)
 
 
 def _of_models(run: Run, name: str, title: str, numbers: pd.DataFrame) -> str:

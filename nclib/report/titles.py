@@ -1,13 +1,14 @@
 """How tables and figures spell the names of the data, the models and the metrics."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import pandas as pd
 
-from nclib.data.tasks import Task
 from nclib.params import FULL, Params
+from nclib.report.task_facts import TaskFacts
 from nclib.workbook.description import WITH_SILVER, Run
 from nclib.workbook.model import Model
 from nclib.workbook.stage import Stage
@@ -48,6 +49,14 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def seed_counts(*runs: Run) -> str:
+    """Say how many seeds the models have, such as "5", or "2 or 3" if a notebook has added one to some."""
+    seeded = (stage for run in runs for stage in run.own if stage.has_row and stage.is_of_a_seed)
+    models = Counter(stage.home.parent for stage in dict.fromkeys(seeded))
+    counts = set(models.values()) or {len(run.params.seeds) for run in runs}
+    return " or ".join(map(str, sorted(counts)))
+
+
 def of_task(task: str, labels: int) -> str:
     """Say what a task's labels are."""
     kinds = {"top50": "the {:,} most frequent codes", "rare50": "{:,} rare codes", FULL: "all {:,} codes"}
@@ -67,12 +76,12 @@ def data_name(run: Run) -> str:
     return name + WITH_SILVER if run.has("silver_pairs") else name
 
 
-def systems(tasks: Iterable[Task]) -> str:
+def systems(tasks: Iterable[TaskFacts]) -> str:
     """Name the code systems that some tasks' labels are of."""
     return " and ".join(sorted({name for task in tasks for name in task.system_names.split(" and ")}))
 
 
-def with_systems(run: Run, tasks: Iterable[Task]) -> str:
+def with_systems(run: Run, tasks: Iterable[TaskFacts]) -> str:
     return f"{data_name(run)}; codes of {systems(tasks)}"
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from nclib.data import tasks
 from nclib.evaluation import BASELINES, RETRIEVER, comparisons, results
 from nclib.params import Style, trees
-from nclib.report import captions, caveats, tables, titles
+from nclib.report import captions, caveats, tables, task_facts, titles
 from nclib.report.tables import Table
 from nclib.report.titles import heading, title_of
 from nclib.workbook.description import TASKS, WITH_SILVER, Run
@@ -241,7 +241,7 @@ class Comparison:
 
     @cached_property
     def data_with_systems(self) -> str:
-        scored = (entry.task(name) for entry in self.entries for name in entry.by_task())
+        scored = (task_facts.of(entry.run, name) for entry in self.entries for name in entry.by_task())
         return f"{self.data_name}; codes of {titles.systems(scored)}"
 
     def _title(self, entry: Entry, model: Model) -> str:
