@@ -1,4 +1,4 @@
-"""SigLIP's loss (Zhai et al., 2023), the example of 12_your_idea. A profile names it `siglip:SigLIP`."""
+"""SigLIP's loss (Zhai et al., 2023), the example of how_to/your_idea. A profile names it `siglip:SigLIP`."""
 
 import torch
 import torch.nn.functional as F

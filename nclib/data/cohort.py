@@ -16,8 +16,9 @@ from nclib import code_systems
 from nclib.code_systems import ICD10CM, CodeSystem
 from nclib.data.cleaning import CLEAN, GAP
 from nclib.errors import UserError
+from nclib.system.scratch import in_memory
 
-Table = Literal["notes", "codes", "splits", "histories", "lists", "evidence", "titles"]
+Table = Literal["notes", "codes", "splits", "histories", "lists", "evidence", "titles", "extras"]
 
 VERSION_KEY = "notecontrast_format"
 VERSION = "1"
@@ -26,7 +27,7 @@ NOTES_VERSION = "2"  # the text keeps its lines; version 1 is the same table wit
 
 def clean(text: str) -> str:
     """Clean one text as every note is cleaned for the encoders."""
-    with duckdb.connect() as db:
+    with in_memory() as db:
         return db.execute(f"SELECT {CLEAN.replace('{}', '$1::TEXT')}", [text]).fetchall()[0][0]
 
 
@@ -81,6 +82,14 @@ def read(folder: str | Path, table: Table, columns: list[str] | None = None) -> 
     for name in nested:  # lists, not NumPy arrays, which have no truth value
         frame[name] = pd.Series(rows[name].to_pylist(), dtype=object)
     return frame[rows.column_names]
+
+
+def with_extras(folder: str | Path, rows: pd.DataFrame, code: str) -> pd.DataFrame:
+    """Add any `data.extra_columns` to rows of the two ids and a column `code` of ICD-10 codes."""
+    if not has(folder, "extras"):
+        return rows
+    extras = read(folder, "extras").rename(columns={"code": code})
+    return rows.merge(extras, how="left", on=["patient_id", "encounter_id", code])
 
 
 def titles(folder: str | Path) -> dict[str, str]:

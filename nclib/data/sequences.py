@@ -1,7 +1,7 @@
 """Code histories as token sequences: one token a code, placed in time around a current encounter."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +15,7 @@ from nclib.settings import CodeEncoder
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")  # RoBERTa's five
 CLS, PAD, SEP, UNK, MASK = range(len(SPECIALS))
+EXTRA = "extra:"  # begins the name of a column of numbers that goes along with the codes
 
 
 @dataclass(frozen=True)
@@ -83,19 +84,29 @@ class Vocabulary:
 
     def code_sets(self, codes: pd.DataFrame, key: str, max_length: int) -> tuple[np.ndarray, list[Tokens]]:
         """Return each value of `key` whose rows have a known code in `icd10`, and those as one encounter."""
-        sets = codes[self.ids_of(codes["icd10"]).notna()].groupby(key)["icd10"].agg(list)
-        return sets.index.to_numpy(), [self.encounter(each, max_length) for each in sets]
+        known = codes.assign(token=self.ids_of(codes["icd10"])).dropna(subset=["token", key])
+        known = known.drop_duplicates([key, "token"]).sort_values([key, "token"])
+        ids, extras = known["token"].to_numpy(int), extras_of(known)
+        groups = known.groupby(key).indices
+        sets = []
+        for rows in (own[: max_length - 2] for own in groups.values()):
+            sets.append(with_extras(framed(ids[rows], np.zeros_like(rows), np.ones_like(rows)), extras, rows))
+        return np.array(list(groups), known[key].to_numpy().dtype), sets
+
+
+def extras_of(codes: pd.DataFrame) -> dict[str, np.ndarray]:
+    return {
+        name.removeprefix(EXTRA): codes[name].to_numpy(np.float32) for name in codes if name.startswith(EXTRA)
+    }
+
+
+def with_extras(tokens: Tokens, extras: Mapping[str, np.ndarray], rows: np.ndarray) -> Tokens:
+    own = {name: np.pad(values[rows], 1, constant_values=np.nan) for name, values in extras.items()}
+    return replace(tokens, extras=own) if own else tokens
 
 
 def framed(ids: np.ndarray, days: np.ndarray, current: np.ndarray) -> Tokens:
     return Tokens(np.r_[CLS, ids, SEP], np.pad(days, 1), np.pad(current.astype(int), 1))
-
-
-def around(ids: np.ndarray, days: np.ndarray, current: np.ndarray, room: int) -> Tokens:
-    """Frame a patient's codes with days counted from the current encounter, keeping the `room` nearest."""
-    days = days - days[current][0]
-    nearest = np.sort(np.lexsort((~current, np.abs(days)))[:room])
-    return framed(ids[nearest], days[nearest], current[nearest])
 
 
 def frequent_patients(histories: pd.DataFrame, min_encounters: int) -> pd.DataFrame:
@@ -118,6 +129,7 @@ class Histories(Sequence[Tokens]):
         known = known.sort_values(["patient_id", "day", "encounter_id", "code"])
         self.ids = known["token"].to_numpy(int)
         self.days = known["day"].to_numpy(int)
+        self.extras = extras_of(known)
         self.encounters = known.groupby(["patient_id", "encounter_id"], sort=False).ngroup().to_numpy()
         self.room = settings.max_length - 2
         self.views: list[tuple[int, int, int]] = []  # first row, end row, current encounter
@@ -139,5 +151,9 @@ class Histories(Sequence[Tokens]):
         return self._view(rows[0], rows[-1] + 1, self.encounters[rows[-1]])
 
     def _view(self, start: int, end: int, encounter: int) -> Tokens:
+        """Frame a patient's codes with days counted from the current encounter, keeping the nearest."""
         current = self.encounters[start:end] == encounter
-        return around(self.ids[start:end], self.days[start:end], current, self.room)
+        days = self.days[start:end] - self.days[start:end][current][0]
+        nearest = np.sort(np.lexsort((~current, np.abs(days)))[: self.room])
+        tokens = framed(self.ids[start + nearest], days[nearest], current[nearest])
+        return with_extras(tokens, self.extras, start + nearest)

@@ -14,17 +14,17 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from nclib import silver
+from nclib import pretrained, silver
 from nclib.code_systems import CodeSystem, Edition
 from nclib.data import sequences
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
-from nclib.intake import histories, to_embed
+from nclib.intake import histories, sources, to_embed
 from nclib.models import checkpoints, devices
 from nclib.models.dual_encoder import DualEncoder, MeanPooling, cls_states
 from nclib.models.encoders import AS_PLAIN_TEXT, CodeEncoder, NoteEncoder
 from nclib.params import CodeEncoder as CodeEncoderParams
-from nclib.params import Compute
+from nclib.params import Compute, Source, profiles
 from nclib.store import integrity, migrate
 from nclib.system import logs
 
@@ -62,7 +62,9 @@ class NoteContrast:
     def load(
         cls, folder: str | Path, compute: Compute | None = None, report: logs.Report = logs.to_stderr
     ) -> Self:
-        """Open a stage's folder, such as outputs/demo/notecontrast_8k. `report` gets lines of progress."""
+        """Open a stage's folder, or by the name "icd10cm" the shipped model. `report` gets the progress."""
+        if pretrained.is_named(folder):
+            return cls(checkpoints.load(pretrained.folder(), is_bare=True), compute, report)
         folder = Path(folder).expanduser()
         if (folder / "notecontrast_8k").is_dir():
             raise UserError(
@@ -147,6 +149,18 @@ class NoteContrast:
             )
         return _table(spelled, vectors).assign(made_from=pd.Series(ways, dtype=object))
 
+    def code_set_vector(self, codes: str | Iterable[str]) -> np.ndarray:
+        """Return the vector of some codes as one encounter. One outside the vocabulary adds its title's."""
+        encoder = self._encoder(CodeEncoder)
+        each = self.embed_codes(codes).dropna()
+        if each.empty:
+            raise UserError(f"give at least one code of {encoder.vocabulary.system.name}")
+        is_described = each["made_from"] == "description"
+        total = sum(each["vector"][is_described])
+        if known := each["id"][~is_described].tolist():
+            total = total + len(known) * self._vectors(encoder, [encoder.vocabulary.encounter(known)])[0]  # type: ignore[operator]
+        return total / np.linalg.norm(total)
+
     def _way_to_embed(self, code: str, vocabulary: sequences.Vocabulary) -> str | None:
         if (token := vocabulary.id_of(code)) is not None:
             return "code" if token < len(vocabulary) and vocabulary.tokens[token] == code else "name"
@@ -154,20 +168,24 @@ class NoteContrast:
 
     def embed_patients(
         self,
-        codes: str | Path | pd.DataFrame,
+        codes: str | Path | pd.DataFrame | Source,
         as_of: Any = None,
         system: str | None = None,
         date_order: str | None = None,
         day_numbers: str | None = None,
+        format: str | None = None,
     ) -> pd.DataFrame:
-        """Embed each patient's history, from a table of billed codes, with the latest encounter as current.
+        """Embed each patient's history, with the latest encounter as current.
 
-        Nothing dated after `as_of` is used. The other arguments are the keys of `data` with those names.
+        `codes` is a table of billed codes, a folder in some `format`, or a profile, whose data is then read.
+        Nothing is used that is dated after `as_of`: a date, or a table with a date for each patient.
+        The other arguments are the keys of `data` with those names.
         `codes_given` counts a patient's distinct codes, and `codes_used` those that the vector stands on.
         """
         encoder = self._encoder(CodeEncoder)
-        table = Path(codes).expanduser() if isinstance(codes, str) else codes
-        keys = {"system": system, "date_order": date_order, "day_numbers": day_numbers}
+        table = _table_or_source(codes) if isinstance(codes, str | Path) else codes
+        keys: dict[str, Any] = {"system": system, "date_order": date_order, "day_numbers": day_numbers}
+        keys |= {"format": format, "extra_columns": encoder.extra_columns}
         with logs.sent_to(self.report):
             rows = to_embed.histories(table, as_of, keys, encoder.icd9_mapping, encoder.vocabulary.system)
             return self._patients(encoder, rows)
@@ -248,6 +266,13 @@ def _warn_of_unknown(codes: list[str], outcome: str) -> None:
 def _spelled(text: str, system: CodeSystem) -> str:
     """Refuse what has not the shape of an ICD code. A listed system has no shape, so there it is kept."""
     return system.spelled(text) if isinstance(system, Edition) else system.find(text) or text.strip()
+
+
+def _table_or_source(given: str | Path) -> Path | Source:
+    if not profiles.is_profile(given):
+        return Path(given).expanduser()
+    data = profiles.load(given).data
+    return data if sources.has_codes(data) else data.histories or data
 
 
 def _is_path(text: str) -> bool:

@@ -12,7 +12,7 @@ import transformers
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from nclib import silver
+from nclib import pretrained, silver
 from nclib.errors import UserError
 from nclib.models import checkpoints
 from nclib.models.attention import FULL_ATTENTION_UP_TO, Blocks
@@ -60,7 +60,10 @@ vectors = F.normalize(states @ dense["linear.weight"].T)
 
 def write(checkpoint: str | Path, folder: str | Path) -> str:
     """Export the checkpoint's note encoder. Return a line on how far the stock libraries agree with us."""
-    checkpoint = Path(checkpoint).expanduser()
+    notice = (
+        pretrained.NOTICE if pretrained.is_named(checkpoint) else silver.notice(Path(checkpoint).expanduser())
+    )
+    checkpoint = pretrained.resolve(checkpoint)
     folder = Path(folder).expanduser()
     stage = checkpoints.read_record(checkpoint, None)["stage"]
     outputs.require_outside(folder, checkpoint)
@@ -72,9 +75,11 @@ def write(checkpoint: str | Path, folder: str | Path) -> str:
     if (pooling := getattr(model, "choices", {}).get("pooling", "cls")) not in list(_POOLED):
         raise UserError(f"{checkpoint} has your own pooling, which the stock libraries cannot do")
     encoder = checkpoints.note_encoder(model)
+    if encoder.own_code or getattr(model, "has_own_projection", False):
+        raise UserError(f"{checkpoint} has your own encoder or projection, which the stock libraries lack")
     projection = getattr(model, "note_projection", None)
     is_cls_global = encoder.pattern == "longformer" and projection is not None and pooling == "cls"
-    agreement = f"{_agreement(encoder, is_cls_global)} {silver.notice(checkpoint)}".strip()
+    agreement = f"{_agreement(encoder, is_cls_global)} {notice}".strip()
     readme = _readme(stage, agreement, projection is not None, pooling, is_cls_global)
     with _filling(folder) as draft:
         _write_transformer(draft, encoder)

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
-
 from nclib import code_systems, icd
 from nclib.code_systems import CodeSystem
 from nclib.errors import UserError
 from nclib.intake.files import reader, scans
+from nclib.system.scratch import in_memory
 
 _CODE = reader.Column("code", ["code", "id"], holds="codes")
 _TITLE = reader.Column("title", ["title", "long_title", "description", "name"])
@@ -74,7 +73,7 @@ def _require_a_root(code: str, parents: dict[str, str], place: str) -> None:
 def _rows(path: Path) -> Iterator[_Row]:
     if not (reader.is_folder(path) or scans.stem(path.name)):
         raise UserError(f"data.code_system: {path} is not a table that is {scans.KINDS}")
-    with duckdb.connect() as db:
+    with in_memory() as db:
         for file in reader.parts(path):
             reader.load_table(db, "given", file, [_CODE, _TITLE, _PARENT, _NAMES])
         cells = db.sql(

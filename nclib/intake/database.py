@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +73,7 @@ class Intake:
     folder: Path  # for simulated files and scratch folders
     warnings: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    as_of: date | None = None  # only codes of this day or an earlier one are taken
+    as_of: str = ""  # in words, the day after which no code is taken; `as_of.load` sets it
     code_system: CodeSystem | None = None  # None stands for the US editions
 
     def load(self, table: str, files: Sequence[Member], columns: Sequence[Column], only: str = "true") -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from nclib.data.sequences import EXTRA
 from nclib.intake import preparation
 from nclib.intake.preparation import codes
 
@@ -24,4 +25,9 @@ def build(rows: pd.DataFrame) -> tuple[pd.DataFrame, int]:
             CREATE VIEW encounters AS SELECT DISTINCT patient_id, encounter_id FROM codes;
             CREATE VIEW splits AS SELECT DISTINCT patient_id, 'train' AS split FROM codes""")
         codes.histories(intake, "main")
-        return intake.db.sql("FROM histories").df(), intake.counts["history_dropped_encounters_undated"]
+        keys = ["patient_id", "encounter_id", "code"]
+        extras = rows[[*keys, *(name for name in rows if name.startswith(EXTRA))]].drop_duplicates(keys)
+        table = intake.db.sql("FROM histories").df()
+        if len(extras.columns) > len(keys):
+            table = table.merge(extras, how="left")
+        return table, intake.counts["history_dropped_encounters_undated"]

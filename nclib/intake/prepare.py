@@ -26,6 +26,7 @@ _ORDER = {
     "lists": "task, split, encounter_id",
     "evidence": "ALL",
     "titles": "ALL",
+    "extras": "ALL",
 }
 _NOTES_A_GROUP = 4096  # a row group is written and read whole, so it must be small beside the memory
 
@@ -49,6 +50,7 @@ def write(data: params.Data, folder: str | Path) -> dict[str, int]:
         if intake.code_system:
             intake.code_system.write(folder)
         is_made = {"lists": bool(published), "evidence": data.has_evidence, "titles": intake.count("titles")}
+        is_made["extras"] = bool(data.extra_columns)
         for table in is_made:
             (folder / f"{table}.parquet").unlink(missing_ok=True)
         for table in [table for table in _ORDER if is_made.get(table, True)]:

@@ -5,8 +5,6 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import duckdb
-
 from nclib import icd
 from nclib.errors import UserError
 from nclib.evaluation import metrics
@@ -14,6 +12,7 @@ from nclib.intake import answers, spellings
 from nclib.intake.database import Intake
 from nclib.intake.files import reader
 from nclib.system import logs
+from nclib.system.scratch import in_memory
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ _FOREIGN_FRACTION = 0.1  # of the answers. More that are of another version than
 
 def _read(path: Path, is_gold: bool = False) -> tuple[Pairs, set[str]]:
     """Return a file's pairs, each note's best first, and its notes, including those with no code."""
-    with duckdb.connect() as db, logs.only_warnings():
+    with in_memory() as db, logs.only_warnings():
         intake = Intake(db, path.parent)
         answers.load(intake, reader.parts(path), _IDS)
         answers.rank(intake)

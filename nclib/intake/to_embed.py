@@ -1,13 +1,11 @@
 """The user's tables of notes or of billed codes, read for embedding or coding. They need no splits."""
 
-import datetime
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 from pydantic import ValidationError
@@ -17,13 +15,14 @@ from nclib.code_systems import CodeSystem, Edition
 from nclib.data.cleaning import CLEAN
 from nclib.data.sequences import Icd9Mapping
 from nclib.errors import UserError
-from nclib.intake import preparation, split_notes
+from nclib.intake import as_of, extras, preparation, sources, split_notes
 from nclib.intake.database import TABLES, Intake, says_nothing
 from nclib.intake.files import archive, reader, scans
 from nclib.intake.files.archive import Member
 from nclib.intake.preparation import codes
 from nclib.intake.sources import tables
 from nclib.system import logs
+from nclib.system.scratch import in_memory
 
 _ID = reader.Column("id", ["note_id", "id", "encounter_id"], sql=tables.ID, holds="ids")
 _TEXT = reader.Column("text")
@@ -43,7 +42,7 @@ def notes(given: Path | pd.DataFrame | Iterable[str], as_written: bool = False) 
                 FROM (SELECT id::TEXT AS id, coalesce(text::TEXT, '') AS text, row FROM batch)"""
     hashes: dict[str, int] = {}  # of each id's first text
     repeats = []
-    with duckdb.connect() as db:
+    with in_memory() as db:
         intake = Intake(db, Path())
         batches = _file_batches(given) if isinstance(given, Path) else _batches(given)
         for file, batch in batches:
@@ -68,7 +67,7 @@ def _file_batches(path: Path) -> Iterator[tuple[str, pa.RecordBatch]]:
         for file in files:
             yield from ((str(file), batch) for batch in reader.batches(file, [_ID, _TEXT]))
         return
-    with duckdb.connect() as db:
+    with in_memory() as db:
         intake = Intake(db, path.parent)
         with logs.only_warnings():
             intake.load("loaded", files, [replace(_ID, name="note_id"), _TEXT, _LINE])
@@ -91,16 +90,16 @@ def _batches(given: pd.DataFrame | Iterable[str]) -> Iterator[tuple[str, pa.Reco
 
 
 def histories(
-    given: Path | pd.DataFrame,
-    as_of: Any,
+    given: Path | pd.DataFrame | params.Source,
+    last_days: Any,
     source_keys: dict[str, Any],
     mapping: Icd9Mapping,
     system: CodeSystem,
 ) -> pd.DataFrame:
     """Return a dated row for each patient, encounter and code of `system`. ICD-9 is mapped as in a run.
 
-    Patients come in the table's order. Under `as_of`, a row with a later date or with none is left out.
-    `source_keys` are keys of `params.Source`: system, date_order and day_numbers.
+    Patients come in the source's order. `last_days` is what `as_of.load` takes, or None.
+    `source_keys` are keys of `params.Source`. Those that are set take the place of a given source's.
     """
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -110,33 +109,41 @@ def histories(
         if isinstance(given, pd.DataFrame):
             given.astype("string").to_parquet(Path(scratch, "codes.parquet"))
             given = Path(scratch, "codes.parquet")
-        files = _files(given, "codes")
         source = _source(given, source_keys)
-        intake.as_of = None if as_of is None else _day(as_of)
         intake.code_system = None if isinstance(system, Edition) else system
-        intake.db.execute(TABLES)
-        tables.load_billed(intake, source, files)
+        if last_days is not None:
+            if source.format in ("codiesp", "pubmed"):
+                raise UserError(f"as-of: the format {source.format} has no dates")
+            as_of.load(intake, last_days, source, tables.ID)
+        if isinstance(given, Path) and source.format == "tables":  # any file, whatever its name
+            intake.db.execute(TABLES)
+            tables.load_billed(intake, source, _files(given, "codes"))
+        else:
+            sources.load_codes(intake, source)
         codes.parse(intake, mapping)
-        return intake.db.sql("""
+        rows = intake.db.sql("""
             SELECT patient_id, encounter_id, date, system, codes.code AS billed,
                    unnest(if(icd10 = [], [NULL], icd10)) AS code
             FROM codes JOIN (SELECT patient_id, min(row) AS first FROM billed GROUP BY ALL) USING (patient_id)
-            ORDER BY first, date, encounter_id, 6""").df()
+            ORDER BY first, patient_id, date, encounter_id, 6""").df()
+        if not source.extra_columns:
+            return rows
+        extras.match(intake, source.extra_columns)
+        return rows.merge(intake.db.sql("FROM extras").df(), how="left")
 
 
-def _source(path: Path, keys: dict[str, Any]) -> params.Source:
+def _source(given: Path | params.Source, keys: dict[str, Any]) -> params.Source:
+    if isinstance(given, Path):
+        kind, values = params.Source, {"format": "tables", "path": given}
+    else:
+        kind, values = type(given), given.model_dump(exclude_defaults=True)
     try:
-        return params.Source.model_validate({**keys, "format": "tables", "path": path})
+        return kind.model_validate(values | {key: value for key, value in keys.items() if value})
     except ValidationError as error:
         first = error.errors()[0]
+        if first["type"] == "value_error":
+            raise UserError(str(first["ctx"]["error"])) from None
         raise UserError(f"{first['loc'][0]}: {first['msg'].lower()}, got {first['input']!r}") from None
-
-
-def _day(value: Any) -> datetime.date:
-    try:
-        return datetime.datetime.fromisoformat(str(value).strip()).date()
-    except ValueError:
-        raise UserError(f"as-of: {value!r} is not a date; write it as 2019-04-23") from None
 
 
 def names_a_table(text: str) -> bool:

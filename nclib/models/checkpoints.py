@@ -24,7 +24,7 @@ from nclib.system import digests, files, named_code
 
 FORMAT = 1
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
-_ADVICE = "put your loss, pooling or head in a file, and name it in the profile as FILE:NAME"
+_ADVICE = "put your own part in a file, and name it in the profile as FILE:NAME"
 
 
 def weights(model: nn.Module) -> dict[str, Tensor]:
@@ -111,7 +111,7 @@ def load(folder: str | Path, stage: str | None = None, is_bare: bool = False) ->
     require_readable(path, *(folder / "tokenizer" / name for name in _TOKENIZER_FILES))
     if (description := record.get("model")) is None:
         raise _damaged(folder / "checkpoint.json")
-    is_bare = is_bare and "own_code" not in description  # such a head may use all of transformers
+    is_bare = is_bare and '"own_code"' not in json.dumps(description)  # such code may use all of transformers
     try:
         model = _build(description, partial(_build_encoder, folder, is_bare))
     except (UserError, MemoryError):
@@ -145,7 +145,7 @@ def require_storable(model: nn.Module) -> None:
         rebuilt = _build(description, lambda part: encoders[part["kind"]])
     ours, theirs = ({name: one.shape for name, one in weights(each).items()} for each in (model, rebuilt))
     lost = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-    for encoder in (each for each in model.modules() if isinstance(each, Encoder)):
+    for encoder in (each for each in model.modules() if isinstance(each, Encoder) and not each.own_code):
         lost += [name for name in weights(encoder) if not name.startswith("lm.")]
     if lost:
         raise UserError(f"a checkpoint could not rebuild this model's {lost[0]}; {_ADVICE}")
@@ -160,10 +160,11 @@ def note_encoder(model: Any) -> NoteEncoder:
 def _describe(model: Any) -> dict[str, Any]:
     """Return what `_build` needs. Only exact types count, since a subclass would come back as its parent."""
     kind = type(model)
-    if kind is CodeEncoder:
-        return _describe_codes(model)
-    if kind is NoteEncoder:
-        return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern}
+    own = {"own_code": model.own_code} if isinstance(model, Encoder) and model.own_code else {}
+    if kind is CodeEncoder or (own and isinstance(model, CodeEncoder)):
+        return _describe_codes(model) | own
+    if kind is NoteEncoder or own:
+        return {"kind": "notes", "config": model.lm.config.to_dict(), "attention": model.pattern} | own
     if kind is DualEncoder:
         if model.lacks_its_loss:
             raise named_code.refusal(model.choices["loss"])
@@ -184,6 +185,8 @@ def _describe_codes(encoder: CodeEncoder) -> dict[str, Any]:
         found["code_system"] = encoder.vocabulary.system.name
     if encoder.vocabulary.others:
         found["named_codes"] = encoder.vocabulary.others
+    if encoder.extra_columns:
+        found["extra_columns"] = encoder.extra_columns
     if encoder.max_length:
         found["max_length"] = encoder.max_length
     if not (mapping := encoder.icd9_mapping).is_guess:
@@ -221,13 +224,15 @@ def _build_encoder(folder: Path, is_bare: bool, description: dict[str, Any]) -> 
         config = AutoConfig.for_model(**description["config"])
     if description["kind"] == "codes":
         return _build_code_encoder(folder, config, description)
-    return NoteEncoder(config, _read_tokenizer(folder / "tokenizer", is_bare), description["attention"])
+    tokenizer = _read_tokenizer(folder / "tokenizer", is_bare)
+    return NoteEncoder.build(description.get("own_code"), config, tokenizer, description["attention"])
 
 
 def _build_code_encoder(folder: Path, config: Any, description: dict[str, Any]) -> CodeEncoder:
     system = code_systems.read(folder) if "code_system" in description else code_systems.ICD10CM
     vocabulary = Vocabulary(description["vocabulary"], system, description.get("named_codes", ()))
-    encoder = CodeEncoder(config, vocabulary)
+    encoder = CodeEncoder.build(description.get("own_code"), config, vocabulary)
+    encoder.extra_columns = description.get("extra_columns", [])
     if mapping := description.get("icd9_mapping"):
         gem_path = folder.resolve() / Path(mapping["file"]).name if mapping["file"] else None
         if gem_path and not gem_path.exists():

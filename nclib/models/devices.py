@@ -50,6 +50,9 @@ def place(model: Model, compute: Compute) -> Model:
         encoder.is_compiled = bool(compute.compile)
     if (device := pick_device(compute)).type == "cuda":
         torch.cuda.set_device(device)
+        torch.backends.cuda.enable_cudnn_sdp(
+            False
+        )  # it plans anew for each shape, and every note has its own
     return model.to(device)
 
 

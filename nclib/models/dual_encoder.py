@@ -32,6 +32,22 @@ class Projection(nn.Module):
         return F.normalize(self.linear(self.norm(states)), dim=-1)
 
 
+class _OwnProjection(nn.Module):
+    def __init__(self, spec: dict, width: int, shared_width: int) -> None:
+        super().__init__()
+        self.own = own_code.build(spec, width, shared_width)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return F.normalize(self.own(states), dim=-1)
+
+
+def _projection(choice: str | dict, encoder: Encoder, shared_width: int) -> nn.Module:
+    widths = encoder.width, shared_width
+    return (_OwnProjection(choice, *widths) if isinstance(choice, dict) else Projection(*widths)).to(
+        encoder.device
+    )
+
+
 class MeanPooling(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         """Turn one sequence's [tokens, width] into [width]."""
@@ -51,8 +67,8 @@ class DualEncoder(nn.Module):
         super().__init__()
         self.notes = notes
         self.codes = codes
-        self.note_projection = Projection(notes.width, notes.width)
-        self.code_projection = Projection(codes.width, notes.width)
+        self.note_projection: Any = Projection(notes.width, notes.width)
+        self.code_projection: Any = Projection(codes.width, notes.width)
         self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
         self.log_variances = nn.Parameter(torch.zeros(2))  # of the contrastive and the masked-word loss
         self.choices: dict[str, Any] = {}  # where it departs from the paper
@@ -67,6 +83,9 @@ class DualEncoder(nn.Module):
         if temperature := choices.pop("temperature", None):
             self.log_scale.data.fill_(math.log(1 / temperature))
         new = {key: value for key, value in choices.items() if value != self.choices.get(key)}
+        if "projection" in new and new["projection"] != self.choices.get("projection", "linear"):
+            self.note_projection = _projection(new["projection"], self.notes, self.notes.width)
+            self.code_projection = _projection(new["projection"], self.codes, self.notes.width)
         self.choices = self.choices | new
         if loss := new.get("loss"):  # vectors need no loss, so a model opens without the code of its own
             is_own = loss != "info_nce" and named_code.can_load(loss)
@@ -75,6 +94,10 @@ class DualEncoder(nn.Module):
             self.note_pooling = _pooling(pooling, self.notes)
             self.code_pooling = _pooling(pooling, self.codes)
         self.log_scale.requires_grad_(self.choices.get("learn_temperature", True))
+
+    @property
+    def has_own_projection(self) -> bool:
+        return isinstance(self.choices.get("projection"), dict)
 
     @property
     def lacks_its_loss(self) -> bool:

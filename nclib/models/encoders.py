@@ -12,7 +12,7 @@ from nclib import settings
 from nclib.data import sequences
 from nclib.data.tokens import Tokens
 from nclib.errors import UserError
-from nclib.models import devices, fast
+from nclib.models import devices, fast, own_code
 from nclib.models.fast import bare
 from nclib.models.fast.stored_tokenizer import AS_PLAIN_TEXT as AS_PLAIN_TEXT
 from nclib.models.packing import Pack, pack
@@ -31,6 +31,7 @@ def _language_model(config: Any) -> Any:
 class Encoder(nn.Module):
     """A masked language model. It gives what the stock model gives, by the faster paths of `fast`."""
 
+    own_code: dict[str, Any] | None = None  # set for a subclass that a profile names as FILE:CLASS
     mask_id: int
     ordinary_ids: np.ndarray  # what a masked token may be swapped for
 
@@ -41,6 +42,17 @@ class Encoder(nn.Module):
         self.width: int = config.hidden_size
         self.compute: settings.Compute = settings.DefaultCompute()  # `devices.place` sets these two
         self.is_compiled = False
+
+    @classmethod
+    def build(cls, spec: dict[str, Any] | None, *arguments: Any) -> Self:
+        """Call this class or, with a `spec`, the user's subclass of it, which then remembers its code."""
+        if spec is None:
+            return cls(*arguments)
+        encoder = own_code.build(spec, *arguments)
+        if not isinstance(encoder, cls):
+            raise UserError(f"{spec['code']} must be a subclass of {__name__}.{cls.__name__}")
+        encoder.own_code = spec
+        return encoder
 
     @property
     def device(self) -> torch.device:
@@ -67,7 +79,7 @@ class Encoder(nn.Module):
     def _upload(self, array: np.ndarray) -> Tensor:
         return devices.upload(array, self.device)
 
-    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+    def embedding_inputs(self, batch: Pack) -> dict[str, Tensor]:
         """Return the arguments of the stock embedding layer, each of shape [tokens, ...]."""
         raise NotImplementedError
 
@@ -86,6 +98,7 @@ class CodeEncoder(Encoder):
         self.vocabulary = vocabulary
         # How the histories that it trained on were prepared, so that a new patient's can be the same.
         self.max_length: int | None = None
+        self.extra_columns: list[str] = []
         self.icd9_mapping = sequences.Icd9Mapping(is_guess=True)
         self.mask_id = sequences.MASK
         self.ordinary_ids = np.arange(len(sequences.SPECIALS), len(vocabulary))
@@ -132,13 +145,13 @@ class CodeEncoder(Encoder):
             config.ancestors = True
         if names is not None:
             config.name_width = names.shape[1]
-        encoder = cls(config, vocabulary)
+        encoder = cls.build(size.own("encoder"), config, vocabulary)
         if names is not None:
             encoder.lm.name_vectors[len(sequences.SPECIALS) :] = names
         encoder.max_length = size.max_length
         return encoder
 
-    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+    def embedding_inputs(self, batch: Pack) -> dict[str, Tensor]:
         ids = self._upload(batch.ids)
         codes, types = self._code_embeddings(ids), self._upload(batch.current)
         if hasattr(self, "prefixes"):
@@ -171,7 +184,7 @@ class NoteEncoder(Encoder):
         self.first_position: int = 0 if padding is None else padding + 1
         self.max_length: int = config.max_position_embeddings - self.first_position
 
-    def _inputs(self, batch: Pack) -> dict[str, Tensor]:
+    def embedding_inputs(self, batch: Pack) -> dict[str, Tensor]:
         ids, positions = self._upload(batch.ids), self._upload(batch.positions + self.first_position)
         return {"input_ids": ids, "token_type_ids": torch.zeros_like(ids), "position_ids": positions}
 
@@ -192,13 +205,21 @@ class NoteEncoder(Encoder):
     def tokenize(self, text: str, max_length: int | None = None) -> Tokens:
         return self.frame(self.token_ids(text), max_length)
 
+    def as_own(self, spec: dict[str, Any] | None) -> "NoteEncoder":
+        """Return the user's subclass with this one's weights, or with no `spec` this one itself."""
+        if spec is None:
+            return self
+        own = NoteEncoder.build(spec, self.lm.config, self.tokenizer, self.pattern)
+        own.load_state_dict(self.state_dict(), strict=False)
+        return own
+
     def stretched(self, max_length: int) -> "NoteEncoder":
         """Return a copy that reads `max_length` tokens: its position table, if any, repeats this one's."""
         config = copy.deepcopy(self.lm.config)
         config.max_position_embeddings = self.first_position + max_length
-        longer = NoteEncoder(config, self.tokenizer, self.pattern)
-        weights, learned = self.lm.state_dict(), dict(self.lm.named_parameters())
-        for name, fresh in longer.lm.state_dict().items():
+        longer = NoteEncoder.build(self.own_code, config, self.tokenizer, self.pattern)
+        weights, learned = self.state_dict(), dict(self.named_parameters())
+        for name, fresh in longer.state_dict().items():
             if fresh.shape == weights[name].shape:
                 continue
             if name.endswith(f"{_POSITIONS}.weight"):
@@ -214,6 +235,6 @@ class NoteEncoder(Encoder):
                 raise UserError(f"note_lm.max_length, contrastive_8k.max_length: {problem}")
             else:  # a table that is computed, such as sinusoids
                 weights[name] = fresh
-        longer.lm.load_state_dict(weights)
+        longer.load_state_dict(weights)
         longer.compute, longer.is_compiled = self.compute, self.is_compiled
         return longer.to(self.device).train(self.training)

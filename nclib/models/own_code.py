@@ -1,4 +1,4 @@
-"""The user's own loss, pooling or head as a torch module."""
+"""The user's own loss or part of a model, as a torch module."""
 
 import inspect
 from collections.abc import Callable

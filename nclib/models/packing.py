@@ -3,8 +3,8 @@
 Packs are NumPy arrays, so that another process can build them while the device trains.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,9 +26,14 @@ class Pack:
     starts: np.ndarray  # [sequences]: where each CLS token lies
     lengths: tuple[int, ...]
     global_tokens: tuple[int, ...] = ()  # [sequences]: how many of each one's first tokens, for Longformer
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def extra(self, name: str) -> np.ndarray:
+        """Return one of `data.extra_columns`. It is NaN for CLS, SEP, and a code that came without it."""
+        return self.extras.get(name, np.full(len(self), np.nan, np.float32))
 
     def with_global_cls(self) -> Self:
         return replace(self, global_tokens=(1,) * len(self.lengths))
@@ -40,7 +45,13 @@ def pack(sequences: Sequence[Tokens]) -> Pack:
     filled = [[np.zeros_like(row[0]) if part is None else part for part in row] for row in rows]
     ids, positions, days, current = np.concatenate(filled, axis=1).astype(np.int32)
     global_tokens = tuple(one.global_tokens for one in sequences)
-    return Pack(ids, positions, days, current, np.cumsum((0, *lengths[:-1])), lengths, global_tokens)
+    extras = {
+        name: np.concatenate(
+            [one.extras.get(name, np.full(len(one), np.nan)) for one in sequences], dtype=np.float32
+        )
+        for name in {name for one in sequences for name in one.extras}
+    }
+    return Pack(ids, positions, days, current, np.cumsum((0, *lengths[:-1])), lengths, global_tokens, extras)
 
 
 def chunks(

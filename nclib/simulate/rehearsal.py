@@ -4,7 +4,9 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
+from random import Random
 
 import pyarrow as pa
 from pyarrow import feather
@@ -25,21 +27,25 @@ _MIMIC4 = {
     "hosp/procedures_icd": "subject_id hadm_id seq_num chartdate icd_code icd_version",
     "note/discharge": "note_id subject_id hadm_id note_type note_seq charttime storetime text",
 }
+_OWN_TABLES = {
+    "notes": "patient_id encounter_id text",
+    "codes": "patient_id encounter_id date code system age",
+}
 _ICD10_PROCEDURES = {  # one of the ICD-10-PCS codes that each simulated procedure could be
     "3722": "4A023N7", "3607": "027034Z", "3783": "0JH606Z", "9604": "0BH17EZ", "3491": "0W993ZZ",
     "3404": "0W9930Z", "3324": "0B938ZX", "4513": "0DJ08ZZ", "4523": "0DJD8ZZ", "5123": "0FT44ZZ",
     "5300": "0YQ50ZZ", "3995": "5A1D70Z", "0331": "009U3ZX", "0309": "009T0ZZ", "8191": "0R903ZZ",
     "8152": "0SRA009", "4131": "07DR3ZX", "3893": "02H633Z", "8659": "0HQ0XZZ", "9904": "30233N1",
 }  # fmt: skip
-_TABLES = [  # every file of either layout, but for the markers
-    *(f"{table}.csv.gz" for table in [*simulated.COLUMNS, *_MIMIC4]),
+_TABLES = [  # every file of any layout, but for the markers
+    *(f"{table}.csv.gz" for table in [*simulated.COLUMNS, *_MIMIC4, *_OWN_TABLES]),
     *(f"lists/{address.rpartition('/')[2]}" for addresses in FILES.values() for address in addresses),
 ]
 _NOTICE = "These lists are of simulated admissions.\n"
 
 
 def write(folder: Path, layout: str, patients: int, seed: int = 0) -> None:
-    """Write a cohort in the layout `mimic3` or `mimic4`, and its lists in `folder / "lists"`."""
+    """Write a cohort in the layout `mimic3` or `mimic4`, with its lists in `lists/`, or as `tables`."""
     if patients < 20:
         raise UserError("a simulated cohort needs at least 20 patients")
     _require_only_our_files(folder)
@@ -49,6 +55,8 @@ def write(folder: Path, layout: str, patients: int, seed: int = 0) -> None:
     if layout == "mimic3":
         simulated.write(folder, patients, seed)
         _caml_and_kept(folder / "lists", patients, seed)
+    elif layout == "tables":
+        simulated.write_tables(folder, _OWN_TABLES, _as_tables(patients, seed), _field)
     else:
         simulated.write_tables(folder, _MIMIC4, _as_mimic4(patients, seed), _field)
         _edin(folder / "lists", patients, seed)
@@ -116,6 +124,24 @@ def _field(value: object) -> str:
     """Write a CSV value as MIMIC-IV does, with quotes only where they are needed."""
     text = "" if value is None else str(value)
     return '"' + text.replace('"', '""') + '"' if re.search('[",\n]', text) else text
+
+
+def _as_tables(patients: int, seed: int) -> Iterator[tuple[str, Row]]:
+    """Yield the cohort as a hospital's own export. The ages are drawn at random, and decide nothing."""
+    births: dict[object, int] = {}
+    stay: Row = {}
+    for table, row in simulated.rows(patients, seed):
+        patient = row["SUBJECT_ID"]
+        ids = {"patient_id": patient, "encounter_id": row["HADM_ID"]}
+        if table == "ADMISSIONS":
+            start = datetime.fromisoformat(str(row["ADMITTIME"]))
+            born = births.setdefault(patient, start.year - Random(f"{seed} {patient}").randint(18, 85))
+            stay = {"date": start.date(), "age": start.year - born}
+        elif row.get("CATEGORY") == "Discharge summary":
+            yield "notes", ids | {"text": row["TEXT"]}
+        elif "ICD9_CODE" in row:
+            system = "icd9cm" if table == "DIAGNOSES_ICD" else "icd9pcs"
+            yield "codes", ids | stay | {"code": icd.dotted(str(row["ICD9_CODE"]), system), "system": system}
 
 
 def _as_mimic4(patients: int, seed: int) -> Iterator[tuple[str, Row]]:

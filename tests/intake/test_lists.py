@@ -22,7 +22,7 @@ from nclib.intake.sources import lists
 def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("written")
     for layout in ("mimic3", "mimic4"):
-        assert cli.main(["simulate", layout, str(folder / layout), "--patients", "40"]) == 0
+        assert cli.main(["simulate", layout, str(folder / layout), "--patients", "40", "--seed", "2"]) == 0
     return folder
 
 
@@ -75,8 +75,8 @@ def test_lists_split_the_patients_and_are_stored(data, tmp_path):
 @pytest.mark.parametrize("size", ["full", "50"])
 def test_a_patient_on_two_sides_is_refused(data, tmp_path, size):
     admissions = pd.read_csv(data.path / "ADMISSIONS.csv.gz", dtype=str)
-    unlisted = admissions[admissions.SUBJECT_ID.isin(["19", "39"])]
-    stays = unlisted[unlisted.duplicated("SUBJECT_ID", keep=False)].HADM_ID.tolist()
+    unlisted = admissions[admissions.SUBJECT_ID.astype(int) % 20 == 19]
+    stays = max(unlisted.groupby("SUBJECT_ID").HADM_ID.agg(list), key=len)
     add(data, "train", "full", stays[0])
     add(data, "test", size, stays[1])
     with pytest.raises(UserError, match="is on two sides"):

@@ -1,18 +1,20 @@
 """Backbones as their authors publish them: in a pickle, with a bare vocabulary, or of another family."""
 
 import os
+from unittest.mock import Mock
 
 import families
 import pyarrow as pa
 import pytest
 import torch
 import transformers
+from huggingface_hub import errors
 from tokenizers import pre_tokenizers
 
 from nclib.data.tokenizing import BatchTokenizer
 from nclib.embed import export
 from nclib.errors import UserError
-from nclib.models import backbones, checkpoints
+from nclib.models import backbones, checkpoints, hub
 from nclib.params import Backbone
 from nclib.system import logs
 
@@ -120,3 +122,13 @@ def test_a_model_that_is_no_plain_masked_language_model_is_refused(tmp_path):
     transformers.BartConfig().save_pretrained(tmp_path)
     with pytest.raises(UserError, match="is a bart model"):
         backbones.load(Backbone(name=str(tmp_path)))
+
+
+def test_a_gated_or_unreachable_model_is_not_called_missing():
+    def wrapped(cause):
+        error = OSError("from transformers")
+        error.__cause__ = cause
+        return hub.why_not(error)
+
+    assert "HF_TOKEN" in wrapped(errors.GatedRepoError("", response=Mock()))
+    assert "cannot be reached" in wrapped(errors.LocalEntryNotFoundError("")) and "not found" in wrapped(None)

@@ -29,6 +29,7 @@ from nclib.workbook.tracking import Tracker
 IDEAS = """
 import pathlib, torch
 from torch import nn
+from nclib.models.encoders import CodeEncoder, NoteEncoder
 from nclib.models.heads import Head
 
 pathlib.Path(__file__).with_suffix(".imported").touch()
@@ -67,6 +68,26 @@ class Forgetful(Head):
 
     def forward(self, pack):
         return self.encoder(pack, pack.starts) @ self.directions
+
+class Deep(nn.Sequential):
+    def __init__(self, width, shared_width, hidden=8):
+        super().__init__(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, shared_width))
+
+class Scaled(NoteEncoder):
+    def __init__(self, *given, start=2.0):
+        super().__init__(*given)
+        self.gain = nn.Parameter(torch.full((self.width,), start))
+
+    def forward(self, pack, rows=None):
+        return super().forward(pack, rows) * self.gain
+
+class Shifted(CodeEncoder):
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.shift = nn.Parameter(torch.randn(self.width))
+
+    def forward(self, pack, rows=None):
+        return super().forward(pack, rows) + self.shift
 
 class Headless(nn.Linear):
     def __init__(self, encoder, descriptions):
@@ -193,7 +214,7 @@ def test_a_stages_record_has_the_sources_hash_and_not_its_folder(ideas, tmp_path
             "contrastive_4k.loss: .*defines no function or nn.Module class named Absent",
         ),
         ("descriptions.loss=ideas:unreduced", "descriptions.loss: unreduced failed .*scalar"),
-        ("contrastive_8k.pooling=ideas:broken", r"ideas.py, line 33\): AttributeError"),
+        ("contrastive_8k.pooling=ideas:broken", r"ideas.py, line 34\): AttributeError"),
         ("finetune.head=ideas:Forgetful", "finetune.head: it answers differently once saved and reloaded"),
         ("rare_finetune.head=ideas:Headless", "must be a subclass of nclib.models.heads.Head"),
     ],
@@ -261,3 +282,30 @@ def test_an_export_pools_as_the_model_does_or_is_refused(ideas, tmp_path):
     checkpoints.save(aligning(pooling="ideas:Attentive").model, tmp_path / "own", "own")
     with pytest.raises(UserError, match="your own pooling"):
         export.write(tmp_path / "own", tmp_path / "refused")
+
+
+def test_own_encoders_and_projections_train_stretch_and_come_back_as_what_they_are(ideas, tmp_path):
+    own_notes = params.NoteLM(encoder="ideas:Scaled", encoder_params={"start": 3.0}).own("encoder")
+    size = params.CodeEncoder(**CODE_SIZE.model_dump() | {"encoder": "ideas:Shifted"})
+    stock = tiny_notes()
+    model = DualEncoder(stock.as_own(own_notes), CodeEncoder.fresh(Vocabulary(CODES), size))
+    model.choose(params.Contrastive4k(projection="ideas:Deep").choices())
+    objective = replace(aligning(), model=model)
+    pack = stock.pack(objective.texts)
+    torch.testing.assert_close(model.notes(pack), 3 * stock(pack))
+    loop.fit(objective, schedule(3, 6), 0)
+    model.notes = model.notes.stretched(1024)
+    checkpoints.require_storable(model)
+    checkpoints.save(model, tmp_path / "saved", "stage")
+    loaded = checkpoints.load(tmp_path / "saved", is_bare=True)
+    assert [type(each).__name__ for each in (loaded.notes, loaded.codes)] == ["Scaled", "Shifted"]
+    assert (loaded.notes.gain != 3).any() and replace(
+        objective, model=loaded
+    ).evaluate() == objective.evaluate()
+    with pytest.raises(UserError, match="your own encoder or projection"):
+        export.write(tmp_path / "saved", tmp_path / "exported")
+
+
+def test_an_encoder_of_the_wrong_kind_is_named_before_anything_trains(ideas):
+    with pytest.raises(UserError, match=r"code_encoder\.encoder: Scaled failed"):
+        preflight.own_code(Workbook(profiles.load("smoke", ["code_encoder.encoder=ideas:Scaled"])))

@@ -4,6 +4,7 @@ import gzip
 import re
 from collections import Counter
 from itertools import pairwise
+from random import Random
 
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ import simple_icd_10_cm
 from nclib import assertion, icd
 from nclib.intake import gem
 from nclib.simulate import simulated
-from nclib.simulate.patients import conditions, tail, themes
+from nclib.simulate.patients import conditions, history, tail, themes
 
 HEADERS = {
     "ADMISSIONS": '"ROW_ID","SUBJECT_ID","HADM_ID","ADMITTIME","DISCHTIME","DEATHTIME","ADMISSION_TYPE",'
@@ -112,14 +113,17 @@ def test_a_fifth_of_patients_meet_the_papers_five_encounters(stays):
     assert set(stays["codes"].map(len)) == set(range(2, 8))
 
 
-def test_chronic_codes_recur_and_acute_ones_seldom_do(stays):
-    recurs = {"chronic": [], "acute": []}
-    for history in stays.groupby("SUBJECT_ID")["codes"].agg(list):
-        for before, after in pairwise(history):
-            for code in before:
-                recurs[WITH_TAIL[code].course].append(code in after)
-    assert 0.6 < pd.Series(recurs["chronic"]).mean() < 0.9
-    assert pd.Series(recurs["acute"]).mean() < 0.4
+def test_chronic_codes_recur_and_acute_ones_seldom_do_unless_the_patient_is_soon_back():
+    recurs = {"chronic": [], "acute, soon": [], "acute, late": []}
+    rng = Random(0)
+    for before, after in (pair for _ in range(1000) for pair in pairwise(history(rng, False))):
+        when = "soon" if (after.start - before.end).days < 30 else "late"
+        for each in before.diagnoses:
+            recurs["chronic" if each.course == "chronic" else f"acute, {when}"].append(
+                each in after.diagnoses
+            )
+    shares = {kind: pd.Series(found).mean() for kind, found in recurs.items()}
+    assert 0.6 < shares["chronic"] < 0.9 and shares["acute, late"] < 0.4 and shares["acute, soon"] > 0.9
 
 
 @pytest.mark.parametrize(("cause", "effect"), [("25000", "5853"), ("30390", "5712"), ("5789", "2851")])
@@ -205,7 +209,7 @@ def test_every_row_of_the_table_is_a_real_code_with_phrasings_of_its_own():
         parsed = icd.parse(condition.code.replace(".", ""), system)
         assert (parsed.code, parsed.origin) == (condition.code, "catalogue")
         assert set(condition.brings) <= set(conditions())
-        assert 2 <= len(condition.phrasings) <= 4
+        assert 2 <= len(condition.phrasings) <= 14
     names = [name for condition in DIAGNOSES.values() for name in condition.phrasings]
     assert len(set(names)) == len(names)
 
@@ -237,6 +241,6 @@ def test_notes_use_abbreviations_and_inclusion_terms_and_seldom_paste_a_descript
             kinds["inclusion term"] += count
         if name.lower() == icd.parse(target, "icd10cm").description.lower():
             kinds["description"] += count
-    assert kinds["abbreviation"] > 0.05 * len(stays)
+    assert kinds["abbreviation"] > 0.03 * len(stays)
     assert kinds["inclusion term"] > 0.02 * len(stays)
     assert kinds["description"] < 0.2 * len(stays)

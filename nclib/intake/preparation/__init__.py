@@ -12,7 +12,7 @@ import duckdb
 
 from nclib import params
 from nclib.data.sequences import Icd9Mapping
-from nclib.intake import sources
+from nclib.intake import extras, sources
 from nclib.intake.database import Intake
 from nclib.intake.preparation import codes, evidence, listed, misfits, notes, splits
 from nclib.intake.sources.lists import Lists
@@ -60,6 +60,8 @@ def build(intake: Intake, data: params.Data, lists: Lists | None, stop: listed.S
     mapping = Icd9Mapping(data.seed, data.gem_path, keeps_retired=False)
     source = sources.load_codes(intake, data)
     codes.parse(intake, mapping)
+    if data.extra_columns:
+        extras.match(intake, data.extra_columns)
     misfits.require_us_editions(intake, is_declared=data.code_system == "icd10cm")
     if data.has_evidence:
         sources.load_evidence(intake, data)

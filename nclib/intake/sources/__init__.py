@@ -61,9 +61,9 @@ def has_codes(source: params.Source) -> bool:
 
 def is_simulated(source: params.Source) -> bool:
     """Tell whether a source is the simulated cohort, or files that `simulated` wrote and marked."""
-    if source.format not in ("mimic3", "mimic4"):
+    if source.format not in ("mimic3", "mimic4", "tables"):
         return source.format == "simulated"
-    beside = [each[0].parent for each in mimic.find(source).values()]
+    beside = [each[0].parent for each in _FORMATS[source.format][0].find(source).values() if each]
     return any((folder / simulated.MARKER).exists() for folder in beside)  # type: ignore[operator]
 
 
@@ -71,7 +71,7 @@ def title(source: params.Source) -> str:
     """Name a source for tables and figures, so that simulated data is called so wherever it shows."""
     name = _FORMATS[source.format][1]
     if source.path and is_simulated(source):
-        return f"simulated files in {name}'s layout"
+        return "simulated tables" if source.format == "tables" else f"simulated files in {name}'s layout"
     histories = getattr(source, "histories", None)
     if histories and is_simulated(histories) and source.format != "simulated":
         return f"{name}, simulated code histories"

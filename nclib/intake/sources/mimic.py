@@ -6,7 +6,7 @@ from typing import Any
 from nclib import params
 from nclib.data.cleaning import LINED
 from nclib.errors import UserError
-from nclib.intake import dates
+from nclib.intake import as_of, dates
 from nclib.intake.database import Intake, id_in_digits, or_null
 from nclib.intake.files import archive, reader, scans
 from nclib.intake.files.archive import Member
@@ -74,8 +74,10 @@ def has(source: params.Source, what: str) -> bool:
     return any(reader.describe(f, _columns(source, t)).has_rows for t in tables for f in found.get(t, []))
 
 
-def _load(intake: Intake, source: params.Source, table: str, files: list[Member], into: str) -> None:
-    columns = _columns(source, table)
+def _load(
+    intake: Intake, source: params.Source, table: str, files: list[Member], into: str, *more: Column
+) -> None:
+    columns = [*_columns(source, table), *more]
     intake.load(into, files, columns)
     for name in [column.name for column in columns if column.name in _NUMBERS]:
         cause = f"{name.upper()} is not a whole number in plain digits"
@@ -93,8 +95,13 @@ def load_codes(intake: Intake, source: params.Source) -> None:
     found = find(source)
     for table, files in found.items():  # a wrong header shows now, and not after gigabytes
         reader.describe(files[0], _columns(source, table))
-    _load(intake, source, "admissions", found["admissions"], "loaded")
+    ends = [Column("dischtime", sql=or_null("{}"))] if intake.as_of else []
+    _load(intake, source, "admissions", found["admissions"], "loaded", *ends)
     _require_key(intake, "loaded", "hadm_id")
+    if intake.as_of:  # a stay is coded when it has ended
+        dates.add_date(intake, "loaded", "dischtime", source)
+        as_of.drop_later(intake, "loaded", "subject_id", source)
+        intake.db.execute("ALTER TABLE loaded DROP COLUMN day")
     dates.add_date(intake, "loaded", "admittime", source)
     intake.db.execute("INSERT INTO encounters SELECT subject_id, hadm_id, day FROM loaded; DROP TABLE loaded")
     for table, kind in [("diagnoses", "cm"), ("procedures", "pcs")]:

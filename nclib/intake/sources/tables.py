@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from nclib import params
 from nclib.data.cleaning import FLAT_TEXT, LINED
 from nclib.errors import UserError
-from nclib.intake import dates, split_notes, systems
+from nclib.intake import as_of, dates, extras, split_notes, systems
 from nclib.intake.database import NOTHING, Intake, id_in_digits, or_null, says_nothing, trimmed
 from nclib.intake.files import archive, excel, reader, scans
 from nclib.intake.files.archive import Member
@@ -103,7 +103,13 @@ def _columns(source: params.Source, table: str) -> list[Column]:
         return [patient, encounter, column(source, "text", LINED), category, note, line]
     code = column(source, "code", f"list_transform({{}}, lambda cell: {or_null('cell')})")
     optional = [column(source, name, required=False) for name in ("system", "kind", "date")]
-    return [patient, column(source, "encounter_id", ID), code, *optional]
+    return [
+        patient,
+        column(source, "encounter_id", ID),
+        code,
+        *optional,
+        *extras.columns(source.extra_columns),
+    ]
 
 
 def has(source: params.Source, what: str) -> bool:
@@ -129,6 +135,8 @@ def load_codes(intake: Intake, source: params.Source) -> None:
 
 def load_billed(intake: Intake, source: params.Source, files: Sequence[Member]) -> None:
     intake.load("loaded", files, _columns(source, "codes"))
+    if source.extra_columns:
+        extras.keep(intake, "loaded", source.extra_columns)
     intake.db.execute("""
         CREATE TABLE code_rows AS  -- a row for each code of a row, and one for a row that has none
         SELECT patient_id, encounter_id, unnest(if(codes = [], [NULL], codes)) AS code,
@@ -184,11 +192,7 @@ def bill(intake: Intake, source: params.Source, by_day: bool) -> None:
     """Fill `encounters` and `billed` from `code_rows`: the two ids, code, system label, date, file, row."""
     dates.add_date(intake, "code_rows", "date", source)
     if intake.as_of:
-        cause = "the code has no date, so it may be a later one, and is left out"
-        intake.remark("dropped_code_rows_without_date", "code_rows", "day IS NULL", cause)
-        intake.db.execute("DELETE FROM code_rows WHERE day IS NULL OR day > ?", [intake.as_of])
-        if not intake.count("code_rows"):
-            raise UserError(f"{source.path}: no code is dated on or before {intake.as_of}")
+        as_of.drop_later(intake, "code_rows", "patient_id", source)
     _tidy_ids(intake, "code_rows", by_day)
     intake.counts["code_rows_read"] += intake.count("code_rows")
     intake.remark("dropped_code_rows_without_code", "code_rows", "code IS NULL", "the row has no code")

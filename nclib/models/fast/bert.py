@@ -23,7 +23,7 @@ def states(encoder: Any, batch: Pack, rows: np.ndarray | None, compiled: bool) -
 
 def embedded(encoder: Any, batch: Pack) -> Tensor:
     """Return [tokens, width] from the stock embedding layer, which takes the pack as one row."""
-    inputs = {name: tensor[None] for name, tensor in encoder._inputs(batch).items()}
+    inputs = {name: tensor[None] for name, tensor in encoder.embedding_inputs(batch).items()}
     return encoder.lm.base_model.embeddings(**inputs).squeeze(0)
 
 
