@@ -5,10 +5,12 @@ import json
 import os
 import shlex
 import sys
+import webbrowser
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from nclib.errors import UserError
 from nclib.system import logs
@@ -22,8 +24,17 @@ def _run(arguments: argparse.Namespace) -> None:
     from nclib.params import profiles
     from nclib.run import runner
 
-    params = profiles.load(arguments.profile, arguments.set, arguments.out)
-    runner.run(params, arguments.until, arguments.dry_run, arguments.again)
+    if arguments.card and not arguments.dry_run:
+        raise UserError("--card is for --dry-run; compute.slurm.gpu_model asks a cluster for one")
+    stand_in: Any = nullcontext([])
+    if arguments.dry_run and (layout := profiles.mimic_without_path(arguments.profile, arguments.set)):
+        from nclib.run import without_data
+
+        print(without_data.NOTICE)
+        stand_in = without_data.stand_in(layout)
+    with stand_in as more:
+        params = profiles.load(arguments.profile, [*arguments.set, *more], arguments.out)
+        runner.run(params, arguments.until, arguments.dry_run, arguments.again, arguments.card)
 
 
 def _compare(arguments: argparse.Namespace) -> None:
@@ -61,6 +72,7 @@ def _code(arguments: argparse.Namespace) -> None:
     from nclib.coder import note_files
     from nclib.system import outputs
 
+    _allow_own_code(arguments.profile)
     if arguments.out:
         outputs.require_outside(arguments.out, arguments.model.expanduser())
     with outputs.locked(arguments.out) if arguments.out else nullcontext(), logs.sent_to(_say):
@@ -75,12 +87,13 @@ def _code(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from nclib.params import profiles
+    from nclib.params import profiles, variants
     from nclib.system import stops
 
     params = profiles.load(arguments.profile, arguments.set)
     from nclib.run import evaluate  # torch takes seconds, so a mistake in the params is reported first
 
+    variants.allow_own_code(params)
     with stops.on_stop(), logs.sent_to(logs.to_stderr):
         found = evaluate.run(arguments.coder, params, arguments.all_mentions)
     lines = (
@@ -93,27 +106,45 @@ def _embed(arguments: argparse.Namespace) -> None:
     table, out = getattr(arguments, "table", None), arguments.out
     if out.suffix.lower() != ".parquet":
         raise UserError(f"--out {out}: give a name that ends in .parquet")
-    if table and not table.exists():  # before torch has taken its seconds
+    from nclib.params import profiles
+
+    is_a_profile = arguments.what == "patients" and profiles.is_profile(arguments.table)
+    if table and not (is_a_profile or table.exists()):  # before torch has taken its seconds
         raise UserError(f"{table} is not a file")
     from nclib.embed import embedding, vector_files
     from nclib.system import outputs
 
     outputs.require_outside(out, arguments.model.expanduser())
     vector_files.require_writable(out, [table] if table else [])
-    if arguments.profile:
-        from nclib.workbook import Workbook
-
-        Workbook.open(arguments.profile)  # which allows the code that the profile names
+    _allow_own_code(arguments.profile)
     model = embedding.NoteContrast.load(arguments.model)
     if arguments.what == "notes":
         parts: Iterable = model.note_batches(arguments.table)
     elif arguments.what == "codes":
         parts = [model.embed_codes(" ".join(arguments.codes) or None)]
     else:
-        keys = arguments.system, arguments.date_order, arguments.day_numbers
+        keys = arguments.system, arguments.date_order, arguments.day_numbers, arguments.format
         parts = [model.embed_patients(arguments.table, arguments.as_of, *keys)]
     count = vector_files.write(parts, out)
     print(f"Wrote {count:,} {'vector' if count == 1 else 'vectors'} to {out}")
+
+
+def _explore(arguments: argparse.Namespace) -> None:
+    from nclib.explorer import alone
+
+    _allow_own_code(arguments.profile)
+    out = arguments.out or Path("explorer.html")
+    alone.write(arguments.model, out)
+    print(f"Wrote {out}. Open it in a browser; it needs no network.")
+    if sys.stdout.isatty() and not arguments.out and (sys.platform != "linux" or os.getenv("DISPLAY")):
+        webbrowser.open(out.resolve().as_uri())
+
+
+def _allow_own_code(profile: str | None) -> None:
+    if profile:
+        from nclib.params import profiles, variants
+
+        variants.allow_own_code(profiles.of_folder(profile))
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -129,6 +160,12 @@ def _init(arguments: argparse.Namespace) -> None:
     print(f"Copied notebooks/ and params/ to {arguments.folder}. A run that starts in that folder uses them.")
     if kept:
         print(f"Your {len(kept)} notebooks of another release are now in {kept[0].parent}.")
+
+
+def _share(arguments: argparse.Namespace) -> None:
+    from nclib.run import share
+
+    print(share.write(arguments.folder, arguments.out, arguments.weights))
 
 
 def _clean(arguments: argparse.Namespace) -> None:
@@ -149,7 +186,8 @@ def _simulate(arguments: argparse.Namespace) -> None:
 
     folder = arguments.folder
     rehearsal.write(folder, arguments.layout, arguments.patients, arguments.seed)
-    settings = shlex.join(["--set", f"data.path={folder}", "--set", f"data.lists_path={folder / 'lists'}"])
+    second = "data.format=tables" if arguments.layout == "tables" else f"data.lists_path={folder / 'lists'}"
+    settings = shlex.join(["--set", f"data.path={folder}", "--set", second])
     print(f"Wrote {arguments.patients:,} simulated patients. To use them, add: {settings}")
 
 
@@ -171,6 +209,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--until", metavar="NOTEBOOK", help="stop after this notebook, such as 04_contrastive")
     add("--again", action="append", default=[], metavar="STAGE", help="redo this finished notebook or stage")
     add("--dry-run", action="store_true", help="check the params, list what would run and its cost")
+    add("--card", metavar="NAME", help="with --dry-run, estimate the hours for this GPU, such as H100")
 
     add = command("compare", _compare, "set runs side by side, each against the first")
     add("runs", type=Path, nargs="+", metavar="RUN", help="a run's folder, such as outputs/demo")
@@ -188,7 +227,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print one JSON object")
 
     add = command("code", _code, "give notes their codes, with evidence")
-    add("model", type=Path, metavar="MODEL", help="icd10cm, which needs no training, or a coder's folder")
+    add("model", type=Path, metavar="MODEL", help="icd10cm, a coder's folder, or a fine-tuned stage's")
     add(
         "notes",
         type=Path,
@@ -200,9 +239,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--all-mentions", action="store_true", help="every affirmed condition, and not only those to bill")
     add("--json", action="store_true", help="print JSON Lines, a note a line")
     add("--out", type=Path, metavar="F", help="write a .csv, .tsv, .parquet or .jsonl; a killed job resumes")
+    add("--profile", metavar="PROFILE", help="names your own code, if the model has any")
 
     add = command("evaluate", _evaluate, "score a coder on another labelled set")
-    add("coder", type=Path, metavar="CODER", help="icd10cm, or a folder such as outputs/demo/coder")
+    add("coder", type=Path, metavar="CODER", help="as MODEL is for code")
     add("profile", metavar="PROFILE", help="names the data, as for run")
     add("--all-mentions", action="store_true", help="as for code")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
@@ -214,18 +254,38 @@ def _parser() -> argparse.ArgumentParser:
     embed.set_defaults(command=_embed)
     for add in adders.values():
         add(
-            "model", type=Path, metavar="MODEL", help="a stage's folder, such as outputs/demo/notecontrast_8k"
+            "model",
+            type=Path,
+            metavar="MODEL",
+            help="icd10cm, or a stage such as outputs/demo/notecontrast_8k",
         )
         add("--out", type=Path, required=True, metavar="F.parquet", help="gets the columns id and vector")
-        add("--profile", metavar="PROFILE", help="names your own pooling, if the model has one")
+        add("--profile", metavar="PROFILE", help="names your own code, if the model has any")
     adders["notes"]("table", type=Path, metavar="TABLE", help="has text, and note_id, id or encounter_id")
     adders["codes"]("codes", nargs="*", metavar="CODE", help="default: all that the model knows")
     add = adders["patients"]
-    add("table", type=Path, metavar="CODES_TABLE", help="has patient_id, encounter_id, code and date")
-    add("--as-of", metavar="DATE", help="use nothing after this day, such as 2019-04-23")
+    add(
+        "table", type=Path, metavar="SOURCE", help="a table of codes, a folder in some --format, or a profile"
+    )
+    add("--format", choices=["tables", "mimic3", "mimic4", "meds", "omop"], help="default: tables")
+    add(
+        "--as-of",
+        metavar="DATE",
+        help="use nothing after this day, or after each patient's day in this table",
+    )
     add("--system", choices=["icd10cm", "icd9cm"], help="of the codes whose row does not say")
     add("--date-order", choices=["day_first", "month_first"], help="of dates such as 03/04/2020")
     add("--day-numbers", choices=["spreadsheet", "sas", "r"], help="whose count of days a date like 21915 is")
+
+    add = command("explore", _explore, "write a page with the maps of a model's codes")
+    add("model", type=Path, metavar="MODEL", help="icd10cm, or a stage such as outputs/demo/notecontrast_8k")
+    add(
+        "--out",
+        type=Path,
+        metavar="F.html",
+        help="default: explorer.html, which is opened if there is a screen",
+    )
+    add("--profile", metavar="PROFILE", help="names your own code, if the model has any")
 
     add = command("export", _export, "write a note encoder for stock (sentence-)transformers")
     add("checkpoint", type=Path, metavar="STAGE_DIR", help="such as outputs/demo/notecontrast_8k")
@@ -235,6 +295,11 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", type=Path, metavar="DIR")
     add("--update", action="store_true", help="replace notebooks of another release, and keep those aside")
 
+    add = command("share", _share, "copy what of a run may leave the premises")
+    add("folder", type=Path, metavar="DIR", help="a run's folder, such as outputs/demo")
+    add("out", type=Path, metavar="OUT", help="a new folder")
+    add("--weights", action="store_true", help="also take the trained models and the coder")
+
     add = command("clean", _clean, "list the results that a run has replaced, and delete them if told to")
     add("folder", type=Path, metavar="DIR", help="a run's folder, such as outputs/demo")
     add("--yes", action="store_true", help="delete them for good")
@@ -242,8 +307,8 @@ def _parser() -> argparse.ArgumentParser:
     add = command("trust", _trust, "let the code that someone else's run names be executed")
     add("folder", type=Path, metavar="DIR", help="the run's folder, or its params file")
 
-    add = command("simulate", _simulate, "write simulated files in MIMIC's layout, with lists")
-    add("layout", choices=["mimic3", "mimic4"])
+    add = command("simulate", _simulate, "write simulated files in MIMIC's layout with lists, or as tables")
+    add("layout", choices=["mimic3", "mimic4", "tables"])
     add("folder", type=Path, metavar="DIR")
     add("--patients", type=int, default=1000, metavar="N", help="default: 1000")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")

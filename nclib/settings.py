@@ -1,6 +1,6 @@
 """What the method is told. `nclib.params` has these keys, with their meanings and defaults."""
 
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "native", "bf16", "fp32"]
@@ -53,6 +53,8 @@ class CodeEncoder(Protocol):
     time_embedding: bool
     ancestors: bool
     from_names: bool
+
+    def own(self, key: str) -> dict[str, Any] | None: ...
 
 
 class Task(Protocol):

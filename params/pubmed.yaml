@@ -37,10 +37,10 @@ rare_finetune:
   {models: [notelm_4k, notecontrast_8k_icd, notelm_4k_cloze, notecontrast_8k_icd_cloze], from_top50: [],
    steps: 30, batch_size: 4, learning_rate: 1e-4, warmup_steps: 3, evaluations: 1}
 rerank:
-  {models: [notecontrast_8k_icd_cloze], depth: 10, slots: 10,
+  {models: [notelm_4k_cloze, notecontrast_8k_icd_cloze], depth: 10, slots: 10,
    steps: 60, batch_size: 8, learning_rate: 1e-4, warmup_steps: 6, evaluations: 1}
 aligned_space:
-  models: [backbone, notelm_4k, notecontrast_8k, notecontrast_8k_icd]
+  models: [backbone, notelm_4k, notecontrast_4k, notecontrast_8k, notecontrast_8k_icd]
   tasks: [top50, rare50, full]
   sentence_weight: 0.5
   frequency_weights: [0, 0.02, 0.04, 0.06, 0.08]

@@ -33,7 +33,12 @@ pytestmark = pytest.mark.slow
 
 NOTEBOOKS = sorted((profiles.BUNDLE / "notebooks").glob("*.ipynb"))
 HOW_TOS = sorted((profiles.BUNDLE / "notebooks" / "how_to").glob("*.ipynb"))
-OPTIONAL = ["01b_silver_pairs", "06b_cloze", "07b_aligned_space"]  # test_silver.py runs them for real
+OPTIONAL = [
+    "01b_silver_pairs",
+    "05b_names",
+    "06b_cloze",
+    "07b_aligned_space",
+]  # other tests run them for real
 BIN = Path(sys.executable).parent
 MODELS = ["notelm_4k", "notecontrast_4k", "notecontrast_8k", "notecontrast_8k_icd"]
 
@@ -310,3 +315,47 @@ def test_other_test_labels_change_no_weight(smoke, source, tmp_path, monkeypatch
         for path in (out / name).glob("*.safetensors"):
             assert path.read_bytes() == (other / name / path.name).read_bytes(), name
     assert ours["results"]["digest"] != theirs["results"]["digest"]
+
+
+@pytest.mark.parametrize(
+    "stage", ["top50/notecontrast_8k_icd_span", "rare50/label_attention", "full/notecontrast_8k_icd"]
+)
+def test_a_finetuned_model_gives_new_notes_its_stored_scores_at_its_threshold(smoke, stage, tmp_path, capsys):
+    folder = smoke[0] / stage / "seed_7"
+    is_full = stage.startswith("full")
+    stored = pd.read_parquet(folder / ("ranking_test.parquet" if is_full else "scores_test.parquet"))
+    ids = stored["note_id"].unique()[:3] if is_full else stored.index[:3]
+    texts = cohort.texts(smoke[0] / "data", ids, lines=True)
+    texts.rename_axis("note_id").to_csv(tmp_path / "notes.csv")
+    assert (
+        main(["code", str(folder), str(tmp_path / "notes.csv"), "--json", *(["--top=10"] if is_full else [])])
+        == 0
+    )
+    threshold = checkpoints.read_record(folder, None)["threshold"]
+    for answer in map(json.loads, capsys.readouterr().out.splitlines()):
+        given = {f"{code['system']}:{code['code']}": code["score"] for code in answer["codes"]}
+        if is_full:  # its prompts group the candidates differently, and its scores differ a little
+            assert set(given) == set(stored["label"][stored["note_id"] == answer["id"]])
+        else:
+            logits = stored.loc[answer["id"]]
+            assert given == pytest.approx(expit(logits[logits >= threshold]).to_dict(), abs=1e-4)
+        assert all(
+            texts[answer["id"]][slice(*code["evidence"][0].values())].strip() for code in answer["codes"]
+        )
+
+
+def test_evaluate_gives_a_finetuned_model_its_own_row_of_the_results(smoke, capsys):
+    out = smoke[0]
+    assert (
+        main(["evaluate", str(out / "rare50/label_attention/seed_7"), str(out / "params.yaml"), "--json"])
+        == 0
+    )
+    found = json.loads(capsys.readouterr().out)
+    rows = pd.read_csv(out / "results/metrics.csv")
+    rows = rows.query("task == 'rare50' and model == 'label_attention' and seed == 7 and split == 'test'")
+    assert {name: found[name] for name in rows["metric"]} == pytest.approx(
+        dict(rows[["metric", "value"]].to_numpy())
+    )
+    for folder, cause in [("notecontrast_8k", "has no labels"), ("top50/notelm_4k", "a model for each seed")]:
+        assert main(["evaluate", str(out / folder), str(out / "params.yaml")]) == 1
+        assert cause in capsys.readouterr().err

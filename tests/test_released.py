@@ -49,7 +49,7 @@ def workbook(request):
 def test_all_that_0_3_trained_or_scored_is_done(of_0_3):
     # Its results miscounted wrong calls by group, and are made again from its scores, as is the coder's card.
     left = {stage.name for stage in of_0_3.stages() if not stage.done}
-    assert left == {"results", "explorer", "coder", "probes"} and not of_0_3.notices()
+    assert left == {"results", "explorer", "coder", "probes", "errors", "next_visit"} and not of_0_3.notices()
 
 
 def test_a_stage_whose_notebook_was_renamed_or_split_needs_no_job(of_0_3, of_0_4):
@@ -68,14 +68,17 @@ def test_a_checkpoint_with_one_other_byte_is_not_done(workbook):
 
 
 @pytest.mark.slow
-def test_a_run_of_0_4_is_done_as_it_is_and_nothing_in_it_is_marked(of_0_4, capsys):
+def test_a_run_of_0_4_stays_done_gains_only_the_new_tables_and_nothing_in_it_is_marked(of_0_4, capsys):
     out = of_0_4.params.out
     before = {path: path.read_bytes() for path in out.rglob("manifest.json")}
     assert {stage.folder / "manifest.json" for stage in of_0_4.stages() if stage.done} == before.keys()
+    assert main(["run", "stored"]) == 0
+    added = {path.parent.name for path in out.rglob("manifest.json") if path not in before}
+    assert added <= {"errors", "next_visit"} and capsys.readouterr()
     assert main(["run", "stored"]) == 0 and main(["run", str(out / "params.yaml"), "--dry-run"]) == 0
     printed = capsys.readouterr().out + (out / "report.html").read_text()
     assert "to run" not in printed and "older code" not in printed.lower() and not of_0_4.notices()
-    assert before == {path: path.read_bytes() for path in out.rglob("manifest.json")}
+    assert before == {path: path.read_bytes() for path in before}
 
 
 def test_every_stored_checkpoint_opens(workbook):

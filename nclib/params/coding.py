@@ -168,6 +168,8 @@ class Matching(Section):
     """Each note brings this many highly ranked wrong codes to its batch."""
     random_negatives: NonNegativeInt = 2
     """Each note brings this many random codes to its batch."""
+    patience: Annotated[PositiveInt | None, ADDED] = None
+    """If set, dev is scored five times a round, and training ends after so many without a lower loss."""
 
     def settings(self, *left_out: str) -> dict[str, Any]:
         """Leave out the paths, since files count by their contents."""
@@ -177,7 +179,8 @@ class Matching(Section):
         """Return the schedule of each round that has a step."""
         shared = self.model_dump(include={"batch_size", "learning_rate", "warmup_steps", "weight_decay"})
         lengths = (len(range(first, self.steps, self.rounds)) for first in range(self.rounds))
-        return [self.round_kind(steps=steps, evaluations=1, **shared) for steps in lengths if steps]
+        shared |= {"patience": self.patience, "evaluations": 5 if self.patience else 1}
+        return [self.round_kind(steps=steps, **shared) for steps in lengths if steps]
 
 
 class LabelAttention(Schedule):

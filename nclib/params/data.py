@@ -18,6 +18,7 @@ _OWN_DATA = ("tables", "meds", "omop")
 _READ_BY = {  # a key that a format would ignore is a mistake
     "notes_path": ("mimic4",),
     "files": ("tables",),
+    "extra_columns": ("tables",),
     "columns": ("tables", "meds"),
     "system": _OWN_DATA,
     "code_system": (*_OWN_DATA, "pubmed"),
@@ -92,6 +93,8 @@ class Source(Section):
     """A date such as 03/04/2020 is read in this order."""
     day_numbers: Annotated[Literal["spreadsheet", "sas", "r"] | None, ADDED] = None
     """A date such as 21915 counts days from 1899 (`spreadsheet`), 1960 (`sas`, also Stata) or 1970 (`r`)."""
+    extra_columns: Annotated[Names, ADDED] = []
+    """These columns of numbers in the codes table, such as age, reach your own code encoder."""
 
     @model_validator(mode="after")
     def _keys_suit_format(self) -> Self:
@@ -161,6 +164,12 @@ class Data(Source):
             raise ValueError(
                 "system and gem_path are for the US editions of ICD, and code_system names another"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _extras_are_of_one_source(self) -> Self:
+        if self.histories and (self.extra_columns or self.histories.extra_columns):
+            raise ValueError("extra_columns cannot be joined to the second source that histories names")
         return self
 
     @property

@@ -1,4 +1,4 @@
-"""The user's own loss, pooling or head, which a param names as FILE:NAME. Nothing here runs it."""
+"""The user's own loss or part of a model, which a param names as FILE:NAME. Nothing here runs it."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, JsonValue, ValidationInfo
 from nclib.system import named_code
 
 _REFERENCE = re.compile(r"(.+?)(?:\.py)?:([A-Za-z_]\w*)")
-KEYS = ("loss", "pooling", "head")  # each has a companion, KEY_params
+KEYS = ("loss", "pooling", "projection", "encoder", "head")  # each has a companion, KEY_params
 
 
 class Unquoted(str):

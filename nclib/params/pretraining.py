@@ -12,6 +12,7 @@ from nclib.system import named_code
 _PAPERS_CHOICES = {
     "loss": "info_nce",
     "pooling": "cls",
+    "projection": "linear",
     "temperature": 0.07,
     "learn_temperature": True,
     "masked_word_weight": "learned",
@@ -22,7 +23,7 @@ class Backbone(Section):
     """The pretrained text encoder that every text model starts from."""
 
     name: BackboneName = "FacebookAI/roberta-base"
-    """This names a masked language model, on the hub or in a folder, or is `tiny`."""
+    """This names a masked language model, on the hub or in a folder, or is `icd10cm` or `tiny`."""
     layers: PositiveInt | None = None
     """If it is set, only this many of the backbone's first layers are kept."""
     attention: Attention = "bigbird"
@@ -54,6 +55,15 @@ class Schedule(Section):
     """Dev is scored this many times, evenly spaced up to the last step, to choose the checkpoint."""
     patience: Annotated[PositiveInt | None, ADDED] = None
     """If it is set, training stops after this many evaluations without a better score."""
+
+    def own(self, key: str) -> dict[str, Any] | None:
+        """Return the code that a key names, as a checkpoint records it, or None if it is built in."""
+        choice = getattr(self, key)
+        return (
+            named_code.spec(choice, getattr(self, f"{key}_params"))
+            if named_code.is_reference(choice)
+            else None
+        )
 
     def rate_factors(self) -> dict[str, float]:
         """Return what the learning rate is multiplied by, for the parts of the model that have their own."""
@@ -93,6 +103,10 @@ class CodeEncoder(Schedule):
     """If true, a code's embedding adds one for each of its ancestors, so a rare code is like its kin."""
     from_names: Annotated[bool, ADDED] = False
     """If true, a code's embedding starts from the backbone's vector of its title, so every code has one."""
+    encoder: Annotated[str, built_in_or_own("stock"), ADDED] = "stock"
+    """The encoder is `stock`, or `FILE:CLASS`, your own subclass of `CodeEncoder`."""
+    encoder_params: Annotated[OwnParams, ADDED] = {}
+    """Your own encoder is given these as keyword arguments."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -116,6 +130,10 @@ class NoteLM(Schedule):
     """If the backbone has no masked-LM head, a new one first trains alone for this many steps."""
     dev_notes: PositiveInt = 20_000
     """The dev loss is measured on a seeded sample of at most this many notes."""
+    encoder: Annotated[str, built_in_or_own("stock"), ADDED] = "stock"
+    """The encoder is `stock`, or `FILE:CLASS`, your own subclass of `NoteEncoder`."""
+    encoder_params: Annotated[OwnParams, ADDED] = {}
+    """Your own encoder is given these as keyword arguments."""
 
     def head_schedule(self) -> Self:
         """Return the schedule under which a new masked-LM head trains alone."""
@@ -134,6 +152,10 @@ class Aligning(Schedule):
     """Both encoders pool by `cls` (at first), `mean` or `FILE:NAME`. If null, as in the previous stage."""
     pooling_params: Annotated[OwnParams, ADDED] = {}
     """Your own pooling is given these as keyword arguments."""
+    projection: Annotated[Annotated[str, built_in_or_own("linear")] | None, ADDED] = None
+    """Both projections are `linear` (at first) or `FILE:CLASS`. If null, as in the previous stage."""
+    projection_params: Annotated[OwnParams, ADDED] = {}
+    """Your own projection is given these as keyword arguments."""
     temperature: Annotated[Annotated[float, Field(ge=0.01, le=1)] | None, ADDED] = None
     """The temperature starts at this value. If null, at 0.07 or where the previous stage left it."""
     learn_temperature: Annotated[bool | None, ADDED] = None
@@ -142,10 +164,7 @@ class Aligning(Schedule):
     def choices(self) -> dict[str, Any]:
         """Return those that are set, as `DualEncoder.choose` takes them."""
         choices = self.model_dump(include=set(_PAPERS_CHOICES), exclude_none=True)
-        for key, choice in choices.items():
-            if named_code.is_reference(choice):
-                choices[key] = named_code.spec(choice, getattr(self, f"{key}_params"))
-        return choices
+        return {key: self.own(key) or choice for key, choice in choices.items()}
 
 
 class Contrastive4k(Aligning):

@@ -105,6 +105,16 @@ def _find(profile: str, beside: Path, passed_over: tuple[Path, ...] = ()) -> Pat
     raise UserError(f"{profile} is neither a file nor a profile ({names})")
 
 
+def is_profile(given: str | Path) -> bool:
+    """Tell a profile's file or name from the path of data."""
+    if Path(given).suffix in (".yaml", ".yml"):
+        return True
+    folders = [home() / "params", BUNDLE / "params"]
+    return not Path(given).expanduser().exists() and any(
+        (each / f"{given}.yaml").is_file() for each in folders
+    )
+
+
 @dataclass
 class _Chain:
     """The files that a profile is read from: itself, and those that it extends."""
@@ -182,6 +192,15 @@ def load(profile: str | Path, settings: Sequence[str] = (), out: Path | None = N
     return params
 
 
+def mimic_without_path(profile: str | Path, settings: Sequence[str]) -> str | None:
+    """Return the format of a profile that is for MIMIC, and has not been told where its files are."""
+    data = trees.merged(_Chain().read(_find(str(profile), Path.cwd())), _changes(settings)).get("data")
+    is_lacking = (
+        isinstance(data, dict) and not data.get("path") and data.get("format") in ("mimic3", "mimic4")
+    )
+    return data["format"] if is_lacking else None
+
+
 def _require_new_paths(params: Params) -> None:
     """Refuse a path that does not exist, unless the folder was run with it: results may outlive it."""
     named = trees.paths(params)
@@ -228,15 +247,15 @@ def trust_run(run: Path) -> list[Path]:
 def save(params: Params, path: Path) -> None:
     """Write every param. As a run's own `params.yaml` it has no `out`, and each variant gets a file too."""
     is_the_runs = path.resolve() == params.out / SAVED
-    _write(params.model_dump(mode="json", exclude={"out"} if is_the_runs else None), path)
+    write(params.model_dump(mode="json", exclude={"out"} if is_the_runs else None), path)
     if not is_the_runs:
         return
     for variant in variants.expand(params):
         folder = params.out / VARIANTS / variant.name
         folder.mkdir(parents=True, exist_ok=True)
-        _write({"extends": f"../../{SAVED}", "variant": variant.name}, folder / SAVED)
+        write({"extends": f"../../{SAVED}", "variant": variant.name}, folder / SAVED)
 
 
-def _write(values: dict, path: Path) -> None:
+def write(values: dict, path: Path) -> None:
     with files.replacing(path) as draft:
         draft.write_text(yaml.dump(values, Dumper=_Dumper, sort_keys=False), encoding="utf-8")

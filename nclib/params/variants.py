@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nclib.errors import UserError
-from nclib.params import Params, trees
+from nclib.params import Params, own_code, trees
+from nclib.system import named_code
 
 MOST = 200
 _OF_THE_WHOLE_RUN = (
@@ -108,3 +109,9 @@ def _value(tree: Any, key: str) -> Any:
     for part in key.split("."):
         tree = tree[part]
     return tree
+
+
+def allow_own_code(params: Params) -> None:
+    """Let checkpoints that were made with the code that these params name be opened."""
+    for reference in own_code.references(params.model_dump(mode="json")):
+        named_code.identify(reference)

@@ -9,7 +9,7 @@ from nclib.errors import UserError
 from nclib.evaluation.comparisons import COMPARED
 from nclib.report import caveats, figures, result_figures, tables, variants
 from nclib.store import migrate
-from nclib.store.runs import SAVED, VARIANTS
+from nclib.store.runs import SAVED, SHARED, VARIANTS
 from nclib.system import spreadsheets
 from nclib.system.written import Written
 from nclib.workbook import Workbook, run_json
@@ -25,6 +25,8 @@ def write(runs: Sequence[Path], out: Path) -> str:
     if out.exists() and any(out.glob("[!.]*")) and out / _SUMMARY not in earlier:
         raise UserError(f"{out} has other files in it; give --out a new folder")
     folders = [(run.parent if run.name == SAVED else run).expanduser().resolve() for run in runs]
+    if copies := [folder for folder in folders if (folder / SHARED).exists()]:
+        raise UserError(f"{copies[0]} is a shared copy, without the notes' scores that an interval needs")
     entries = [each for folder in folders for each in variants.entries(_open(folder), _name(folder, folders))]
     if len(entries) < 2 or len(set(folders)) < len(folders):
         raise UserError("give two or more different runs, or one that has variants")

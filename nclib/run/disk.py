@@ -39,7 +39,7 @@ def kept(run: Run, stage: Stage) -> int:
     names = _NAMES * config.hidden_size * _BYTES // 2
     if stage.kind == "coder":
         return names + (2 * notes if params.rerank.models else notes)
-    beside = {"pairs": codes, "descriptions": codes, "spans": names}
+    beside = {"pairs": codes, "descriptions": codes, "names": codes, "spans": names}
     return notes + (beside.get(training.examples, 0) if training else 0)
 
 

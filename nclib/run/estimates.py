@@ -6,17 +6,18 @@ import pandas as pd
 from nclib.data import cohort, shards
 from nclib.models import backbones, devices
 from nclib.params import Matching
-from nclib.speed import summary, workloads
+from nclib.speed import cards, summary, workloads
 from nclib.workbook.description import Run
 from nclib.workbook.stage import Stage, Training
 
 _WORKLOADS = {  # the benchmark's workload that is most like training on each kind of example
     "histories": "code_encoder",
     "notes": "note_lm_4k",
-    **dict.fromkeys(["pairs", "descriptions"], "contrastive_8k"),
+    **dict.fromkeys(["pairs", "descriptions", "names"], "contrastive_8k"),
     **dict.fromkeys(["spans", "prompts", "segments", "clozes"], "finetune_8k"),
 }
 _SENTENCE_TOKENS = 35  # as in CodiEsp
+_NAME_TOKENS, _VISIT_TOKENS = 9, 300
 _READING_SPEED_UP = 2  # over training: a forward pass is a third of a step, and the search about half as much
 _HOST_TOKENS_A_SECOND = 80_000  # at which one core computes the signals, however fast the device
 _CODED_NOTES = {"train": 47_723, "dev": 1631, "test": 3372}  # in the literature's split of MIMIC-III
@@ -52,6 +53,12 @@ def _tokens_each(run: Run, training: Training, lengths: dict[str, np.ndarray]) -
             each = summaries.clip(max=limit) + workloads.CODES_IN_AN_ENCOUNTER
         case "descriptions":
             each = np.array([workloads.DESCRIPTION_TOKENS])
+        case "names":
+            settings = training.schedule
+            notes = settings.visits * _VISIT_TOKENS + settings.notes * summaries.clip(max=limit)
+            each = (
+                _NAME_TOKENS + (settings.titles * workloads.DESCRIPTION_TOKENS + notes) / settings.batch_size
+            )
         case "spans":
             names = 1.5 * workloads.CODES_IN_AN_ENCOUNTER + training.schedule.hard_negatives
             each = summaries + names * workloads.DESCRIPTION_TOKENS
@@ -124,7 +131,9 @@ def _rates(run: Run) -> dict[str, float]:
             pattern = backbones.pattern(params.backbone, config)
             notes = f"{config.num_hidden_layers}x{config.hidden_size}", pattern
         rows = pd.read_csv(path).query("system.str.startswith('ours') and workload != 'coder'")
-        if params.compute.executor == "local":
+        if params.compute.executor == "local" and (
+            params.compute.device != "cuda" or devices.gpus(params.compute)
+        ):
             rows = rows[rows["device"] == devices.name(devices.pick_device(params.compute))]
         else:  # a login node cannot tell which card a job will get
             rows = rows[(rows["device"] == "cpu") == (params.compute.device == "cpu")]
@@ -135,10 +144,49 @@ def _rates(run: Run) -> dict[str, float]:
     return rates | ran
 
 
-def table(run: Run, stages: list[Stage]) -> pd.DataFrame:
+def _card(run: Run, named: str | None) -> str | None:
+    """Return the card to estimate for: the one that is named, or that the run would use."""
+    compute = run.params.compute
+    if named:
+        return cards.require_known(named)
+    if compute.executor == "local" and devices.gpus(compute):
+        return cards.known_as(devices.name(devices.pick_device(compute)))
+    if compute.device == "cpu":
+        return None
+    return cards.known_as(compute.slurm.gpu_model or "") or ("A100" if compute.device == "cuda" else None)
+
+
+def _assumed_rates(run: Run, card: str) -> dict[str, float]:
+    """Return tokens a second for each workload, from its matrix products and a share of the card's peak."""
+    params, codes = run.params, run.params.code_encoder
+    shapes = {
+        "code_encoder": (workloads.Size(codes.layers, codes.width, codes.heads, workloads.CODES), "dense")
+    }
+    if run.source.has_notes:
+        config = backbones.load_config(params.backbone)
+        size = workloads.Size(config.num_hidden_layers, config.hidden_size, 0, config.vocab_size)
+        shapes = dict.fromkeys(_WORKLOADS.values(), (size, params.backbone.attention)) | shapes
+    flops = cards.ASSUMED_SHARE * cards.PEAK_TFLOPS[card] * 1e12 * params.compute.processes
+    rates = {}
+    for name, (size, pattern) in shapes.items():
+        workload = workloads.WORKLOADS[name]
+        lengths = workload.lengths(8)
+        rates[name] = flops * lengths.sum() / workloads.useful_flops(workload, size, lengths, pattern)
+    return rates
+
+
+def _rates_on(run: Run, named: str | None) -> tuple[dict[str, float], str]:
+    """Return the rates, and the card for which any of them is assumed."""
+    card = _card(run, named)
+    measured = _rates(run) if not named or card == _card(run, None) else {}
+    assumed = _assumed_rates(run, card) if card else {}
+    return assumed | measured, card if card and assumed.keys() - measured.keys() else ""
+
+
+def table(run: Run, stages: list[Stage], card: str | None = None) -> pd.DataFrame:
     """Return a row for each stage's training, and one for its reading of notes. Evaluations are left out."""
     lengths = _lengths(run)
-    rates = _rates(run)
+    rates = _rates_on(run, card)[0]
     coded = _coded_notes(run)
     rows = []
     reading_rate = np.minimum(
@@ -158,8 +206,8 @@ def table(run: Run, stages: list[Stage]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["stage", "steps", "tokens", "hours"]).set_index("stage")
 
 
-def in_words(run: Run, stages: list[Stage]) -> str:
-    if not stages or (rows := table(run, stages)).empty:
+def in_words(run: Run, stages: list[Stage], card: str | None = None) -> str:
+    if not stages or (rows := table(run, stages, card)).empty:
         return ""
     rows.loc["in all"] = rows.sum(skipna=False)
     formats = {"steps": "{:,.0f}".format, "tokens": "{:,.0f}".format, "hours": "{:,.2f}".format}
@@ -167,7 +215,14 @@ def in_words(run: Run, stages: list[Stage]) -> str:
     assumed = "the lengths and numbers assumed for MIMIC, until 01_data has run"
     basis = "this data's lengths" if run.data.done else assumed
     lines.append(f"Tokens are estimated from {basis}. Hours leave out evaluations.")
+    if assumed_for := _rates_on(run, card)[1]:
+        lines.append(
+            f"The hours are an estimate for the {assumed_for}, assumed to reach {cards.ASSUMED_SHARE:.0%} of "
+            "its peak. A finished stage or `make speed` on it gives a measured rate. --card names another."
+        )
+    if any(stage.training and stage.training.schedule.patience for stage in stages):
+        lines.append("A stage with `patience` is counted in full, and may stop far earlier.")
     if rows["hours"].isna().any():
-        sources = "from a finished stage, or from `make speed` on a model of this size"
+        sources = "from a finished stage, from `make speed` on a model of this size, or from --card A100"
         lines.append(f"Hours need a rate: {sources}.")
     return "\n".join(lines) + "\n"

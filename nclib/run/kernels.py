@@ -101,6 +101,7 @@ def _be_a_kernel(folder: str, log: str, environment: dict[str, str], arguments: 
     import numpy as np
     import torch
     from ipykernel.kernelapp import IPKernelApp
+    from threadpoolctl import threadpool_limits
 
     os.setsid()
     for number in (signal.SIGTERM, signal.SIGCHLD):
@@ -113,8 +114,9 @@ def _be_a_kernel(folder: str, log: str, environment: dict[str, str], arguments: 
     sys.argv = ["ipykernel_launcher", *arguments]
     if torch.cuda._is_in_bad_fork():  # some import has started CUDA after all
         os.execv(sys.executable, [sys.executable, "-m", *sys.argv])
-    if threads := environment.get("OMP_NUM_THREADS"):  # torch read the variable when it was imported
+    if threads := environment.get("OMP_NUM_THREADS"):  # the libraries read it when they were imported
         torch.set_num_threads(int(threads))
+        threadpool_limits(int(threads))
     np.random.seed()  # or all kernels would draw the same numbers
     torch.default_generator.seed()
     IPKernelApp.launch_instance(arguments, parent_handle=os.getppid())

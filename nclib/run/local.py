@@ -20,16 +20,25 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 LOG = "kernels.log"
 
 
+def _cores() -> int:
+    return int(os.getenv("OMP_NUM_THREADS") or parallel.cores())
+
+
+def _threads(cores: int, ranks: int) -> dict[str, str]:
+    each = str(max(1, cores // ranks))
+    return {"OMP_NUM_THREADS": each, "NUMBA_NUM_THREADS": each, parallel.JOB_CORES: str(cores)}
+
+
 def environments(compute: Compute, gpus: int) -> list[dict[str, str]]:
     """Return the environment of each job that can run at one time: its part of the cores, and its GPUs."""
-    cores = int(os.getenv("OMP_NUM_THREADS") or parallel.cores())
+    cores = _cores()
     size = compute.processes
     cards = os.getenv(VISIBLE, ",".join(map(str, range(gpus)))).split(",")[:gpus]
     groups = [{VISIBLE: ",".join(cards[start : start + size])} for start in range(0, gpus - size + 1, size)]
     count = min(compute.jobs, cores // size) if compute.jobs else len(groups)
     if count < 2:
         return [{}]
-    threads = {"OMP_NUM_THREADS": str(max(1, cores // count // size))}
+    threads = _threads(cores // count, size)
     return [threads | group for group in islice(cycle(groups or [{}]), count)]
 
 
@@ -46,9 +55,11 @@ class Machine:
         self._running: dict[Future, tuple[str, dict[str, str]]] = {}
         self._watched, self._held = os.pipe()  # a job in a process of its own stops when this closes
 
-    def start(self, job: Job) -> None:
-        variables = self._free.pop(0)
-        future = self._pool.submit(_execute, self._params, job.name, variables, self._server, self._watched)
+    def start(self, job: Job, is_alone: bool) -> None:
+        variables = given = self._free.pop(0)
+        if is_alone and self.capacity > 1:
+            given = variables | _threads(_cores(), self._params.compute.processes)
+        future = self._pool.submit(_execute, self._params, job.name, given, self._server, self._watched)
         self._running[future] = job.name, variables
 
     def ended(self, seconds: float) -> dict[str, UserError | None]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from nclib import params
 from nclib.coder.text.language import Language
-from nclib.data.sequences import Vocabulary
+from nclib.data.sequences import EXTRA, Vocabulary
 from nclib.errors import UserError
 from nclib.intake import terms
 from nclib.models import backbones, checkpoints, devices, heads
@@ -89,7 +90,7 @@ def _names(run: Run) -> None:
 
 
 def own_code(run: Run) -> None:
-    """Try each loss, pooling and head of the user's on a tiny model: it must train, and reload as it was."""
+    """Try each piece of the user's code on a tiny model: it must train, and reload as it was."""
     for name, section in run.params:
         for key in (key for key in KEYS if named_code.is_reference(getattr(section, key, None))):
             file, _, title = getattr(section, key).rpartition(":")
@@ -98,7 +99,7 @@ def own_code(run: Run) -> None:
                 if key == "head":
                     _try_head(section)
                 else:
-                    _try_alignment(key, section.choices()[key])
+                    _try_alignment(section, key, run.params.data.extra_columns)
             except UserError as error:
                 raise UserError(f"{where}: {error}") from None
             except Exception as error:
@@ -114,11 +115,18 @@ def _tiny() -> tuple[NoteEncoder, list]:
     return encoder, [encoder.tokenize(text) for text in ("fever", "a cough and a rash", "no pain at all")]
 
 
-def _try_alignment(key: str, spec: dict) -> None:
+def _try_alignment(section: params.Schedule, key: str, extra_columns: Sequence[str]) -> None:
     (encoder, notes), codes = _tiny(), Vocabulary(["A00", "B00", "C00"])
-    model = DualEncoder(encoder, CodeEncoder.fresh(codes, params.CodeEncoder(layers=1, width=16, heads=2)))
-    model.choose({key: spec})
-    objective = Contrastive(model, notes, [codes.encounter([code]) for code in codes.codes], 3, 1000)
+    size = params.CodeEncoder(layers=1, width=16, heads=2)
+    if isinstance(section, params.CodeEncoder):
+        size = size.model_copy(update=section.model_dump(include={"encoder", "encoder_params"}))
+    if isinstance(section, params.NoteLM):
+        encoder = encoder.as_own(section.own("encoder")).stretched(1024)
+    model = DualEncoder(encoder, CodeEncoder.fresh(codes, size))
+    if key != "encoder":
+        model.choose({key: section.own(key)})
+    rows = pd.DataFrame({"icd10": codes.codes} | {EXTRA + name: [1, 50, np.nan] for name in extra_columns})
+    objective = Contrastive(model, notes, codes.code_sets(rows.reset_index(), "index", 9)[1], 3, 1000)
     _rehearse(objective, lambda: np.array(objective.evaluate()["contrastive_loss"]))
 
 

@@ -7,17 +7,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from itertools import count
-from pathlib import Path
 
 from nclib.errors import UserError
-from nclib.params import FULL, Params, own_code, profiles
-from nclib.run import clean, jobs, kernels, local, locks, quotes, scheduler
+from nclib.params import Params, own_code, profiles
+from nclib.run import clean, jobs, kernels, local, locks, pages, quotes, scheduler
 from nclib.run.jobs import Job
 from nclib.store import migrate, runs
 from nclib.store.runs import PROGRESS_LOG, REPLACED, SAVED
 from nclib.system import stops, trust
 from nclib.workbook import Workbook, notebooks, notices
-from nclib.workbook.description import Run
 from nclib.workbook.stage import Stage, restore
 
 
@@ -161,17 +159,34 @@ def _has_other_marks(workbook: Workbook) -> bool:
     return marked != variants.Comparison(variants.entries(workbook)).older_rows
 
 
-def run(params: Params, until: str | None = None, dry_run: bool = False, again: Sequence[str] = ()) -> None:
+def run(
+    params: Params,
+    until: str | None = None,
+    dry_run: bool = False,
+    again: Sequence[str] = (),
+    card: str | None = None,
+) -> None:
     """Run every job that is not done, up to the notebook `until`, and write the report."""
+    if (params.out / runs.SHARED).exists():
+        from nclib.run import share  # it needs the plotting libraries
+
+        print(f"{params.out} is a shared copy, so it is only drawn again.")
+        pages.print_outcome(share.redraw(params, dry_run))
+        return
     # The server imports while the plan is made. macOS's own libraries do not survive a fork.
     forks = params.compute.executor == "local" and not dry_run and sys.platform == "linux"
     with closing(kernels.Server()) if forks else nullcontext() as server:
         # A run is always of the base with all its variants.
-        _run(params.model_copy(update={"variant": None}), until, dry_run, again, server)
+        _run(params.model_copy(update={"variant": None}), until, dry_run, again, card, server)
 
 
 def _run(
-    params: Params, until: str | None, dry_run: bool, again: Sequence[str], server: kernels.Server | None
+    params: Params,
+    until: str | None,
+    dry_run: bool,
+    again: Sequence[str],
+    card: str | None,
+    server: kernels.Server | None,
 ) -> None:
     runs.require_usable(params.out)
     workbook = Workbook(params)
@@ -200,7 +215,7 @@ def _run(
 
         print(disk.in_words(workbook, unfinished), flush=True)
         if dry_run:
-            print(estimates.in_words(workbook, unfinished), end="")
+            print(estimates.in_words(workbook, unfinished, card), end="")
     if dry_run:
         return
     runs.claim(params.out)
@@ -219,31 +234,5 @@ def _run(
             restore(
                 stage for job in _up_to(list(jobs.plan(workbook).values()), until) for stage in job.stages
             )
-        report_path = _write_report(workbook)
-    _print_outcome(workbook, report_path)
-
-
-def _write_report(run: Run) -> Path:
-    from nclib.explorer import page  # a dry run need not wait for the plotting libraries
-    from nclib.report import report_page
-
-    explorer = ""
-    if run.is_done("explorer"):
-        explorer = page.of_run(run)
-        page.save(run, explorer)
-    return report_page.write(run, explorer)
-
-
-def _print_outcome(run: Run, report_path: Path) -> None:
-    if run.is_done("results"):
-        folder = run.results.folder
-        print("\n" + (folder / "table.md").read_text(encoding="utf-8"))
-        print(f"Results: {folder / 'metrics.csv'}")
-        if run.variants:
-            print(f"The variants' plot: {folder / 'figures' / f'variants.{run.params.style.formats[0]}'}")
-    if run.is_done("coder"):
-        print(f"Coder: {run.coder.folder}")
-    elif FULL in run.tasks and not run.has("coder"):
-        print("No coder: that needs retriever.method=spans, and no retriever.candidates_path.")
-    print(f"Executed notebooks: {run.params.out / 'notebooks'}")
-    print(f"Report: {report_path}")
+        pages.write(workbook)
+    pages.print_outcome(workbook)

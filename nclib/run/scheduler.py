@@ -15,7 +15,8 @@ class Executor(Protocol):
     capacity: int  # how many jobs it takes at once
     keeps_going: bool  # whether, after a failure, it still takes the jobs that do not need the failed one
 
-    def start(self, job: Job) -> None: ...
+    def start(self, job: Job, is_alone: bool) -> None:
+        """Start a job. If it `is_alone`, no other can start before it has ended."""
 
     def ended(self, seconds: float) -> dict[str, UserError | None]:
         """Wait up to so long. Return the jobs that have ended since the last call, each with any error."""
@@ -35,8 +36,9 @@ def run(pending: list[Job], executor: Executor, tick: Callable[[], None]) -> Non
         while True:
             if executor.keeps_going or not errors:
                 ready = [name for name in waiting if unfinished.isdisjoint(needs[name])]
+                is_alone = len(ready) == 1 and not running
                 for name in ready[: executor.capacity - len(running)]:
-                    executor.start(waiting.pop(name))
+                    executor.start(waiting.pop(name), is_alone)
                     running.add(name)
             if not running:
                 break

@@ -107,7 +107,7 @@ class Cluster:
         self._submitted: dict[str, _Submitted] = {}
         self._refused: dict[str, UserError | None] = {}
 
-    def start(self, job: Job) -> None:
+    def start(self, job: Job, is_alone: bool) -> None:
         compute = self._params.compute
         executor = SlurmExecutor(self._folder)
         executor.update_parameters(

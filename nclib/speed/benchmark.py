@@ -12,7 +12,7 @@ import torch
 
 from nclib.models import devices
 from nclib.params import Compute, Params
-from nclib.speed import coding, trials
+from nclib.speed import cards, coding, trials
 from nclib.speed.ours import Shape
 from nclib.speed.trials import Trial
 from nclib.speed.workloads import SIZES, STRATA, WORKLOADS, Workload
@@ -21,23 +21,13 @@ log = logging.getLogger(__name__)
 
 PATTERNS = ("bigbird", "dense")
 WORTH_DOUBLING = 1.05  # a baseline doubles its batch again if the last doubling gave this speed-up
-GPU_STEPS = 5  # timed at least, for a row. A CPU's steps take too long for more than one.
+GPU_STEPS, CPU_STEPS = 5, 3  # timed at least, for a row, so that it has a spread
 # A GPU is often lent for minutes, so it begins with the two ratios and the rates that project Table 4.
 HEADLINE = [
     *(("contrastive_8k", system) for system in ("ours", "stock", "paper")),
     ("code_encoder", "ours"),
     ("note_lm_4k", "ours"),
 ]
-# Dense bf16, as NVIDIA publishes it. The first name that a card's name contains counts.
-PEAK_TFLOPS = {
-    "H100 PCIe": 756,
-    "H100 NVL": 835,
-    "H200 NVL": 835,
-    "H100": 989,
-    "H200": 989,
-    "A100": 312,
-    "L40S": 362,
-}
 
 Timing = dict[str, Any] | None  # what `trials.run` gives, and its "trial"; None if that did not fit in memory
 
@@ -61,7 +51,7 @@ class Benchmark:
         self.shape = Shape(size, self.speed.dropout, self.speed.dropout if on_gpu else 0.0)
         [other] = set(PATTERNS) - {self.pattern}
         self.systems = ("ours", f"ours_{other}", "paper", "stock")
-        self.steps = GPU_STEPS if on_gpu else 1
+        self.steps = GPU_STEPS if on_gpu else CPU_STEPS
         self._timed: dict[tuple[Workload, str], Timing] = {}
         self._found: dict[tuple[str, bool], Trial] = {}
 
@@ -137,16 +127,17 @@ class Benchmark:
 
     def _baseline(self, workload: Workload, system: str, patterns: tuple[str, ...]) -> Timing:
         """Time a baseline at its best pattern and batch. On a CPU the slow search is done once for notes."""
+        steps = 1 if (self.device.type, system) == ("cpu", "paper") else self.steps  # a minute each
         if found := self._found.get((system, workload.reads_codes)):
-            return self._fitting(replace(found, workload=workload))
+            return self._fitting(replace(found, workload=workload, steps=steps))
         first = self._trial(workload, system, patterns[0], 1)
         batch = max(1, first.items // (STRATA if self.device.type == "cpu" else 32))
         starts = [replace(first, pattern=pattern, batch=batch) for pattern in patterns]
         best = _fastest(timed for trial in starts for timed in self._doubling(trial))
         if best and self.device.type == "cpu":
             self._found[system, workload.reads_codes] = best["trial"]
-        elif best:  # the search has timed too few steps for a spread
-            return self._fitting(replace(best["trial"], steps=self.steps))
+        if best and best.get("steps_timed", 0) < steps:
+            return self._fitting(replace(best["trial"], steps=steps))
         return best
 
     def _fitting(self, trial: Trial, least: int = 1) -> Timing:
@@ -171,8 +162,7 @@ class Benchmark:
         if not timed:
             return {"items_per_s": math.nan, "tokens_per_s": math.nan}
         trial = timed["trial"]
-        known = (peak for name, peak in PEAK_TFLOPS.items() if name in self.device_name)
-        peak = self.speed.peak_tflops or next(known, None)
+        peak = self.speed.peak_tflops or cards.PEAK_TFLOPS.get(cards.known_as(self.device_name) or "")
         return {
             **{name: timed[name] for name in ("items_per_s", "tokens_per_s", "peak_gib", "tflops")},
             "share_of_peak": timed["tflops"] / peak if peak else None,

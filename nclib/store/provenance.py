@@ -20,7 +20,7 @@ from nclib.system import digests, imports
 STAMP = "notecontrast"  # in a notebook's metadata: the hash of its code as it was shipped
 _NO_RESULT = {"parameters", "injected-parameters", "drawing", "exploring"}  # tags of cells that decide none
 _PACKAGE = Path(__file__).parents[1]
-_METHOD = ("intake", "data", "models", "objectives", "train", "evaluation", "coder", "silver")  # they compute
+_METHOD = ("intake", "data", "models", "objectives", "train", "evaluation", "coder", "silver", "pretrained")
 _ONLY_SHOWN = {"coder/model_card.py", "coder/note_box.py", "coder/review.py"}
 
 

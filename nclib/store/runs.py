@@ -9,6 +9,8 @@ from nclib.store import migrate
 SAVED, PROGRESS_LOG = "params.yaml", "logs/progress.log"
 # Folders of a run. Below each, a stage has the path that it has in the run.
 VARIANTS, REPLACED, UNFINISHED, TENSORBOARD = "variants", ".replaced", ".unfinished", "tensorboard"
+ADDED_SEEDS = "added_seeds"  # an empty file for each seed that a notebook trained, and the params do not list
+SHARED = "shared.json"  # marks a copy that `notecontrast share` made
 _MARK = ".notecontrast"
 _IN_EVERY_SAVE = {"pretraining_seed", "code_encoder", "note_lm", "descriptions", "embeddings", "compute"}
 
@@ -57,3 +59,12 @@ def claim(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     if not (out / _MARK).exists():
         (out / _MARK).touch()
+
+
+def added_seeds(out: Path) -> list[int]:
+    return sorted(int(path.name) for path in out.glob(f"{ADDED_SEEDS}/*") if path.name.isdecimal())
+
+
+def add_seed(out: Path, seed: int) -> None:
+    (out / ADDED_SEEDS).mkdir(exist_ok=True)
+    (out / ADDED_SEEDS / str(seed)).touch()

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # stages ask for the rank, and the command line should start without torch
     from torch import Tensor
 
+JOB_CORES = "NOTECONTRAST_CORES"  # the variable in which a run gives a job its part of the cores
+
 
 def _from_torchrun(variable: str, alone: int) -> int:
     return int(os.environ[variable]) if "TORCHELASTIC_RUN_ID" in os.environ else alone
@@ -47,8 +49,9 @@ def alone() -> Iterator[None]:
 
 
 def cores() -> int:
-    """Return how many cores this process may use, which under Slurm is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many cores this process may use, which under Slurm or beside other jobs is not all."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, int(os.getenv(JOB_CORES) or allowed))
 
 
 def _group() -> Any:

@@ -30,3 +30,7 @@ def database(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
             if "interrupted" in str(error):
                 raise KeyboardInterrupt from None
             raise
+
+
+def in_memory() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": parallel.cores()})

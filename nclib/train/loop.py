@@ -43,8 +43,9 @@ def fit(
     callbacks: Callbacks | None = None,
 ) -> Fit:
     """Train in place. The model ends as it was at the evaluation with the `lowest` or `highest` value of
-    the named dev metric; if none is named, as it is after the last step. `rate_factors` multiply the
-    learning rate of the model's parts, by attribute name; by default they are the schedule's.
+    the named dev metric; if none is named, as it is after the last step, or under the schedule's `patience`
+    at the lowest dev loss. `rate_factors` multiply the learning rate of the model's parts, by attribute name;
+    by default they are the schedule's.
 
     The `callbacks` are given the progress and the state to save, and may put a saved state in its place.
     """
@@ -70,7 +71,7 @@ def fit(
                 if step in evaluated and step > progress.last_evaluated:
                     model.eval()
                     metrics = evaluate()
-                    run.add_evaluation(metrics, _cost(metrics, lowest, highest))
+                    run.add_evaluation(metrics, _cost(metrics, lowest, highest, bool(schedule.patience)))
                 if step in evaluated and run.is_out_of_patience():
                     break
         except BaseException as error:  # a stop, no memory, a lost rank: the steps so far are good
@@ -95,12 +96,13 @@ def fit(
     return Fit(progress.history(), facts)
 
 
-def _cost(metrics: dict[str, float], lowest: str | None, highest: str | None) -> float:
+def _cost(metrics: dict[str, float], lowest: str | None, highest: str | None, is_patient: bool) -> float:
     if lowest:
         return metrics[lowest]
     if highest:
         return -metrics[highest]
-    return math.inf
+    losses = (value for name, value in metrics.items() if is_patient and name.endswith("loss"))
+    return next(losses, math.inf)
 
 
 def join_phases(fits: Sequence[Fit]) -> Fit:

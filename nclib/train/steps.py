@@ -1,5 +1,6 @@
 """One optimiser step after another, for any objective. Nothing here waits for a GPU."""
 
+import os
 import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -116,6 +117,11 @@ class _Calls(Dataset):
         return self.function(argument)
 
 
+def _without_tokenizer_threads(worker: int) -> None:
+    """A fork has none of the tokenizer's threads, and would wait for them for ever."""
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
 def prefetched(function: Callable, arguments: Iterable, workers: int) -> Iterator[Any]:
     """Yield `function` of each argument, in order. Any `workers` are processes that work ahead."""
     loader = DataLoader(
@@ -125,6 +131,7 @@ def prefetched(function: Callable, arguments: Iterable, workers: int) -> Iterato
         collate_fn=lambda prepared: prepared,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,  # anything else would pickle the model
+        worker_init_fn=_without_tokenizer_threads,
         generator=torch.Generator(),  # separate, so that it leaves dropout's random stream alone
     )
     # Torch's SIGCHLD handler raises wherever we are when a worker dies, as all do at a job's time limit, and

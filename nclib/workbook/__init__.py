@@ -35,7 +35,7 @@ class Workbook(Run):
         """Open a run by its profile's name or a params file, such as the `params.yaml` that a run leaves.
 
         A folder that has been run keeps its own params. With a `seed`, listed in them or not, `make` makes
-        only that seed's stages. In a notebook, this also prints the run's `notices`.
+        only that seed's stages, and the results count them. In a notebook, this prints the `notices`.
         """
         imports.hashes()  # what the notebook has imported so far, before it can be edited
         base = cls(profiles.of_folder(params_path))
@@ -72,6 +72,8 @@ class Workbook(Run):
                 stage.make(work, *arguments)
                 if parallel.rank() == 0 and not self._has_unlisted_seed:
                     self.store_description()
+        if stages and self._has_unlisted_seed and self._seed is not None:
+            runs.add_seed(self.params.out, self._seed)
         return stages
 
     def store_description(self) -> None:

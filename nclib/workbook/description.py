@@ -48,7 +48,7 @@ class Run:
     data, audit, tokens, silver_pairs = _Only(), _Only(), _Only(), _Only()
     code_encoder, backbone, notelm_4k = _Only(), _Only(), _Only()
     notecontrast_4k, notecontrast_8k, notecontrast_8k_icd = _Only(), _Only(), _Only()
-    matcher, results, embeddings, explorer, probes, coder = (_Only() for _ in range(6))
+    matcher, results, errors, embeddings, explorer, probes, coder = (_Only() for _ in range(7))
 
     def __init__(
         self,
@@ -73,6 +73,12 @@ class Run:
         if not (self.source.has_notes and self.source.has_codes):
             return []
         return [task for task in TASKS if task in self.params.tasks]
+
+    @property
+    def seeds(self) -> list[int]:
+        """Return the params' seeds, and then any that a notebook has added."""
+        added = (stage.seed for stage in self.own if stage.is_of_a_seed and stage.seed is not None)
+        return list(dict.fromkeys([*self.params.seeds, *added]))
 
     @property
     def is_coder_alone(self) -> bool:

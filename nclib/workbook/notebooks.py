@@ -53,7 +53,12 @@ def install(project: Path, update: bool = False) -> list[Path]:
     With `update`, every other file that is there stays as it is. Without it, one that differs is refused.
     """
     bundle = profiles.BUNDLE
-    sources = [*_installed(), *bundle.glob("params/*.yaml"), *bundle.glob("params/*.py")]
+    sources = [
+        *_installed(),
+        _INSTALLED / "glossary.md",
+        *bundle.glob("params/*.yaml"),
+        *bundle.glob("params/*.py"),
+    ]
     copies = {source: project / source.relative_to(bundle) for source in sorted(sources)}
     kept = []
     if update:

@@ -58,8 +58,8 @@ def unlisted_seeds(run: Run) -> Iterator[str]:
     models = {stage.home.parent for task in run.tasks for stage in run.scorers(task) if stage.trains}
     names = {path.parent.name for model in models for path in model.glob("seed_*/manifest.json")}
     found = {int(name[5:]) for name in names if name[5:].isdigit()}
-    if others := sorted(found - set(run.params.seeds)):
-        seeds = ",".join(map(str, [*run.params.seeds, *others]))
+    if others := sorted(found - set(run.seeds)):
+        seeds = ",".join(map(str, [*run.seeds, *others]))
         yield (
             f"Seed {', '.join(map(str, others))} was trained in this folder but is not in `seeds`, so "
             f"the results leave it out. To count it, run with --set seeds={seeds}."

@@ -25,15 +25,17 @@ _KINDS = {  # that each notebook makes
     "03_note_lm": ["notelm_4k", "backbone"],
     "04_contrastive": ["notecontrast_4k", "notecontrast_8k"],
     "05_descriptions": ["notecontrast_8k_icd"],
+    "05b_names": ["notecontrast_names"],
     "06_retriever": ["matcher", "candidates_by_spans", "ablation", "candidates_by_ridge"],
     "06b_cloze": ["cloze"],
     "07_finetune": ["finetune", "rerank"],
     "07a_other_heads": ["span_finetune", "blend", "label_attention"],
     "07b_aligned_space": ["no_head", "backbone_retrieval"],
     "08_results": ["tfidf", "results", "rankings"],
+    "08b_errors": ["errors"],
     "09_embeddings": ["embeddings", "explorer"],
     "10_code_notes": ["coder"],
-    "13_use_embeddings": ["probes"],
+    "13_use_embeddings": ["probes", "next_visit"],
 }
 _NOTEBOOKS = {kind: notebook for notebook, kinds in _KINDS.items() for kind in kinds}
 _RESULTS_LAYOUT = 4  # results with another layout lack some tables, and are made again
@@ -53,6 +55,7 @@ def describe(base: Run, inputs: Inputs) -> None:
             _other_heads(plan)
             _aligned_space(plan)
             _label_attention(plan)
+            _without_undone_seeds(plan.run)
         if not plan.run.variant:
             _tfidf(plan)
         _require_own_folders(plan.run)
@@ -87,14 +90,17 @@ def _pretraining(plan: Planner) -> None:
         settings, about = params.silver.settings("enabled"), plan.reading("silver")
         silver = [plan.add("silver_pairs", settings, teacher, name="silver/pairs", **about)]
     if run.source.has_codes or params.data.histories:
-        train("code_encoder", "code_encoder", "histories", run.data, *silver)
+        more = {"has_lexicons_codes": True} if params.names.steps else {}
+        train("code_encoder", "code_encoder", "histories", run.data, *silver, **more)
     if run.source.has_notes:
         train("notelm_4k", "note_lm", "notes", run.tokens)
     if run.tasks:
         encoders = run.code_encoder, run.notelm_4k
         short = train("notecontrast_4k", "contrastive_4k", "pairs", run.data, *encoders, *silver)
         long = train("notecontrast_8k", "contrastive_8k", "pairs", run.data, short, *silver)
-        train("notecontrast_8k_icd", "descriptions", "descriptions", long)
+        last = train("notecontrast_8k_icd", "descriptions", "descriptions", long)
+        if params.names.steps:
+            train("notecontrast_names", "names", "names", run.data, last, *silver)
 
 
 def _retriever(plan: Planner) -> None:
@@ -151,7 +157,7 @@ def _other_heads(plan: Planner) -> None:
 def _aligned_space(plan: Planner) -> None:
     run, params, about = plan.run, plan.params, {"section": "aligned_space", "reads_notes": True}
     tasks = [task for task in run.tasks if task in params.aligned_space.tasks]
-    for base, task, seed in product(params.aligned_space.models, tasks, params.seeds):
+    for base, task, seed in product(params.aligned_space.models, tasks, plan.seeds):
         start = plan.start(Model(base))
         settings = params.aligned_space.settings("models", "tasks")
         if task == FULL:
@@ -165,11 +171,18 @@ def _aligned_space(plan: Planner) -> None:
 def _label_attention(plan: Planner) -> None:
     run, params, schedule = plan.run, plan.params, plan.params.label_attention
     about = {"section": "label_attention", "training": Training(schedule, "segments")}
-    for task, seed in product([task for task in run.tasks if task in schedule.tasks], params.seeds):
+    for task, seed in product([task for task in run.tasks if task in schedule.tasks], plan.seeds):
         settings = schedule.settings("tasks") | {"backbone": params.backbone.settings()}
         if task == FULL:
             settings["candidates"] = params.retriever.candidates
         plan.score("label_attention", task, Model(LABEL_ATTENTION), seed, settings, run.tokens, **about)
+
+
+def _without_undone_seeds(run: Run) -> None:
+    """A seed that the params do not list counts for the models that a notebook has trained with it."""
+    run.own = [
+        each for each in run.own if not each.is_of_a_seed or each.seed in run.params.seeds or each.done
+    ]
 
 
 def _tfidf(plan: Planner) -> None:
@@ -180,7 +193,7 @@ def _tfidf(plan: Planner) -> None:
             continue
         if task == FULL:  # its ridge regression reads word pieces
             settings, needs = params.retriever.model_dump(include={"candidates", "terms"}), [run.tokens]
-        for seed in params.seeds:
+        for seed in run.seeds:
             plan.score("tfidf", task, Model(TFIDF), seed, settings, *needs, section="retriever")
 
 
@@ -202,6 +215,10 @@ def _outputs(plan: Planner) -> None:
 
     # What is passed on holds less if the data is closed, so opening or closing the data makes it again.
     closed = {} if params.data.open else {"closed": True}
+    first_seeds = [
+        each for each in run.own if each.has_row and (not each.is_of_a_seed or each.seed == params.seeds[0])
+    ]
+    add("errors", closed, run.data, *first_seeds)
     if not run.is_coder_alone:
         drawn = run.of_kind("code_encoder", "notelm_4k", "notecontrast_8k", "notecontrast_8k_icd")
         if run.has("silver_pairs"):  # it is quoted under the figure
@@ -214,6 +231,7 @@ def _outputs(plan: Planner) -> None:
         probed = [run.labels(task) for task in run.tasks if task != FULL][:1]
         needs = *run.of_kind(*PRETRAINED), *probed
         add("probes", params.probes.settings(), *needs, **plan.reading("probes"))
+        add("next_visit", params.probes.settings(), run.data, run.code_encoder, **plan.reading("probes"))
     if run.has("matcher"):
         add("coder", closed, run.matcher, results, reads_notes=True)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from nclib.params import FULL, Finetune, Matching, Teacher
+from nclib.store import runs
 from nclib.store.places import Place
 from nclib.workbook import inputs
 from nclib.workbook.description import Run
@@ -45,6 +46,7 @@ class Planner:
     def __init__(self, run: Run, files: Inputs, reuse: Reuse, notebooks: dict[str, str]) -> None:
         self.run, self.params, self.inputs = run, run.params, files
         self.source = files.source(run.params.data)
+        self.seeds = list(dict.fromkeys([*run.params.seeds, *runs.added_seeds(run.params.out)]))
         self._reuse, self._notebooks = reuse, notebooks
         self._paths = inputs.every_path(run.params, self.source)
 
@@ -62,7 +64,7 @@ class Planner:
             about["watched"] = inputs.backbone_files(self.params.backbone)
         if about.get("starts_from"):
             needs = (*needs, about["starts_from"])
-        about |= {"needs": needs, "compute": self.params.compute}
+        about |= {"needs": needs, "compute": self.params.compute, "is_closed": not self.params.data.open}
         stage = self._reuse.first_like(Stage(kind, name, self._notebooks[kind], place, settings, **about))
         if stage not in self.run.own:
             self.run.own.append(stage)
@@ -72,14 +74,14 @@ class Planner:
         """Return what is said of a stage that reads text with an encoder, and trains nothing."""
         return {"seed": self.params.pretraining_seed, "section": section, "reads_notes": True}
 
-    def train(self, kind: str, section: str, examples: Examples, *needs: Stage) -> Stage:
-        """Add a stage of pretraining, under its section of the params."""
+    def train(self, kind: str, section: str, examples: Examples, *needs: Stage, **more: Any) -> Stage:
+        """Add a stage of pretraining, under its section of the params and any `more` settings."""
         params, schedule = self.params, getattr(self.params, section)
         settings = schedule.settings() if self.run.has("silver_pairs") else schedule.settings("sentences")
         if examples == "notes" or getattr(schedule, "from_names", False):
             settings["backbone"] = params.backbone.settings()
         about = {"section": section, "training": Training(schedule, examples, params.max_length(kind))}
-        return self.add(kind, settings, *needs, seed=params.pretraining_seed, **about)
+        return self.add(kind, settings | more, *needs, seed=params.pretraining_seed, **about)
 
     def matcher(self, kind: str, name: str, matching: Matching, more: dict, *needs: Stage) -> Stage:
         """Add a stage that trains a span matcher."""
@@ -153,12 +155,12 @@ class Planner:
             return self.score(kind, task, model, seed, settings, *candidates, *needs, **about)
 
         if model.untrained:
-            return {seed: add(seed, {"window": params.span_finetune.window}) for seed in params.seeds}
+            return {seed: add(seed, {"window": params.span_finetune.window}) for seed in self.seeds}
         if not schedule.grid_points():
             settings = schedule.settings(*_ONLY_PLANNING)
-            return {seed: add(seed, settings, training=training) for seed in params.seeds}
+            return {seed: add(seed, settings, training=training) for seed in self.seeds}
 
-        first, *others = params.seeds
+        first, *others = self.seeds
         folder, trials = f"{task}/{model}/grid", []
         for point in schedule.grid_points():
             name = f"{folder}/lr_{point.learning_rate}_wd_{point.weight_decay}"

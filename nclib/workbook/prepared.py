@@ -63,7 +63,8 @@ class Prepared:
     def pairs(self, split: str, vocabulary: Vocabulary) -> tuple[np.ndarray, list[Tokens]]:
         """Return the shard rows of a split's summaries, and the ICD-10 codes of each one's encounter."""
         most = self._run.params.code_encoder.max_length
-        return tasks.pairs(self.tokens.index, self.codes, vocabulary, split, most)
+        codes = cohort.with_extras(self.folder, self.codes.explode("icd10"), "icd10")
+        return tasks.pairs(self.tokens.index, codes, vocabulary, split, most)
 
     def without_a_vector(self, vocabulary: Vocabulary) -> str:
         """Say in a sentence how many codes drop out of their encounters' sets. It is empty if none does."""

@@ -34,7 +34,9 @@ LEFTOVERS = (".rank_*", ".scratch-*", ".*.draft", ".tmp??????")  # the last are 
 LOCK_SECONDS = 10  # a run that was just stopped may still be saving
 PACKAGES = ("notecontrast-workbook", "torch", "transformers", "datasets", "scikit-learn", "umap-learn")
 
-Examples = Literal["histories", "notes", "pairs", "descriptions", "spans", "prompts", "segments", "clozes"]
+Examples = Literal[
+    "histories", "notes", "pairs", "descriptions", "names", "spans", "prompts", "segments", "clozes"
+]
 
 
 @cache
@@ -71,6 +73,7 @@ class Stage:
     has_row: bool = False  # in that task's tables
     grid: Literal["", "trial", "choice"] = ""  # its part in a grid search
     on_request: bool = False  # only a notebook that the user runs makes it, as with a variant's explorer
+    is_closed: bool = False  # its data is, which a copy of its folder must still be able to tell
     compute: Compute = field(default_factory=Compute)
     watched: tuple[Path, ...] = ()  # files besides the code whose change marks its result as older
     is_to_redo: bool = False
@@ -98,8 +101,13 @@ class Stage:
         return f"{self.name}@{self.variant}" if self.variant else self.name
 
     @property
+    def is_of_a_seed(self) -> bool:
+        """Say whether it is made once for each of the run's seeds."""
+        return self.folder.name.startswith("seed_")
+
+    @property
     def title(self) -> str:
-        return f"{self.label}, seed {self.seed}" if self.folder.name.startswith("seed_") else self.label
+        return f"{self.label}, seed {self.seed}" if self.is_of_a_seed else self.label
 
     @property
     def trains(self) -> bool:
@@ -107,8 +115,10 @@ class Stage:
 
     @property
     def is_model_labelled(self) -> bool:
-        """Return whether silver pairs went into it, directly or through an earlier stage."""
-        return self.kind == "silver_pairs" or any(stage.is_model_labelled for stage in self.needs)
+        """Return whether silver pairs or the lexicon went into it, directly or through an earlier stage."""
+        return self.kind in ("silver_pairs", "notecontrast_names") or any(
+            stage.is_model_labelled for stage in self.needs
+        )
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -168,7 +178,10 @@ class Stage:
     @property
     def changed_code(self) -> list[str]:
         """Name the user's notebook and files that have changed since they made the result that is there."""
-        return self._changed_since(manifest) if (manifest := self.manifest) else []
+        manifest = self.manifest
+        if "changed_code" in manifest:  # as it was when it was shared
+            return manifest["changed_code"]
+        return self._changed_since(manifest) if manifest else []
 
     def _changed_since(self, made: dict[str, Any]) -> list[str]:
         is_a_copy = notebooks.is_a_copy(self.notebook_path)
@@ -349,6 +362,7 @@ class Stage:
             "seconds": round(seconds, 1),
             "facts": facts,
             **({"model_labelled": True} if self.is_model_labelled else {}),
+            **({"closed": True} if self.is_closed else {}),
             **self._code_so_far(),
         }
         with files.replacing(self.folder / MANIFEST) as draft:

@@ -11,11 +11,13 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from conftest import brief_calibrator, run_cells, run_in_process
+from drawn_spaces import without_umap
 from prose import without_numbers
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
-from nclib import icd, params
+from nclib import NoteContrast, icd, params
+from nclib.cli import main
 from nclib.coder import blending, naming
 from nclib.coder.calibration import NEGATED_CEILING
 from nclib.coder.note_coder import NoteCoder
@@ -23,7 +25,7 @@ from nclib.data import cohort
 from nclib.embed import export
 from nclib.explorer import page
 from nclib.params import profiles
-from nclib.report import disclosure, paper_figures, report_page, shown_codes
+from nclib.report import disclosure, error_tables, paper_figures, report_page, shown_codes
 from nclib.workbook import Workbook, run_json
 
 pytestmark = pytest.mark.slow
@@ -36,7 +38,7 @@ IN_EVERY_SPLIT = "M10.9"  # of three patients in each, so that the results' mode
 OF_FOUR, OF_FIVE = "zq7four pressure", "zq7five pressure"  # phrases, by their patients
 SECRETS = [NAME, NUMBER, *RARE, *RARE.values(), OF_TEN, IN_EVERY_SPLIT, OF_FOUR, "patient-"]
 SPLITS = ["train"] * 24 + ["dev"] * 8 + ["test"] * 8
-PASSED_ON = ["report.html", "explorer", "embeddings", "probes", "coder", "export"]
+PASSED_ON = ["report.html", "explorer", "embeddings", "probes", "errors", "coder", "export"]
 CODER_ALONE = ["tasks=full", "matching.start=backbone", "rerank.models=[]"]
 
 
@@ -291,3 +293,72 @@ def test_the_patients_of_other_histories_count_too(book, tmp_path):
     theirs = set(rows.size().index) - set(cohort.read(tmp_path, "codes")["code"])
     assert common & theirs == {code for code in theirs if rows.nunique()[code] >= 11} != set()
     assert any(rows.size()[code] >= 11 for code in theirs - common)
+
+
+@pytest.fixture(scope="module")
+def shared(book):
+    book.store_description()
+    out = book.params.out.with_name("shared")
+    assert main(["share", str(book.params.out), str(out)]) == 0
+    return out
+
+
+def test_no_byte_of_a_shared_copy_has_a_rare_word_a_rare_code_an_id_or_a_path(book, shared):
+    assert found_in(shared) == {} and found_in(book.params.out).keys() == set(SECRETS)
+    texts = [contents(path) for path in shared.rglob("*") if path.is_file()]
+    assert not any(b"visit-" in text or str(shared.parent).lower().encode() in text for text in texts)
+    assert not list(shared.rglob("model.safetensors"))
+    assert on_the_page(shared / "explorer/explorer.html") == on_the_page(book.params.out / "report.html")
+
+
+def test_a_shared_copy_redraws_elsewhere_what_the_run_would_draw(book, shared, tmp_path, capsys):
+    styles = ["style.digits=1", "style.formats=svg", "style.data_name=Ward"]
+    laptop = shutil.copytree(shared, tmp_path / "laptop")
+    assert main(["run", str(laptop / "params.yaml"), *(f"--set={each}" for each in styles)]) == 0
+    original = copied(book, tmp_path / "original", *styles)
+    paper_figures.refresh(original)
+
+    def drawn(folder):
+        tables = {path.name: path.read_text() for path in folder.glob("results/tables/*.md")}
+        return tables, {path.relative_to(folder) for path in folder.rglob("*.svg")}
+
+    assert drawn(laptop) == drawn(original.params.out) and "Ward" in (laptop / "report.html").read_text()
+    assert main(["run", str(laptop / "params.yaml"), "--set=seeds=7,11"]) == 1
+    assert "only style can change" in capsys.readouterr().err
+
+
+def test_weights_are_shared_only_when_asked_for_and_a_folder_in_use_is_refused(
+    book, shared, tmp_path, capsys
+):
+    assert main(["share", str(book.params.out), str(shared)]) == 1 and "not empty" in capsys.readouterr().err
+    assert main(["share", str(book.params.out), str(tmp_path / "all"), "--weights"]) == 0
+    assert "Left behind" in capsys.readouterr().out
+    assert not {NAME, NUMBER, "patient-"} & found_in(tmp_path / "all").keys()
+    assert NoteCoder.load(tmp_path / "all/coder").code("fever", 3) == NoteCoder.load(book.coder.folder).code(
+        "fever", 3
+    )
+    assert len(NoteContrast.load(tmp_path / "all/notecontrast_8k").embed_codes("I10")) == 1
+
+
+def test_a_stages_own_page_has_only_common_codes_and_is_refused_away_from_its_run(
+    book, shared, tmp_path, capsys
+):
+    stage, out = book.notecontrast_8k.folder, tmp_path / "page.html"
+    with without_umap():
+        assert main(["explore", str(stage), "--out", str(out)]) == 0
+    assert found_in(out) == {} and set(on_the_page(out)) == set(on_the_page(book.params.out / "report.html"))
+    assert main(["explore", str(shutil.copytree(stage, tmp_path / "away")), "--out", str(out)]) == 1
+    assert "trained on closed data" in capsys.readouterr().err
+
+
+def test_the_errors_add_up_to_devs_f1_and_the_notebook_quotes_no_closed_note(book, capsys):
+    causes = error_tables.read(book, "causes").set_index("model")
+    metrics = pd.read_csv(book.results.folder / "metrics.csv").query(
+        "split == 'dev' and metric == 'micro_f1'"
+    )
+    f1 = 2 * causes["found"] / (2 * causes["found"] + causes["wrong"] + causes["missed"])
+    assert f1.to_dict() == pytest.approx(metrics.set_index("model")["value"].to_dict())
+    assert causes[list(error_tables.CAUSES)].sum(axis=1).equals(causes["missed"])
+    assert error_tables.OTHERS in set(error_tables.read(book, "labels")["code"])
+    assert "page" not in run_cells("08b_errors", params_path=book.params.out / "params.yaml")
+    assert "only in JupyterLab" in capsys.readouterr().out

@@ -78,7 +78,7 @@ def test_the_explorers_three_questions(run):
 def test_the_searches_of_the_vectors(run):
     names = run("13_use_embeddings")
     assert mostly(names["near_codes"].index.str.startswith("I"))
-    billed, dev = names["billed"].explode("icd10"), names["dev"].set_index("note_id")
+    billed, dev = names["sample"].codes.explode("icd10"), names["data"].tokens.index.set_index("note_id")
     respiratory = billed["encounter_id"][billed["icd10"].str.startswith("J", na=False)]
     assert dev["encounter_id"][names["nearest"].index].isin(respiratory).all()
     first, *others = (set(codes.split()) for codes in names["listed"][names["similar"].index])

@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from nclib.cli import main
 from nclib.data import shards
+from nclib.errors import UserError
 from nclib.evaluation import metrics
 from nclib.models import checkpoints
 from nclib.objectives import multilabel
@@ -248,10 +249,37 @@ def test_resuming_under_an_edited_notebook_says_so_and_goes_on_saying_so(out):
     assert "changed after code_encoder" in Workbook.open(out / "params.yaml").notices()[0]
 
 
-def test_a_seed_that_the_results_leave_out_is_named(out):
+def test_a_seed_that_a_notebook_has_trained_counts_for_the_models_that_have_it(out):
+    assert run(spans := "span_finetune.models=notelm_4k") == 0 and started()
     run_cells("07_finetune", params_path=out / "params.yaml", seed=11)
+    with quickly():
+        run_cells("08_results", params_path=out / "params.yaml")
+    seeds = (
+        pd.read_csv(out / "results" / "metrics.csv")
+        .query("task == 'top50'")
+        .groupby("model")["seed"]
+        .agg(set)
+    )
+    assert seeds["notelm_4k"] == seeds["tfidf"] == {7, 11} and seeds["notelm_4k_span"] == {7}
+    assert "over 1 or 2 seeds" in (out / "results/tables/table_1.md").read_text() and started()
+    assert run(spans) == 0 and not started() and not Workbook.open(out / "params.yaml").notices()
+    (out / "added_seeds" / "11").unlink()
     [notice] = Workbook.open(out / "params.yaml").notices()
     assert "Seed 11" in notice and "--set seeds=7,11" in notice
+
+
+def test_the_how_to_gives_behrts_age_a_row_and_a_shared_copy_carries_its_code(out, tmp_path, capsys):
+    with quickly():
+        names = run_cells("how_to/your_model", params_path="mine")
+    aged = names["workbook"].params.out
+    assert "notecontrast_8k@age" in set(pd.read_csv(aged / "results/metrics.csv")["model"])
+    assert names["now"] @ names["older"] < 1 - 1e-6 and "simulated" in names["workbook"].data_name
+    with pytest.raises(UserError, match="AGE"):
+        names["model"].embed_patients(names["one"].drop(columns="age"))
+    with quickly():
+        assert main(["share", str(aged), str(tmp_path / "copy")]) == 0
+    copy = profiles.load(tmp_path / "copy/params.yaml")
+    assert copy.variants["age"]["code_encoder"]["encoder"] == f"{tmp_path}/copy/code/behrt:WithAge"
 
 
 def test_curves_can_be_read_while_a_stage_trains(out):

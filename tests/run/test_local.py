@@ -16,13 +16,16 @@ from nclib.workbook import Workbook
 
 RECORD = """
 import builtins, json, os, pathlib, time
-import numpy as np, torch
+import numpy as np, threadpoolctl, torch
 from nclib.run import jobs
+from nclib.system import scratch
 from nclib.workbook import Workbook
 
 name = {notebook!r} + (f"_seed_{{seed}}" if seed else "")
 found = {{"began": time.time(), "card": os.getenv("CUDA_VISIBLE_DEVICES")}}
-found["threads"] = torch.get_num_threads()
+pools = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
+database = scratch.in_memory().sql("SELECT current_setting('threads')").fetchone()[0]
+found["threads"] = max(torch.get_num_threads(), database, *pools)
 found |= {{"inherits": hasattr(builtins, "left") or "left" in globals(), "drawn": np.random.rand()}}
 builtins.left = left = True
 pathlib.Path(f"{{name}}.began").touch()
@@ -69,7 +72,9 @@ def test_each_job_has_cards_of_its_own(monkeypatch, visible, gpus, processes, ex
 def test_more_jobs_than_cards_divide_the_cores(monkeypatch, gpus, cores, expected):
     monkeypatch.setenv("OMP_NUM_THREADS", str(cores))
     monkeypatch.setenv(local.VISIBLE, "5")
-    assert local.environments(Compute(jobs=3), gpus) == expected
+    kept = ("OMP_NUM_THREADS", local.VISIBLE)
+    found = local.environments(Compute(jobs=3), gpus)
+    assert [{name: each[name] for name in kept if name in each} for each in found] == expected
 
 
 @pytest.mark.slow
@@ -105,6 +110,7 @@ def test_jobs_run_side_by_side_in_clean_kernels_and_a_failure_starts_no_more(tmp
     first, second = ran["07_finetune_seed_7"], ran["07_finetune_seed_11"]
     assert max(first["began"], second["began"]) < min(first["ended"], second["ended"])
     assert {first["card"], second["card"]} == {"8", "9"} and first["threads"] == 1
+    assert ran["04_contrastive"]["threads"] == 2  # no other job could run beside it
 
 
 @pytest.mark.slow

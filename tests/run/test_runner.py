@@ -151,3 +151,47 @@ def test_the_plan_gives_the_disk_that_a_run_takes_and_warns_if_it_is_not_free(tm
     for free, warns in [(10 * stored, False), (8 * stored, True)]:  # its save counts too
         monkeypatch.setattr(shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free))
         assert ("warning" in disk.in_words(workbook, [workbook.notelm_4k])) == warns
+
+
+@pytest.mark.slow
+def test_a_mimic_profile_is_planned_with_no_data_and_its_hours_follow_the_card(tmp_path, capsys):
+    def hours(*options):
+        command = [
+            "run",
+            "paper_day",
+            "--dry-run",
+            "--set=backbone.name=tiny",
+            "--out",
+            str(tmp_path / "out"),
+        ]
+        assert main([*command, *options]) == 0
+        printed = capsys.readouterr().out
+        assert "an estimate for the" in printed and "?" not in printed
+        return float(
+            next(line for line in printed.splitlines() if line.startswith("code_encoder")).split()[-1]
+        )
+
+    assert (
+        hours() / hours("--card=h100") == pytest.approx(989 / 312, rel=0.1)
+        and not (tmp_path / "out").exists()
+    )
+    assert (
+        main(["run", "paper_day", "--out", str(tmp_path / "out")]) == 1
+        and "needs a path" in capsys.readouterr().err
+    )
+
+
+@pytest.mark.slow
+def test_stages_that_keep_their_last_step_stop_early_under_patience(tmp_path):
+    wild = "{steps: 12, patience: 1, learning_rate: 0.3, warmup_steps: 0}"
+    settings = [
+        "tasks=full",
+        f"descriptions={wild}",
+        f"matching={wild}",
+        "matching.rounds=1",
+        "descriptions.evaluations=6",
+    ]
+    with brief_calibrator():
+        book = run_in_process("smoke", tmp_path, *settings, until="06")
+    for stage in (book.notecontrast_8k_icd, book.matcher):
+        assert stage.facts["kept_step"] < stage.facts["last_step"] < 12, stage.name

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from itertools import islice
 
 import pytest
@@ -30,3 +33,16 @@ def test_a_second_pool_goes_through_whole_epochs_and_resumes_where_it_was():
     for epoch in (unbroken[:4], unbroken[4:]):
         assert sorted(index for batch in epoch for index in batch[2:]) == list(range(5, 17))
     assert list(islice(stream(3), 5)) == unbroken[3:]
+
+
+@pytest.mark.slow
+def test_workers_can_tokenize_though_the_tokenizer_has_threads():
+    code = """
+from tokenizers import Tokenizer, models
+from nclib.train.steps import prefetched
+tokenizer = Tokenizer(models.WordLevel({"a": 0}, "a"))
+count = lambda n: len(tokenizer.encode_batch(["a"] * n))
+assert [count(500), *prefetched(count, [500, 600], workers=1)] == [500, 500, 600]
+"""
+    variables = os.environ | {"TOKENIZERS_PARALLELISM": "true", "RAYON_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", code], env=variables, check=True, timeout=90)

@@ -39,16 +39,16 @@ def for_seed(names, seed=7):
     ("setting", "expected"),
     [
         ("compute.token_budget=99", set()),
-        ("data.open=false", {"embeddings", "explorer"}),
-        ("finetune.models=[notelm_4k]", {"results"}),
+        ("data.open=false", {"embeddings", "explorer", "errors"}),
+        ("finetune.models=[notelm_4k]", {"results", "errors"}),
         ("embeddings.codes=30", {"embeddings", "explorer"}),
-        ("finetune.steps=9", for_seed(MODELS) | {"results"}),
-        ("span_finetune.steps=9", for_seed([SPAN]) | {"results"}),
+        ("finetune.steps=9", for_seed(MODELS) | {"results", "errors"}),
+        ("span_finetune.steps=9", for_seed([SPAN]) | {"results", "errors"}),
         ("seeds=[7, 8]", for_seed([*MODELS, SPAN, SPAN + "_untrained", "tfidf"], 8) | {"results"}),
         (
             "descriptions.steps=9",
             for_seed(["notecontrast_8k_icd", SPAN, SPAN + "_untrained"])
-            | {"notecontrast_8k_icd", "results", "embeddings", "explorer", "probes"},
+            | {"notecontrast_8k_icd", "results", "errors", "embeddings", "explorer", "probes"},
         ),
     ],
 )
@@ -131,13 +131,13 @@ GRID = "rerank.grid.learning_rate=1e-5,1e-4"
 )
 def test_a_task_reopens_no_other(tmp_path, setting, expected):
     finish_all(workbook(tmp_path, ALL))
-    assert left(workbook(tmp_path, ALL, setting)) == expected | {"results", "coder"}
+    assert left(workbook(tmp_path, ALL, setting)) - {"errors"} == expected | {"results", "coder"}
 
 
 def test_more_tasks_leave_top50_done_and_no_stage_shares_a_title_or_a_folder(tmp_path):
     finish_all(workbook(tmp_path))
     book = workbook(tmp_path, ALL, GRID)
-    assert all(title.startswith(("rare50/", "full/", "results", "coder")) for title in left(book))
+    assert all(title.startswith(("rare50/", "full/", "results", "errors", "coder")) for title in left(book))
     stages = list(workbook(tmp_path, ALL, GRID, "seeds=[7, 8]").stages())
     assert len({stage.title for stage in stages}) == len(stages)
     assert not any(a is not b and a.folder.is_relative_to(b.folder) for a in stages for b in stages)
@@ -186,7 +186,7 @@ def test_a_candidates_file_is_hashed_and_is_read_before_any_training(tmp_path):
     finish_all(book := workbook(out := tmp_path / "out", *settings))
     assert book.candidates in jobs.plan(book)["01_data"].stages and "06_retriever" not in jobs.plan(book)
     path.write_text("hadm_id,code\n1,486\n")
-    assert left(workbook(out, *settings)) == RERANKED | {"full/first_stage", "results"}
+    assert left(workbook(out, *settings)) == RERANKED | {"full/first_stage", "results", "errors"}
     path.write_text("ward,bed,code\n1,2,486\n")
     with pytest.raises(UserError, match="has no column ENCOUNTER_ID"):
         workbook(out, *settings)
