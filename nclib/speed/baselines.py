@@ -23,9 +23,19 @@ from nclib.train.steps import Batch, Loss
 
 
 def stock_model(config: dict[str, Any], pattern: str) -> Any:
-    if pattern == "bigbird":
-        return BigBirdForMaskedLM(BigBirdConfig(**config))
-    return BertForMaskedLM(BertConfig(**config, attn_implementation="sdpa"))
+    if pattern != "bigbird":
+        return BertForMaskedLM(BertConfig(**config, attn_implementation="sdpa"))
+    model = BigBirdForMaskedLM(BigBirdConfig(**config))
+    for layer in model.bert.encoder.layer:
+        layer.attention.register_forward_pre_hook(_in_the_type_of_softmax)
+    return model
+
+
+def _in_the_type_of_softmax(_: nn.Module, inputs: tuple) -> tuple:
+    """BigBird scatters its softmax into a tensor of its input's type. A CPU's autocast makes that one bf16."""
+    if torch.is_autocast_enabled("cpu"):
+        return inputs[0].to(torch.get_autocast_dtype("cpu")), *inputs[1:]
+    return inputs
 
 
 def read(model: Any, ids: Tensor, is_real: Tensor | None = None) -> Tensor:

@@ -76,6 +76,15 @@ def test_stock_bigbird_is_sparse_again_after_a_short_batch():
     assert model.bert.attention_type == "block_sparse"
 
 
+@pytest.mark.parametrize("pattern", benchmark.PATTERNS)
+def test_a_stock_model_reads_a_long_note_in_bf16_as_in_fp32(pattern):
+    model = baselines.stock_model(SHAPE.config(1024), pattern).eval()
+    ids = torch.arange(1000)[None]
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = baselines.read(model, ids)
+    torch.testing.assert_close(rounded.float(), baselines.read(model, ids), atol=0.1, rtol=0)
+
+
 def test_useful_flops_are_what_torch_counts_for_a_stock_model():
     model = baselines.stock_model(SHAPE.config(128), "dense").eval()
     model.set_attn_implementation("eager")
