@@ -26,6 +26,7 @@ dependencies:
   - scipy
   - tabulate
   - tensorboard
+  - threadpoolctl
   - transformers>=5.17
   - umap-learn
   - pip:  # this project, and with it the rest, such as DuckDB 2, submitit and the ICD catalogues

@@ -23,10 +23,10 @@ class Space:
 
     def of_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Return [texts, width]. An empty text has no vector, and gets zeros."""
-        new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
-        zeros = np.zeros(checkpoints.note_encoder(self.model.model).width, np.float32)
-        for text, vector in zip(new, self.model.embed_notes(new)["vector"], strict=True):
-            self._vectors[text] = zeros if vector is None else vector
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            zeros = np.zeros(checkpoints.note_encoder(self.model.model).width, np.float32)
+            for text, vector in zip(new, self.model.embed_notes(new)["vector"], strict=True):
+                self._vectors[text] = zeros if vector is None else vector
         return np.stack([self._vectors[text] for text in texts])
 
     def of_labels(self, descriptions: pd.Series) -> np.ndarray:

@@ -52,7 +52,9 @@ def test_a_date_for_each_patient_equals_a_table_that_ends_there_for_each(folder,
     assert_same(model.embed_patients(codes, as_of=str(tmp_path / "days.csv")), cut)
     assert_same(model.embed_patients(codes, as_of=days.reset_index()), cut)
     assert len(cut) == 23 and cut["codes_given"].sum() < model.embed_patients(codes)["codes_given"][1:].sum()
-    with pytest.raises(UserError, match="row 2 below the header: an earlier row gives this patient another date"):
+    with pytest.raises(
+        UserError, match="row 2 below the header: an earlier row gives this patient another date"
+    ):
         (tmp_path / "days.csv").write_text("patient_id,date\n1,2100-01-01\n1,2101-01-01\n")
         model.embed_patients(codes, as_of=tmp_path / "days.csv")
 
