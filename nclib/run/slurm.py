@@ -86,11 +86,13 @@ class _Submitted:
         name = self.job.name
         if state == "COMPLETED":
             return None
-        if state == "TIMEOUT":
-            return UserError(f"{name} reached compute.slurm.minutes; the same command resumes")
         if state == "OUT_OF_MEMORY":
             return UserError(f"{name} ran out of memory; raise compute.slurm.memory_gb")
-        return jobs.failure(self.job, f"{name} ended as {state}; see {self.handle.paths.stdout}")
+        failure = jobs.failure(self.job, f"{name} ended as {state}; see {self.handle.paths.stdout}")
+        # A job that heeds the signal before its limit exits by itself, which Slurm records as FAILED.
+        if state == "TIMEOUT" or (state == "FAILED" and str(failure).startswith(f"{name} was stopped")):
+            return UserError(f"{name} reached compute.slurm.minutes; the same command resumes")
+        return failure
 
 
 class Cluster:

@@ -78,10 +78,15 @@ def sacct(folder, *words):
             print(f"{job_id}|{state}|here\n{job_id}.batch|COMPLETED|here")
 
 
+def terminate(folder, job_id):
+    """Signal a job and leave its state to its exit status, as `--signal` does before the time limit."""
+    os.killpg(int((folder / f"{job_id}.pid").read_text()), signal.SIGTERM)
+
+
 def scancel(folder, job_id, state="CANCELLED by 1000"):
     if states(folder)[job_id] == "RUNNING":
         set_state(folder, job_id, state)
-        os.killpg(int((folder / f"{job_id}.pid").read_text()), signal.SIGTERM)
+        terminate(folder, job_id)
 
 
 if __name__ == "__main__":

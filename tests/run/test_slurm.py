@@ -17,7 +17,7 @@ from nclib.cli import main
 from nclib.errors import UserError
 from nclib.params import Compute, profiles
 from nclib.run import jobs, launch, scheduler, slurm
-from nclib.store import saves
+from nclib.store import runs, saves
 from nclib.workbook import Workbook
 
 ODD = "it's a {folder} [1] $HOME"
@@ -118,6 +118,26 @@ def test_a_job_that_slurm_ends_says_why(cluster, tmp_path, monkeypatch, state, m
     params, plan = planned(tmp_path / "out")
     with pytest.raises(UserError, match=message):
         run_stand_ins(monkeypatch, params, [plan["01_data"]], end, endless="01_data")
+
+
+@pytest.mark.slow
+def test_a_job_that_stops_at_the_signal_before_its_time_limit_names_the_limit(cluster, tmp_path, monkeypatch):
+    def warn():
+        if began.exists():
+            began.unlink()
+            fake_slurm.terminate(cluster, "101")
+
+    params, plan = planned(tmp_path / "out")
+    runs.claim(params.out)
+    profiles.save(params, params.out / "params.yaml")
+    began = params.out / "began"
+    notebook = nbformat.read(profiles.BUNDLE / "notebooks" / "00_overview.ipynb", 4)
+    notebook.cells[2:] = [nbformat.v4.new_code_cell("import time\nopen('began', 'w')\ntime.sleep(60)")]
+    nbformat.write(notebook, tmp_path / "00_overview.ipynb")
+    monkeypatch.setenv(profiles.NOTEBOOKS, str(tmp_path))
+    with pytest.raises(UserError, match=r"^00_overview reached compute\.slurm\.minutes; the same command"):
+        scheduler.run([plan["00_overview"]], slurm.Cluster(params), warn)
+    assert fake_slurm.states(cluster) == {"101": "FAILED"}
 
 
 def test_a_suspended_job_has_not_ended(cluster):
