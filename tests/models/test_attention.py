@@ -47,48 +47,6 @@ def test_a_window_with_global_tokens_equals_a_plain_masked_softmax(lengths, reac
     torch.testing.assert_close(*fast_and_plain(sdpa, lengths, window, 0, 1), atol=1e-4, rtol=1e-4)
 
 
-def by_sequence(query, key, value, query_bounds, key_bounds, most_queries, most_keys):
-    """What the flash operator computes, and what it demands."""
-    assert query_bounds.dtype == key_bounds.dtype == torch.int32 and query_bounds[0] == key_bounds[0] == 0
-    queries, keys = query_bounds.diff().tolist(), key_bounds.diff().tolist()
-    assert min(queries + keys) > 0 and (max(queries), max(keys)) == (most_queries, most_keys)
-    pieces = zip(query.split(queries), key.split(keys), value.split(keys), strict=True)
-    return [[states.transpose(0, 1) for states in piece] for piece in pieces]
-
-
-@pytest.fixture(scope="module")
-def flash_on_the_cpu():
-    """Plain kernels under the real operator, so that its signature and derivative are used without a GPU."""
-
-    def weights(query, key, window_size_left=None, window_size_right=None, **_):
-        logits = query @ key.mT / query.shape[-1] ** 0.5
-        if window_size_left is not None:  # query i sees the keys from i - left to i + right
-            is_seen = torch.ones_like(logits).triu(-window_size_left).tril(window_size_right).bool()
-            logits = logits.masked_fill(~is_seen, -torch.inf)
-        return logits.softmax(-1)
-
-    def forward(*arguments, **options):
-        pieces = by_sequence(*arguments[:7])
-        output = torch.cat([(weights(q, k, **options) @ v).transpose(0, 1) for q, k, v in pieces])
-        return output, *(torch.empty(0) for _ in range(4))
-
-    def backward(upstream, query, key, value, _output, _logsumexp, *arguments, **options):
-        pieces, slopes = by_sequence(query, key, value, *arguments[:4]), []
-        for (q, k, v), up in zip(
-            pieces, upstream.transpose(0, 1).split(arguments[0].diff().tolist(), 1), strict=True
-        ):
-            weight, by_weight = weights(q, k, **options), up @ v.mT
-            by_logit = weight * (by_weight - (weight * by_weight).sum(-1, keepdim=True)) / q.shape[-1] ** 0.5
-            slopes.append((by_logit @ k, by_logit.mT @ q, weight.mT @ up))
-        return tuple(torch.cat(parts, 1).transpose(0, 1) for parts in zip(*slopes, strict=True))
-
-    library = torch.library.Library("aten", "IMPL")
-    library.impl("_flash_attention_forward", forward, "CPU")
-    library.impl("_flash_attention_backward", backward, "CPU")
-    yield
-    del library
-
-
 @given(**CASES)
 def test_the_flash_kernel_is_handed_the_right_sequences(flash_on_the_cpu, **case):
     torch.testing.assert_close(*fast_and_plain(flash, **case), atol=1e-4, rtol=1e-4)
