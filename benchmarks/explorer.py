@@ -40,9 +40,8 @@ def main(path: Path, picture: str | None = None) -> None:
         print(f"opening {path.stat().st_size / 1e6:.0f} MB: {seconds_until_settled(page, began):.1f} s")
         for name, keys in MOVES.items():
             frames = np.diff(page.evaluate(FRAMES, keys))
-            print(
-                f"{name}: {np.median(frames):.0f} ms a frame, and {np.quantile(frames, 0.95):.0f} at the 95th centile"
-            )
+            median, slow = np.quantile(frames, [0.5, 0.95])
+            print(f"{name}: {median:.0f} ms a frame, and {slow:.0f} at the 95th centile")
         page.get_by_role("button", name="Clear", exact=True).click()
         search = page.get_by_label("Search", exact=True)
         for query in ("anaemia", "HTN", "heart attack"):

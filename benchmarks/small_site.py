@@ -22,7 +22,8 @@ extends: codiesp
 data: {format: tables, path: export, open: true}
 silver: {enabled: false}
 tasks: [full]
-matching: {start: backbone, evidence: none, catalogue: near_training, notes: null, steps: 25, warmup_steps: 3, rounds: 1}
+matching: {start: backbone, evidence: none, catalogue: near_training, notes: null, steps: 25, warmup_steps: 3,
+  rounds: 1}
 rerank: {models: []}
 aligned_space: {models: [backbone], tasks: [full]}
 """

@@ -32,7 +32,7 @@ def stock_model(config: dict[str, Any], pattern: str) -> Any:
 
 
 def _in_the_type_of_softmax(_: nn.Module, inputs: tuple) -> tuple:
-    """BigBird scatters its softmax into a tensor of its input's type. A CPU's autocast makes that one bf16."""
+    """BigBird scatters its softmax into a tensor of its input's type, and a CPU's autocast makes it bf16."""
     if torch.is_autocast_enabled("cpu"):
         return inputs[0].to(torch.get_autocast_dtype("cpu")), *inputs[1:]
     return inputs
