@@ -40,6 +40,12 @@ def test_outputs_and_cpu_gradients_equal_a_plain_masked_softmax(**case):
     torch.testing.assert_close(*fast_and_plain(sdpa, **case), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("pattern", ["dense", "bigbird", attention.Window(64, (0, 1, 1))])
+def test_the_plain_products_of_a_cpu_in_bf16_equal_a_masked_softmax(pattern):
+    both = fast_and_plain(sdpa, [5, 300, 900], pattern, 0, 1, dtype=torch.bfloat16)
+    torch.testing.assert_close(*both, atol=0.04, rtol=0.04)
+
+
 @pytest.mark.slow
 @given(lengths=LENGTHS, reach=st.sampled_from([1, 4, 63, 64, 100]), global_tokens=st.sampled_from([0, 1, 70]))
 def test_a_window_with_global_tokens_equals_a_plain_masked_softmax(lengths, reach, global_tokens):

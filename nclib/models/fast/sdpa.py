@@ -48,9 +48,11 @@ def _dense(query: Tensor, key: Tensor, value: Tensor, dropout: float, mask: Tens
     """Attend densely: [sequences, length, heads, size] in, [sequences * queries, heads, size] out."""
     query, key, value = (states.transpose(1, 2) for states in (query, key, value))
     is_cpu_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16
-    if is_cpu_bf16 and query.requires_grad and mask is None and key.shape[2] <= UNFUSED_UP_TO:
-        weights = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).softmax(-1)
-        return (F.dropout(weights, dropout) @ value).transpose(1, 2).flatten(0, 1)
+    if is_cpu_bf16 and query.requires_grad and key.shape[2] <= UNFUSED_UP_TO:
+        logits = query * query.shape[3] ** -0.5 @ key.transpose(2, 3)
+        if mask is not None:  # added, so that the backward pass need not mask again
+            logits += torch.where(mask, 0, -torch.inf).to(logits.dtype)
+        return (F.dropout(logits.softmax(-1), dropout) @ value).transpose(1, 2).flatten(0, 1)
     return F.scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(0, 1)
 
 
