@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load, load_file, save
-from scipy import linalg, sparse
 
 from nclib.models import hub
 
@@ -91,8 +91,10 @@ def weights(arrays: Arrays) -> Arrays:
     return found
 
 
-def _words(names: Sequence[str]) -> sparse.csr_array:
-    """Return [names, words]: which of the commoner words each name has. Every name has the empty word."""
+def _words(names: Sequence[str]) -> Any:
+    """Return a sparse [names, words]: which of the commoner words each name has. All have the empty word."""
+    from scipy import sparse  # only unpacking needs it, and every use of a coder imports this file
+
     worded = [["", *re.findall(r"\w+", name.lower())] for name in names]
     lengths = np.array(list(map(len, worded)))
     columns = pd.factorize(np.array(list(chain(*worded)), object))[0]
@@ -105,7 +107,7 @@ def of_name_vectors(names: Sequence[str], vectors: np.ndarray, step: float) -> A
     """Guess a name's vector as a sum of its words', which leaves a sixth of its variance to be stored."""
     bags = _words(names)
     gram = (bags.T @ bags).toarray() + _RIDGE * np.eye(bags.shape[1], dtype=np.float32)
-    arrays = rounded("words", linalg.solve(gram, bags.T @ vectors, assume_a="pos"), _WORD_STEP)
+    arrays = rounded("words", np.linalg.solve(gram, bags.T @ vectors), _WORD_STEP)
     return arrays | rounded("names", vectors - bags @ restored("words", arrays), step)
 
 

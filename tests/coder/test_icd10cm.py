@@ -69,10 +69,11 @@ def test_embedding_only_the_diagnoses_changes_neither_the_codes_nor_their_eviden
         return [{(code.code, NOTE[slice(*code.evidence[0])]) for code in codes} for codes in each]
 
     billed = {("I10", "HTN"), ("J18.9", "Pneumonia")}
-    assert answers() == [billed, billed | {("D64.9", "anaemia")}]
+    mentioned = billed | {("D64.9", "anaemia"), ("Z82.5", "asthma")}  # the second is family history
+    assert answers() == [billed, mentioned]
     assert len(coder._read(NOTE).passages) == 2 and coder.code(NOTE, top=5)[:2] == coder.code(NOTE)
     monkeypatch.setattr(guided, "what_counts", lambda note: note)
-    assert answers() == [billed, billed | {("D64.9", "anaemia")}] and len(coder._read(NOTE).passages) > 2
+    assert answers() == [billed, mentioned] and len(coder._read(NOTE).passages) > 2
 
 
 def test_a_coders_folder_of_that_name_comes_first(tmp_path, monkeypatch):

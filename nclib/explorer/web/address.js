@@ -9,7 +9,7 @@ function firstView(data) {
 
 // A pasted text is left out, because addresses end up in histories and messages.
 function viewAsText({ isCohort, stage, whole, chapter, query, code, member, camera: { x, y, zoom } }) {
-  const at = (x || y || zoom !== 1) && [x, y, zoom].map((value) => +value.toFixed(4)).join("_");
+  const at = (x || y || zoom !== 1) && [x, y, zoom].map((value) => +value.toFixed(7)).join("_");
   const map = isCohort ? "cohort" : whole && "catalogue";
   const values = { stage, map, chapter, search: query, code, patient: member !== null && member + 1, at };
   return new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString();
