@@ -88,7 +88,7 @@ def jupyterlab(folder):
                 time.sleep(0.2)
             yield f"http://127.0.0.1:{port}", token
         finally:
-            server.terminate()
+            server.kill()  # asked to stop while a kernel restarts, it hangs. Its kernels end by themselves.
 
 
 def command(page, name):

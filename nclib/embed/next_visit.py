@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.preprocessing import MultiLabelBinarizer
+from torch import Tensor
 
 from nclib.data import sequences
 from nclib.data.tokens import Tokens
@@ -66,12 +67,21 @@ def _asking(patient: Patient, encoder: CodeEncoder) -> Tokens:
 
 @torch.no_grad()
 def vectors(encoder: CodeEncoder, own: list[Patient]) -> np.ndarray:
-    """Return [patients, width]: the encoder's state at that mask."""
+    """Return [patients, 2 * width]: the encoder's state at that mask, and its mean over the latest visit."""
     asked = [_asking(patient, encoder) for patient in own]
     groups = chunks(asked, encoder.compute.token_budget)
-    packs = (pack([asked[i] for i in group]) for group in groups)
-    states = [encoder.eval()(batch, batch.starts + np.array(batch.lengths) - 2) for batch in packs]
-    return in_given_order(states, groups).cpu().numpy()
+    found = []
+    for group in groups:
+        batch = pack([asked[i] for i in group])
+        each = zip(group, encoder.eval()(batch).cpu().split(list(batch.lengths)), strict=True)
+        found.append(torch.stack([_summary(states, asked[i].days) for i, states in each]))
+    return in_given_order(found, groups).numpy()
+
+
+def _summary(states: Tensor, days: np.ndarray) -> Tensor:
+    """The mask alone says little of the days, since in training its own visit's other codes give it away."""
+    is_latest = days == days[days < 0].max(initial=days.min())
+    return torch.cat([states[-2], states[is_latest].mean(0)])
 
 
 def measure(encoder: CodeEncoder, splits: dict[str, list[Patient]]) -> dict[str, dict[str, float]]:
