@@ -69,11 +69,8 @@ def test_a_profile_without_vectors_for_every_code_cannot_ask_for_the_stage():
 @pytest.mark.slow
 def test_the_notebook_trains_a_model_whose_vocabulary_has_the_lexicons_codes(tmp_path, monkeypatch):
     table = names.table()
-    assert table.set_index("name")["code"][["htn", "heart attack", "fall"]].tolist() == [
-        "I10",
-        "I21.9",
-        "W19.XXXA",
-    ]
+    meant = {"htn": "I10", "heart attack": "I21.9", "mechanical fall": "W19.XXXA"}
+    assert table.set_index("name")["code"][list(meant)].to_dict() == meant
     table = table[table["code"].isin([*visits._SENTENCES["followed"], "R05.9", "A00.0"])].reset_index(
         drop=True
     )
