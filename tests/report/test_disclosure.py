@@ -251,11 +251,11 @@ def test_opening_the_data_trains_nothing_and_no_blend_lifts_a_negated_code(book,
 
 def test_a_run_with_no_common_code_ends_and_says_why(book, tmp_path, capsys):
     again = copied(book, tmp_path / "out")
-    for stage in (again.embeddings, again.explorer, again.coder):
+    for stage in (again.stage("errors"), again.embeddings, again.explorer, again.coder):
         shutil.rmtree(stage.folder)
     few_titles = {"I10": "Essential (primary) hypertension", "R50.9": "Fever"}  # all of ICD-10 takes a minute
     with patch.object(disclosure, "PATIENTS_FOR_A_CODE", 99), brief_calibrator():
-        for notebook in ("09_embeddings", "13_use_embeddings"):
+        for notebook in ("08b_errors", "09_embeddings", "13_use_embeddings"):
             run_cells(notebook, params_path=tmp_path / "out" / "params.yaml")
         with patch("nclib.coder.catalogue.icd.titles", return_value=few_titles):
             run_cells("10_code_notes", params_path=tmp_path / "out" / "params.yaml")
