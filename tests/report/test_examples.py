@@ -26,6 +26,7 @@ MINIATURE = [
     "contrastive_4k={pooling: mean, steps: 160, learning_rate: 5e-3, evaluations: 1}",
     "contrastive_8k={max_length: 256, steps: 1, warmup_steps: 0, evaluations: 1}",
     "descriptions={learning_rate: 1e-3, evaluations: 1}",
+    "compute.precision=fp32",  # the same on every CPU, and at this size the faster
 ]
 
 

@@ -15,6 +15,8 @@ from nclib.models.packing import take
 # Keys. In bf16 on a CPU the fused kernel's backward pass is two to four times as slow as plain products,
 # which however keep the square of the length in memory.
 UNFUSED_UP_TO = 1024
+# Keys. A CPU compiles a bf16 product anew for each shape, which takes longer than a short one does in fp32.
+FP32_UP_TO = 128
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dropout: float) -> Tensor:
@@ -47,13 +49,18 @@ def attend(query: Tensor, key: Tensor, value: Tensor, plan: Plan, layer: int, dr
 def _dense(query: Tensor, key: Tensor, value: Tensor, dropout: float, mask: Tensor | None = None) -> Tensor:
     """Attend densely: [sequences, length, heads, size] in, [sequences * queries, heads, size] out."""
     query, key, value = (states.transpose(1, 2) for states in (query, key, value))
-    is_cpu_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16
-    if is_cpu_bf16 and query.requires_grad and key.shape[2] <= UNFUSED_UP_TO:
+    trains_in_cpu_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16 and query.requires_grad
+    if trains_in_cpu_bf16 and key.shape[2] <= FP32_UP_TO:
+        with torch.autocast("cpu", enabled=False):
+            output = F.scaled_dot_product_attention(query.float(), key.float(), value.float(), mask, dropout)
+    elif trains_in_cpu_bf16 and key.shape[2] <= UNFUSED_UP_TO:
         logits = query * query.shape[3] ** -0.5 @ key.transpose(2, 3)
         if mask is not None:  # added, so that the backward pass need not mask again
             logits += torch.where(mask, 0, -torch.inf).to(logits.dtype)
-        return (F.dropout(logits.softmax(-1), dropout) @ value).transpose(1, 2).flatten(0, 1)
-    return F.scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(0, 1)
+        output = F.dropout(logits.softmax(-1), dropout) @ value
+    else:
+        output = F.scaled_dot_product_attention(query, key, value, mask, dropout)
+    return output.to(query.dtype).transpose(1, 2).flatten(0, 1)
 
 
 def _windowed(
