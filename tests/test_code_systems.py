@@ -63,6 +63,7 @@ def test_a_table_gives_titles_names_ancestors_and_chapters(tmp_path):
         lambda text: "Faults of 2026\n\n" + text + ",,,\n",
         lambda text: text.replace("2.a,Flat tyre,2,puncture", "2.a,Flat tyre,2,\n2.a,puncture,,"),
         lambda text: text.replace("trouble,,", "trouble,NULL,"),
+        lambda text: text.replace("rim,2,", "rim,２,"),
     ],
 )
 def test_a_table_as_people_save_it_is_the_same_system(tmp_path, saved):

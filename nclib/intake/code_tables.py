@@ -1,6 +1,7 @@
 """The code system that `data.code_system` names: WHO's ICD-10, or a table of the user's."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -81,6 +82,7 @@ def _rows(path: Path) -> Iterator[_Row]:
         ).fetchall()
     for code, title, parent, names, file, number in cells:
         code, title, parent = (" ".join((cell or "").split()) for cell in (code, title, parent))
+        parent = unicodedata.normalize("NFKC", parent)
         names = [" ".join(name.split()) for cell in names or () for name in re.split(r"[|;]", cell or "")]
         place = scans.place(file, number)
         if bool(code) != bool(title):
