@@ -24,7 +24,7 @@ from nclib.workbook import Workbook
 name = {notebook!r} + (f"_seed_{{seed}}" if seed else "")
 found = {{"began": time.time(), "card": os.getenv("CUDA_VISIBLE_DEVICES")}}
 pools = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
-database = scratch.in_memory().sql("SELECT current_setting('threads')").fetchone()[0]
+database = scratch.in_memory().sql("SELECT current_setting('threads')").fetchall()[0][0]
 found["threads"] = max(torch.get_num_threads(), database, *pools)
 found |= {{"inherits": hasattr(builtins, "left") or "left" in globals(), "drawn": np.random.rand()}}
 builtins.left = left = True
