@@ -79,7 +79,7 @@ def test_more_jobs_than_cards_divide_the_cores(monkeypatch, gpus, cores, expecte
 
 @pytest.mark.slow
 def test_jobs_run_side_by_side_in_clean_kernels_and_a_failure_starts_no_more(tmp_path, monkeypatch):
-    settings = ["seeds=7,11,13", "tasks=top50", "finetune.models=notelm_4k", "span_finetune.models=[]"]
+    settings = ["seeds=7,11,13", "tasks=top50", "finetune.models=notecontrast_4k", "span_finetune.models=[]"]
     params = profiles.load("smoke", settings, out := tmp_path / "out")
     runs.claim(out)
     (out / "logs").mkdir()

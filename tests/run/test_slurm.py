@@ -92,7 +92,7 @@ def test_few_jobs_are_queued_at_once_and_a_failure_holds_back_only_what_needs_it
 ):
     settings = ["seeds=13,7,11,17", "tasks=top50", "span_finetune.models=[]", "compute.slurm.jobs=2"]
     params, plan = planned(tmp_path / ODD, *settings)
-    pending = [job for job in plan.values() if "05" <= job.name < "09"]
+    pending = [job for job in plan.values() if "05" <= job.name < "08b"]
     with pytest.raises(UserError, match=r"^its own words$"):
         run_stand_ins(monkeypatch, params, pending)
     options = fake_slurm.submitted(cluster).values()

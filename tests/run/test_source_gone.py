@@ -75,7 +75,7 @@ def out(finished, tmp_path, monkeypatch):
 
 
 def is_finished(out):
-    return all(stage.done for stage in Workbook.open(out / "params.yaml").stages() if stage.notebook < "09")
+    return all(stage.done for stage in Workbook.open(out / "params.yaml").stages() if stage.notebook < "08b")
 
 
 def test_it_opens_with_every_stage_done_and_says_what_is_gone(out):
