@@ -282,7 +282,7 @@ def test_a_changed_param_reruns_what_it_touches_in_a_moved_folder(smoke, source,
     after = manifests(out)
     changed = {name for name in before if after[name] != before[name]}
     assert {name: after[f".replaced/{name}"] for name in changed}.items() <= before.items()
-    assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results"}
+    assert changed == {"top50/notecontrast_8k_icd_span/seed_7", "results", "errors"}
 
 
 def test_other_test_labels_change_no_weight(smoke, source, tmp_path, monkeypatch):

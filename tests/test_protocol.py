@@ -22,6 +22,7 @@ from nclib.run import jobs
 from nclib.simulate import rehearsal
 from nclib.store.runs import PROGRESS_LOG
 from nclib.workbook import Workbook, grids
+from nclib.workbook.prepared import Prepared
 
 CANARY = "zq7canary"
 ICD = "notecontrast_8k_icd"
@@ -108,7 +109,7 @@ def test_paper_runs_to_its_tables_on_the_listed_admissions(paper):
     assert len(list(folder.glob("figures/*.pdf"))) == len(list(folder.glob("figures/*.png"))) > 0
     text = (folder / "tables.md").read_text()
     assert "task.parsing: literature" in text and "no leak found" in text and "publish" not in text.lower()
-    coding = report(book).tasks
+    coding = {name: Prepared(book).task(name) for name in book.tasks}
     ours = {
         (n, s, e)
         for n, task in coding.items()
@@ -282,7 +283,7 @@ def test_mimic4_runs_to_its_tables_with_candidates_from_a_file(tmp_path):
     rehearsal.write(source := tmp_path / "mimic4", "mimic4", 80)
     sizes = [*SIZES, *at(source), "seeds=7", "task.min_count=2", f"finetune.models={ICD}"]
     sizes += [f"rare_finetune.models={ICD}", f"rare_finetune.from_top50={ICD}", "task.rare_labels=15"]
-    icd9 = report(run_in_process("mimic4_icd9", tmp_path / "icd9", *sizes, until="01")).tasks["full"]
+    icd9 = Prepared(run_in_process("mimic4_icd9", tmp_path / "icd9", *sizes, until="01")).task("full")
     assert set(icd9.labels.index.str[:4]) == {"icd9"}
 
     billed = pd.read_csv(source / "hosp" / "diagnoses_icd.csv.gz", dtype=str).query("icd_version == '10'")
@@ -292,7 +293,7 @@ def test_mimic4_runs_to_its_tables_with_candidates_from_a_file(tmp_path):
     )
     results = report(book)
     assert [table.number for table in results.tables()[:8]] == list(range(1, 9))
-    task, rows = results.tasks["full"], results.read("metrics", "full").query("split == 'test'")
+    task, rows = Prepared(book).task("full"), results.read("metrics", "full").query("split == 'test'")
     assert set(task.labels.index.str[:5]) == {"icd10"}
     assert set(task.notes["test"]["encounter_id"]) == set(
         cohort.read(book.data.folder, "lists").query("split == 'test'")["encounter_id"]

@@ -75,7 +75,7 @@ def _dense(targets: Any) -> np.ndarray:
 
 def predict(model: Head, notes: Sequence[Tokens], token_budget: int) -> np.ndarray:
     """Return [notes, labels] logits for notes whose labels are not known."""
-    return MultiLabel(model, notes, csr_array((len(notes), len(model.descriptions))), token_budget).predict()
+    return MultiLabel(model, notes, csr_array((len(notes), model.label_count)), token_budget).predict()
 
 
 class Reranking(MultiLabel):

@@ -44,6 +44,10 @@ class Head(nn.Module):
         self.encoder = encoder
         self.descriptions = list(descriptions)
 
+    @property
+    def label_count(self) -> int:
+        return len(self.descriptions)
+
     def in_chunks(self, notes: Sequence[Any], token_budget: int) -> Iterator[tuple[list[int], Inputs]]:
         """Yield groups of places in `notes` that fit the budget, each with what `read` takes."""
         for group in chunks(notes, token_budget):

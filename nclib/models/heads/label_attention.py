@@ -33,6 +33,10 @@ class LabelAttender(heads.Head):
         self.segment = min(segment, encoder.max_length)
         self.head = LabelQueries(encoder.width, labels)
 
+    @property
+    def label_count(self) -> int:
+        return self.labels
+
     def start_from_rates(self, rates: np.ndarray) -> None:
         """Set each label's bias from its frequency, which a short run would spend its steps on learning."""
         self.head.answers.bias.data.copy_(torch.from_numpy(rates).logit(1e-6))
