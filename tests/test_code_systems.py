@@ -7,16 +7,22 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import brief_calibrator, run_in_process
+import torch
+import torch.nn.functional as F
+from conftest import CODE_SIZE, CODES, brief_calibrator, run_in_process, schedule
 from drawn_spaces import without_umap
 from test_own_data import Prepared
 
 from nclib import NoteContrast, code_systems, icd
 from nclib.coder.note_coder import NoteCoder
+from nclib.data.sequences import Vocabulary
 from nclib.errors import UserError
 from nclib.intake import code_tables
+from nclib.models.encoders import CodeEncoder
+from nclib.objectives.masked_lm import MaskedLM
 from nclib.report import report_page
 from nclib.system.logs import silent
+from nclib.train import loop
 
 FAULTS = """code,title,parent,names
 1,Engine trouble,,
@@ -259,3 +265,13 @@ def test_the_cloze_on_gold_pairs_is_not_called_model_labelled(finished):
     [cloze] = finished[0].of_kind("cloze")
     assert "model_labelled" not in json.loads((cloze.folder / "manifest.json").read_text())
     assert cloze.facts["examples"] == finished[0].labels("full").facts["train_notes"]
+
+
+def test_codes_made_from_their_names_learn_which_come_together():
+    torch.manual_seed(0)
+    vocabulary = Vocabulary(CODES)
+    encoder = CodeEncoder.fresh(vocabulary, CODE_SIZE, F.normalize(torch.randn(24, 32)))
+    threes = [vocabulary.encounter(CODES[start : start + 3]) for start in range(0, 24, 3)]
+    objective = MaskedLM(encoder, threes * 4, 0.2, 999)
+    loop.fit(objective, schedule(120, 32, 5e-3), 0)
+    assert objective.evaluate()["perplexity"] < 3.3  # with a tied decoder it is 4.3, and counts alone give 24

@@ -145,6 +145,7 @@ class CodeEncoder(Encoder):
             config.ancestors = True
         if names is not None:
             config.name_width = names.shape[1]
+            config.tie_word_embeddings = False  # tied to parts that start at zero, it would learn only counts
         encoder = cls.build(size.own("encoder"), config, vocabulary)
         if names is not None:
             encoder.lm.name_vectors[len(sequences.SPECIALS) :] = names

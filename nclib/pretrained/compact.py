@@ -71,7 +71,7 @@ def of_weights(weights: Mapping[str, np.ndarray], step: Callable[[str, np.ndarra
     arrays: Arrays = {}
     for name, weight in weights.items():
         difference = weight - _published(name, weight.shape, minilm)
-        if ".lm.cls." in name:  # nothing that ships predicts masked words
+        if re.search(r"\.lm\.(cls|lm_head\.decoder)\.", name):  # nothing that ships predicts masked tokens
             difference = np.zeros_like(difference)
         arrays |= rounded(
             _WEIGHT + name, difference.ravel(), step(name, difference) if difference.any() else 1
