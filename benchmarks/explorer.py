@@ -42,7 +42,8 @@ def main(path: Path, picture: str | None = None) -> None:
             frames = np.diff(page.evaluate(FRAMES, keys))
             median, slow = np.quantile(frames, [0.5, 0.95])
             print(f"{name}: {median:.0f} ms a frame, and {slow:.0f} at the 95th centile")
-        page.get_by_role("button", name="Clear", exact=True).click()
+        page.goto(path.resolve().as_uri())
+        seconds_until_settled(page, began)
         search = page.get_by_label("Search", exact=True)
         for query in ("anaemia", "HTN", "heart attack"):
             began = time.perf_counter()

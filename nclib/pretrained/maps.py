@@ -8,7 +8,7 @@ import numpy as np
 from nclib.pretrained import MAPS, compact
 
 _POINT_STEP = 1e-4  # of maps that are 2 wide
-_COSINE_STEP = 1e-3
+_COSINE_STEP = 3e-3
 
 
 class Side(NamedTuple):
