@@ -25,7 +25,6 @@ tasks: [full]
 matching: {start: backbone, evidence: none, catalogue: near_training, notes: null, steps: 25, warmup_steps: 3,
   rounds: 1}
 rerank: {models: []}
-aligned_space: {models: [backbone], tasks: [full]}
 """
 
 
