@@ -25,9 +25,8 @@ dependencies:
   - scikit-learn
   - scipy
   - tabulate
-  - tensorboard
   - threadpoolctl
   - transformers>=5.17
   - umap-learn
-  - pip:  # this project, and with it the rest, such as DuckDB 2, submitit and the ICD catalogues
+  - pip:  # this project, and with it the rest, such as DuckDB 2, TensorBoard, submitit and the ICD catalogues
       - --editable .

@@ -157,7 +157,7 @@ def _init(arguments: argparse.Namespace) -> None:
     from nclib.workbook import notebooks
 
     kept = notebooks.install(arguments.folder, arguments.update)
-    print(f"Copied notebooks/ and params/ to {arguments.folder}. A run that starts in that folder uses them.")
+    print(f"A run that starts in {arguments.folder.resolve()} now uses its notebooks/ and params/.")
     if kept:
         print(f"Your {len(kept)} notebooks of another release are now in {kept[0].parent}.")
 
