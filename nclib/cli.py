@@ -94,6 +94,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from nclib.run import evaluate  # torch takes seconds, so a mistake in the params is reported first
 
     variants.allow_own_code(params)
+    _allow_own_code(arguments.own_code)
     with stops.on_stop(), logs.sent_to(logs.to_stderr):
         found = evaluate.run(arguments.coder, params, arguments.all_mentions)
     lines = (
@@ -244,6 +245,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("evaluate", _evaluate, "score a coder on another labelled set")
     add("coder", type=Path, metavar="CODER", help="as MODEL is for code")
     add("profile", metavar="PROFILE", help="names the data, as for run")
+    add("--profile", dest="own_code", metavar="PROFILE", help="names your own code, if the model has any")
     add("--all-mentions", action="store_true", help="as for code")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as data.path=x")
     add("--json", action="store_true", help="print one JSON object")

@@ -56,6 +56,9 @@ def drop_later(intake: Intake, table: str, patient: str, source: params.Source) 
     intake.remark("dropped_code_rows_without_date", table, "day IS NULL", cause)
     if lacking := intake.number(f"SELECT count(DISTINCT {patient}) FROM {table} WHERE {last} IS NULL"):
         intake.warn(f"{lacking:,} patients have no date in the as-of table, and are left out")
+    too_late = f"SELECT 1 FROM {table} GROUP BY {patient} HAVING bool_and(day > {last})"
+    if count := intake.number(f"SELECT count(*) FROM ({too_late})"):
+        intake.warn(f"{count:,} patients have no code on or before {intake.as_of}, and are left out")
     intake.db.execute(f"DELETE FROM {table} WHERE NOT coalesce(day <= {last}, false)")
     if not intake.count(table):
         raise UserError(f"{source.path}: no code is dated on or before {intake.as_of}")

@@ -46,7 +46,7 @@ def causes(run: Run) -> Table:
 def of_model(run: Run, task: str, model: str) -> list[Table]:
     """Return a model's labels with the most errors, and the codes that it most often gives for others."""
     which = f"{_title(run, task, model)} on {task}"
-    rule = f"Only codes of at least {disclosure.PATIENTS_FOR_A_CODE} patients are named."
+    rule = f"Only codes of at least {disclosure.PATIENTS_FOR_A_CODE} training patients are named."
     found = []
     for name, what in [
         ("labels", "the labels with the most errors"),
