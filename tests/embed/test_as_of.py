@@ -62,7 +62,7 @@ def test_a_date_for_each_patient_equals_a_table_that_ends_there_for_each(folder,
 def test_patients_with_no_date_or_no_earlier_code_are_counted_in_a_warning(folder, model):
     codes, said = codes_of(folder), []
     early, late = codes["patient_id"].unique()[:2]
-    days = pd.DataFrame({"patient_id": [early, late], "date": ["2001-01-13", "2300-01-13"]})
+    days = pd.DataFrame({"patient_id": [early, late], "date": ["2001-01-13", "2199-01-13"]})
     assert NoteContrast(model.model, report=said.append).embed_patients(codes, days)["id"].tolist() == [late]
     assert "22 patients have no date" in str(said) and "1 patients have no code on or before" in str(said)
 
