@@ -74,12 +74,13 @@ def vectors(encoder: CodeEncoder, own: list[Patient]) -> np.ndarray:
     for group in groups:
         batch = pack([asked[i] for i in group])
         each = zip(group, encoder.eval()(batch).cpu().split(list(batch.lengths)), strict=True)
-        found.append(torch.stack([_summary(states, asked[i].days) for i, states in each]))
+        found.append(torch.stack([_summary(states, asked[i]) for i, states in each]))
     return in_given_order(found, groups).numpy()
 
 
-def _summary(states: Tensor, days: np.ndarray) -> Tensor:
+def _summary(states: Tensor, asked: Tokens) -> Tensor:
     """The mask alone says little of the days, since in training its own visit's other codes give it away."""
+    days = np.asarray(asked.days)
     is_latest = days == days[days < 0].max(initial=days.min())
     return torch.cat([states[-2], states[is_latest].mean(0)])
 
