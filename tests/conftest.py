@@ -164,8 +164,16 @@ def one_thread():
     torch.set_num_threads(1)
     threadpool_limits(1)
     os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def still_one_thread():
+    """Fail the test that changes the number of threads, and not a later one that compares weights."""
     yield
-    assert torch.get_num_threads() == 1, "some test has changed the number of threads"
+    threads = torch.get_num_threads()
+    if threads != 1:
+        torch.set_num_threads(1)
+        pytest.fail(f"this test has left torch with {threads} threads")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -106,6 +106,7 @@ def test_maps_come_back_as_they_were_written(tmp_path, monkeypatch):
     side = maps.Side(rng.uniform(-1, 1, (24, 2)), rng.integers(24, size=(24, 3)), rng.random((24, 3)))
     maps.write(CODES, {"code": side, "text": side})
     codes, sides = maps.read()
-    for ours, theirs in zip(sides["text"], side, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=6e-4)
+    np.testing.assert_allclose(sides["text"].points, side.points, atol=1e-4)
+    np.testing.assert_array_equal(sides["text"].near, side.near)
+    np.testing.assert_allclose(sides["text"].cosines, side.cosines, atol=2e-3)  # stored in steps of 0.003
     assert codes == CODES
