@@ -42,13 +42,14 @@ def maps(
     One UMAP takes both sides, each centred, and is not told which points are pairs. Two separate UMAPs would
     arrange the very same clusters differently, so their disparity would mostly measure UMAP.
     """
-    from umap import UMAP  # compiles for some seconds
-
     points = np.vstack([side - side.mean(0) for side in (text_vectors, code_vectors)])
     nearest = min(neighbours, len(points) - 1)
-    umap = UMAP(n_neighbors=nearest, metric="cosine", min_dist=0.3, init="pca", random_state=seed, n_jobs=1)
-    # The warnings are of later versions' defaults. Numba would leave torch with a thread for every core.
+    # The warnings are of later versions' defaults. Numba would leave torch with a thread for every core,
+    # which it sets as early as the import.
     with warnings.catch_warnings(action="ignore", category=FutureWarning), threadpool_limits():
+        from umap import UMAP  # compiles for some seconds
+
+        umap = UMAP(nearest, metric="cosine", min_dist=0.3, init="pca", random_state=seed, n_jobs=1)
         text_map, code_map = np.split(umap.fit_transform(points), 2)
     code_map, text_map, disparity = procrustes(code_map, text_map)
     # Procrustes shrinks a map that fits badly; at its full size its own structure can be seen.
