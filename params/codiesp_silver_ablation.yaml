@@ -12,3 +12,4 @@ variants:
   cls: {contrastive_4k: {pooling: cls}}
   masked_words: {contrastive_4k: {masked_word_weight: learned}}
   no_ancestors: {code_encoder: {ancestors: false}}
+  from_names: {code_encoder: {from_names: true}}
