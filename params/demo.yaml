@@ -9,7 +9,7 @@ backbone:
   attention_dropout: 0  # on a CPU it rules out the fused kernel
 code_encoder:
   {layers: 2, width: 128, heads: 4, dropout: 0, attention_dropout: 0, min_encounters: 2, min_count: 10,
-   from_names: true, steps: 500, batch_size: 64, learning_rate: 2e-3, warmup_steps: 30, evaluations: 5}
+   steps: 500, batch_size: 64, learning_rate: 2e-3, warmup_steps: 30, evaluations: 5}
 note_lm:
   {head_steps: 20, dev_notes: 64, steps: 20, batch_size: 16, learning_rate: 1e-4, warmup_steps: 4, evaluations: 2}
 contrastive_4k:  # so short a run learns far more with mean pooling, and without the masked words

@@ -23,7 +23,6 @@ pytestmark = pytest.mark.slow
 MINIATURE = [
     *["tasks=full", "data.patients=1000", "data.dev_share=0.1", "backbone.layers=1", "embeddings.codes=40"],
     "code_encoder={layers: 1, width: 64, min_count: 5, steps: 200, batch_size: 32, learning_rate: 5e-3}",
-    "code_encoder.from_names=false",  # an untrained backbone makes nothing of a title
     "note_lm={max_length: 128, head_steps: 1, dev_notes: 4, steps: 1, warmup_steps: 0, evaluations: 1}",
     "contrastive_4k={pooling: mean, steps: 160, learning_rate: 5e-3, evaluations: 1}",
     "contrastive_8k={max_length: 256, steps: 1, warmup_steps: 0, evaluations: 1}",
